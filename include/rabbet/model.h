@@ -1,0 +1,138 @@
+/* Models: compiled once, immutable, and shared between threads. */
+#ifndef RABBET_MODEL_H
+#define RABBET_MODEL_H
+
+#include "rabbet/context.h"
+#include "rabbet/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rabbet_model rabbet_model;
+
+typedef enum rabbet_source_kind {
+    RABBET_SOURCE_PATH,
+    RABBET_SOURCE_DESCRIPTOR,
+    RABBET_SOURCE_BYTES,
+} rabbet_source_kind;
+
+/** Where a model comes from. Its format is recognised by content. */
+typedef struct rabbet_source {
+    uint32_t struct_size;
+    rabbet_source_kind kind;
+    /**
+     * The file to open. With a descriptor or bytes it is optional and is never opened: it names the model in messages,
+     * and external weights are looked for beside it.
+     */
+    const char *path;
+    /** A whole regular file. It is duplicated, and its offset is neither used nor moved. */
+    int descriptor;
+    /** Borrowed until a blocking open returns or its job is released. */
+    const void *bytes;
+    size_t byte_size;
+} rabbet_source;
+
+typedef enum rabbet_sandbox {
+    /** Compile in a worker, confined as far as the kernel allows. */
+    RABBET_SANDBOX_BEST,
+    /** Fail unless the worker has both seccomp and Landlock. */
+    RABBET_SANDBOX_FULL,
+    /** Compile inside the application, with no limits: for hosts that cannot start a process. */
+    RABBET_SANDBOX_OFF,
+} rabbet_sandbox;
+
+/** Fixes an input's dynamic dimensions, and those of other inputs that share their symbols. */
+typedef struct rabbet_fixed_shape {
+    const char *name;
+    size_t rank;
+    const int64_t *shape;
+} rabbet_fixed_shape;
+
+typedef struct rabbet_open_options {
+    uint32_t struct_size;
+    /** Threads for one run, at most the context's budget, which is the default. With 1, a run never waits. */
+    uint32_t threads;
+    /** The default, "auto", is the first backend that is present and accepts the model. A named one never falls back.
+     */
+    const char *backend;
+    /** The default is "cpu". */
+    const char *device;
+    /** "f32" (the default), "f16" or "bf16". */
+    const char *precision;
+    /** Passed on as they are: ONNX Runtime's session config entries, OpenVINO's properties. */
+    const rabbet_option *vendor_options;
+    size_t vendor_option_count;
+    const rabbet_fixed_shape *shapes;
+    size_t shape_count;
+    /** Turn the vendor's optimiser off. */
+    bool no_optimize;
+    /** Skip rabbet's own speed passes. */
+    bool no_rewrite;
+    /** Fail when the result cannot be stored in the cache. */
+    bool require_cache;
+    /** Run once before the open ends. A failure of that run is only logged. */
+    bool prewarm;
+    rabbet_sandbox sandbox;
+    /** Inputs for that run, whose data is borrowed like a source's bytes. The rest are zeros, of size 1 where dynamic.
+     */
+    const rabbet_named_tensor *prewarm_inputs;
+    size_t prewarm_input_count;
+    /** The worker's time limit. The default is 10 minutes. */
+    uint64_t compile_timeout_ms;
+    /** Memory that compiling may add to the worker. The default is three quarters of the machine's. */
+    uint64_t compile_memory_bytes;
+    /** What the worker may write. The default is 1 GiB plus 16 times the model's size. */
+    uint64_t compile_output_bytes;
+} rabbet_open_options;
+
+/** How an open really went. It lives as long as the model. */
+typedef struct rabbet_model_info {
+    uint32_t struct_size;
+    uint32_t threads;
+    /** Never 0, and never reused in a process. */
+    uint64_t id;
+    /** "onnx", "ort" or "openvino-ir". */
+    const char *format;
+    const char *backend;
+    const char *device;
+    const char *precision;
+    /** What confined the compile, whenever that was: "full", "seccomp", "landlock", "process" or "none". */
+    const char *isolation;
+    /** "hit", "miss", or "off" when the cache was turned off or could not be written. */
+    const char *cache;
+    /** The passes that changed the graph. */
+    const char *const *rewrites;
+    size_t rewrite_count;
+    /** Whether the vendor's optimiser was left on. */
+    bool optimized;
+    /** The part of the open that went on loading vendors' libraries into the application. */
+    uint64_t runtime_load_ns;
+} rabbet_model_info;
+
+/** Opens the file at `path`, compiling it unless the cache has it. `options` may be NULL. */
+RABBET_API rabbet_status rabbet_model_open(rabbet_context *context, const char *path,
+                                           const rabbet_open_options *options, rabbet_model **out_model,
+                                           rabbet_error *error);
+
+/** The same from any source. The model does not need its source once it is open. */
+RABBET_API rabbet_status rabbet_model_open_source(rabbet_context *context, const rabbet_source *source,
+                                                  const rabbet_open_options *options, rabbet_model **out_model,
+                                                  rabbet_error *error);
+
+RABBET_API void rabbet_model_release(rabbet_model *model);
+
+RABBET_API const rabbet_model_info *rabbet_model_get_info(const rabbet_model *model);
+
+RABBET_API size_t rabbet_model_input_count(const rabbet_model *model);
+RABBET_API size_t rabbet_model_output_count(const rabbet_model *model);
+
+/** In the model's own order; NULL past the last. A port lives as long as the model. */
+RABBET_API const rabbet_port *rabbet_model_input(const rabbet_model *model, size_t index);
+RABBET_API const rabbet_port *rabbet_model_output(const rabbet_model *model, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,13 @@
+/* rabbet: everything an application needs. Authors of backends include backend.h instead. */
+#ifndef RABBET_RABBET_H
+#define RABBET_RABBET_H
+
+#include "rabbet/context.h"
+#include "rabbet/error.h"
+#include "rabbet/job.h"
+#include "rabbet/model.h"
+#include "rabbet/session.h"
+#include "rabbet/tensor.h"
+#include "rabbet/version.h"
+
+#endif

@@ -1,0 +1,56 @@
+/* Sessions: the tensors bound to one model. One thread uses a session at a time; a model can have many. */
+#ifndef RABBET_SESSION_H
+#define RABBET_SESSION_H
+
+#include "rabbet/model.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rabbet_session rabbet_session;
+
+RABBET_API rabbet_status rabbet_session_create(rabbet_model *model, rabbet_session **out_session, rabbet_error *error);
+
+RABBET_API void rabbet_session_release(rabbet_session *session);
+
+/**
+ * Binds an input until it is set again; NULL unbinds it. The struct and the shape are copied. The data is not: each
+ * run reads what it holds then, and never writes it. The exception is an output that the session owns, which is copied,
+ * since the next run would overwrite it. A tensor that is refused leaves the binding as it was.
+ */
+RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name,
+                                                  const rabbet_tensor *tensor, rabbet_error *error);
+
+/**
+ * Has runs write an output straight into the caller's memory; NULL hands the output back to the session. A run fails
+ * if it gives another shape, so leave an output unbound when only the run can size it. It also fails if the
+ * memory overlaps another bound tensor.
+ */
+RABBET_API rabbet_status rabbet_session_set_output(rabbet_session *session, const char *name,
+                                                   const rabbet_tensor *tensor, rabbet_error *error);
+
+/** Needs every input bound. After a failure there are no outputs, and the session can run again. */
+RABBET_API rabbet_status rabbet_session_run(rabbet_session *session, rabbet_error *error);
+
+/**
+ * An output of the last run, valid until the next run or trim, or until the output is set or taken. NULL if the model
+ * has no such output, or if the session holds no result for it.
+ */
+RABBET_API const rabbet_tensor *rabbet_session_output(const rabbet_session *session, const char *name);
+
+/** Gives away an output that the session owns. It outlives runs and the session; free it with rabbet_tensor_release. */
+RABBET_API rabbet_status rabbet_session_take_output(rabbet_session *session, const char *name,
+                                                    rabbet_tensor **out_tensor, rabbet_error *error);
+
+/** Callable from any thread. The run in progress, if any, stops at its next operator with RABBET_CANCELLED. */
+RABBET_API void rabbet_session_cancel(rabbet_session *session);
+
+/** Gives scratch memory and the outputs that the session owns back to the system. Bindings stay. */
+RABBET_API rabbet_status rabbet_session_trim(rabbet_session *session, rabbet_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

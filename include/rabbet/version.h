@@ -1,0 +1,26 @@
+/* The library's version, and the conventions of every header.
+ *
+ * - A struct that starts with `struct_size` grows only at its end. Zero it, set `struct_size` to its sizeof, and fill
+ *   in what you need: zero always means the default.
+ * - A child keeps its parent alive, so objects can be released in any order. Every release function accepts NULL.
+ * - Strings are UTF-8, except paths. Strings and options are copied unless a comment says that they are borrowed.
+ */
+#ifndef RABBET_VERSION_H
+#define RABBET_VERSION_H
+
+#define RABBET_VERSION "0.1.0"
+
+#define RABBET_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The RABBET_VERSION that the loaded library was built with. */
+RABBET_API const char *rabbet_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
