@@ -1,0 +1,64 @@
+/* Additions to Jansson. */
+#include "base/json.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+json_t *json_readable(const char *text) {
+    char *copy = strdup(text);
+    if (!copy)
+        return NULL;
+    for (char *at = copy; *at; at += text_character_size(at))
+        if (!text_character_size(at))
+            *at = '?';
+    json_t *string = json_string(copy);
+    free(copy);
+    return string;
+}
+
+json_t *json_readable_array(const char *const *texts, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        array = json_push(array, json_readable(texts[i]));
+    return array;
+}
+
+/* Each byte becomes the character with its number, as in Latin-1. */
+json_t *json_path(const char *path) {
+    if (!path)
+        return json_null();
+    char *text = malloc(2 * strlen(path) + 1);
+    if (!text)
+        return NULL;
+    size_t length = 0;
+    for (const unsigned char *byte = (const unsigned char *)path; *byte; byte++) {
+        if (*byte >= 0x80)
+            text[length++] = (char)(0xc0 | *byte >> 6);
+        text[length++] = (char)(*byte >= 0x80 ? *byte & 0xbf : *byte);
+    }
+    json_t *string = json_stringn(text, length);
+    free(text);
+    return string;
+}
+
+const char *json_path_value(const json_t *json, arena *memory) {
+    const unsigned char *text = (const unsigned char *)json_string_value(json);
+    char *path = text ? arena_array(memory, json_string_length(json) + 1, 1) : NULL;
+    for (size_t length = 0; path && *text; text += *text >= 0x80 ? 2 : 1)
+        path[length++] = (char)(*text >= 0x80 ? *text << 6 | (text[1] & 0x3f) : *text);
+    return path;
+}
+
+const char *json_text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+json_t *json_push(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}

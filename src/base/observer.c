@@ -1,0 +1,65 @@
+/* Logs, events and progress. */
+#include "base/observer.h"
+
+#include "base/checked.h"
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const char *const stage_names[] = {
+    [RABBET_STAGE_QUEUED] = "queued",   [RABBET_STAGE_RUNTIME] = "runtime", [RABBET_STAGE_HASH] = "hash",
+    [RABBET_STAGE_LOOKUP] = "lookup",   [RABBET_STAGE_WAIT] = "wait",       [RABBET_STAGE_READ] = "read",
+    [RABBET_STAGE_REWRITE] = "rewrite", [RABBET_STAGE_COMPILE] = "compile", [RABBET_STAGE_CHECK] = "check",
+    [RABBET_STAGE_STORE] = "store",     [RABBET_STAGE_LOAD] = "load",       [RABBET_STAGE_PREWARM] = "prewarm",
+    [RABBET_STAGE_RUN] = "run",         [RABBET_STAGE_DONE] = "done",
+};
+
+const char *rabbet_stage_name(rabbet_stage stage) {
+    return (size_t)stage < COUNT_OF(stage_names) ? stage_names[stage] : "unknown";
+}
+
+void observer_log(const observer *sink, rabbet_log_level level, const char *format, ...) {
+    if (!sink->log || level > sink->log_level)
+        return;
+    char message[2 * sizeof(rabbet_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    sink->log(sink->user, level, message);
+}
+
+void observer_event(const observer *sink, rabbet_stage stage, uint64_t model_id, uint64_t start_ns,
+                    const char *detail) {
+    if (!sink->event)
+        return;
+    rabbet_event event = {
+        .struct_size = sizeof event,
+        .stage = stage,
+        .model_id = model_id,
+        .start_ns = start_ns,
+        .duration_ns = clock_ns() - start_ns,
+        .detail = detail,
+    };
+    sink->event(sink->user, &event);
+}
+
+void progress_begin(progress *work, rabbet_stage stage) {
+    progress_end(work, "");
+    work->stage = stage;
+    work->stage_start_ns = clock_ns();
+    if (work->announce)
+        work->announce(work->announce_user, stage);
+}
+
+void progress_end(progress *work, const char *detail) {
+    if (work->stage_start_ns)
+        observer_event(work->sink, work->stage, work->model_id, work->stage_start_ns, detail);
+    work->stage_start_ns = 0;
+}
+
+rabbet_status progress_check(const progress *work, rabbet_error *error) {
+    return work->cancelled ? fail(error, RABBET_CANCELLED, "the open was cancelled") : RABBET_OK;
+}

@@ -1,0 +1,15 @@
+/* Reading the structs that lead with their own size. */
+#ifndef RABBET_BASE_SIZED_H
+#define RABBET_BASE_SIZED_H
+
+#include "rabbet/error.h"
+
+#include <stddef.h>
+
+/**
+ * Copies a caller's struct, older or newer than ours, into `copy`. Fields that the caller lacks, or all of them if
+ * `given` is NULL, are zero. Fields that we lack must be zero, since ignoring them would change a result silently.
+ */
+rabbet_status sized_copy(void *copy, size_t size, const void *given, const char *type_name, rabbet_error *error);
+
+#endif

@@ -1,0 +1,63 @@
+/* Small helpers for strings. */
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void text_append(char *buffer, size_t capacity, const char *format, ...) {
+    size_t used = strlen(buffer);
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(buffer + used, capacity - used, format, arguments);
+    va_end(arguments);
+    if (length >= 0 && (size_t)length >= capacity - used)
+        memcpy(buffer + capacity - sizeof "...", "...", sizeof "...");
+}
+
+void text_append_item(char *buffer, size_t capacity, const char *item) {
+    text_append(buffer, capacity, "%s%s", buffer[0] ? ", " : "", item);
+}
+
+bool text_in_list(const char *text, const char *const *list) {
+    while (*list && strcmp(*list, text) != 0)
+        list++;
+    return *list != NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix) {
+    size_t length = strlen(text);
+    return length >= strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0;
+}
+
+/* The C library decodes only in the host's locale, which a library must not depend on. */
+size_t text_character_size(const char *text) {
+    static const unsigned smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 0;
+    size_t size = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    unsigned code = bytes[0] & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code < 0xe000;
+    return code < smallest[size] || code > 0x10ffff || surrogate ? 0 : size;
+}
+
+bool text_is_utf8(const char *text) {
+    for (size_t size; *text; text += size) {
+        size = text_character_size(text);
+        if (!size)
+            return false;
+    }
+    return true;
+}
+
+int text_compare(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}

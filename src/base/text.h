@@ -1,0 +1,27 @@
+/* Small helpers for strings. */
+#ifndef RABBET_BASE_TEXT_H
+#define RABBET_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/** Appends to the string in `buffer`. What does not fit is replaced by "...". */
+__attribute__((format(printf, 3, 4))) void text_append(char *buffer, size_t capacity, const char *format, ...);
+
+/** Appends `item` to a list that is separated by commas. */
+void text_append_item(char *buffer, size_t capacity, const char *item);
+
+/** `list` ends with NULL. */
+bool text_in_list(const char *text, const char *const *list);
+
+bool text_ends_with(const char *text, const char *suffix);
+
+/** The length of the valid UTF-8 character at `text`, or 0 if there is none. The terminator has length 1. */
+size_t text_character_size(const char *text);
+
+bool text_is_utf8(const char *text);
+
+/** A qsort and bsearch comparison for arrays of strings, or of structs that start with one. */
+int text_compare(const void *left, const void *right);
+
+#endif

@@ -1,0 +1,132 @@
+/* Regular files, on any POSIX system. */
+#include "platform/file.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "platform/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const int64_t ns_per_second = 1000 * NS_PER_MS;
+
+static int64_t to_ns(struct timespec time) {
+    return (int64_t)((uint64_t)time.tv_sec * (uint64_t)ns_per_second + (uint64_t)time.tv_nsec);
+}
+
+rabbet_status file_open(int folder, const char *path, int flags, int *out_file, rabbet_error *error) {
+    *out_file = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags);
+    if (*out_file < 0)
+        return fail_system(error, "cannot open '%s'", path);
+    file_stamp stamp;
+    rabbet_status status = file_get_stamp(*out_file, path, &stamp, error);
+    if (status != RABBET_OK)
+        file_close(out_file);
+    return status;
+}
+
+void file_close(int *file) {
+    if (*file >= 0)
+        close(*file);
+    *file = -1;
+}
+
+rabbet_status file_get_stamp(int file, const char *name, file_stamp *out_stamp, rabbet_error *error) {
+    struct stat facts;
+    if (fstat(file, &facts) != 0)
+        return fail_system(error, "cannot examine '%s'", name);
+    if (!S_ISREG(facts.st_mode))
+        return fail(error, RABBET_INVALID_ARGUMENT, "'%s' is %s", name,
+                    S_ISDIR(facts.st_mode) ? "a folder, not a file" : "not a regular file");
+    *out_stamp = (file_stamp){
+        .device = facts.st_dev,
+        .inode = facts.st_ino,
+        .size = (uint64_t)facts.st_size,
+        .modified_ns = to_ns(facts.st_mtim),
+        .changed_ns = to_ns(facts.st_ctim),
+    };
+    return RABBET_OK;
+}
+
+bool file_stamps_equal(const file_stamp *a, const file_stamp *b) {
+    return a->device == b->device && a->inode == b->inode && a->size == b->size && a->modified_ns == b->modified_ns &&
+           a->changed_ns == b->changed_ns;
+}
+
+bool file_stamp_is_settled(const file_stamp *stamp) {
+    /* Kernels stamp files from a clock that ticks every 10 ms at worst. FAT rounds to two seconds. */
+    int64_t tick_ns = stamp->changed_ns % ns_per_second ? 50 * (int64_t)NS_PER_MS : 3 * ns_per_second;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return stamp->changed_ns < to_ns(now) - tick_ns;
+}
+
+rabbet_status file_map(int file, const char *name, mapping *out_mapping, rabbet_error *error) {
+    *out_mapping = (mapping){0};
+    file_stamp stamp;
+    TRY(file_get_stamp(file, name, &stamp, error));
+    if (stamp.size == 0)
+        return RABBET_OK;
+    void *bytes = mmap(NULL, stamp.size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (bytes == MAP_FAILED)
+        return fail_system(error, "cannot map '%s'", name);
+    *out_mapping = (mapping){bytes, stamp.size};
+    return RABBET_OK;
+}
+
+rabbet_status file_map_path(const char *path, mapping *out_mapping, rabbet_error *error) {
+    *out_mapping = (mapping){0};
+    int file;
+    TRY(file_open(AT_FDCWD, path, 0, &file, error));
+    rabbet_status status = file_map(file, path, out_mapping, error);
+    close(file);
+    return status;
+}
+
+void file_unmap(mapping *mapped) {
+    if (mapped->size)
+        munmap((void *)mapped->bytes, mapped->size);
+    *mapped = (mapping){0};
+}
+
+rabbet_status file_read(int file, const char *name, uint64_t offset, void *bytes, size_t size, rabbet_error *error) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (count == 0)
+            return fail(error, RABBET_CORRUPT_DATA, "'%s' shrank while it was being read", name);
+        if (count < 0 && errno != EINTR)
+            return fail_system(error, "cannot read '%s'", name);
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return RABBET_OK;
+}
+
+bool file_write(int file, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(file, (const char *)bytes + done, size - done);
+        if (count < 0 && errno != EINTR)
+            return false;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return true;
+}
+
+rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error) {
+    static _Atomic unsigned serial;
+    path_buffer draft;
+    TRY(path_format(&draft, error, "%s.%d-%u-%llx.tmp", path, getpid(), serial++, (unsigned long long)clock_ns()));
+    int file = open(draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (file < 0)
+        return fail_system(error, "cannot write '%s'", path);
+    bool written = file_write(file, bytes, size);
+    if (close(file) == 0 && written && rename(draft.text, path) == 0)
+        return RABBET_OK;
+    rabbet_status status = fail_system(error, "cannot write '%s'", path);
+    unlink(draft.text);
+    return status;
+}

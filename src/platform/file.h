@@ -1,0 +1,59 @@
+/* Regular files: opening, mapping, writing, and noticing change. */
+#ifndef RABBET_PLATFORM_FILE_H
+#define RABBET_PLATFORM_FILE_H
+
+#include "rabbet/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/** What changes when a file does. Nobody can set ctime back. */
+typedef struct file_stamp {
+    uint64_t device;
+    uint64_t inode;
+    uint64_t size;
+    int64_t modified_ns;
+    int64_t changed_ns;
+} file_stamp;
+
+/** Zero is an empty mapping. */
+typedef struct mapping {
+    const uint8_t *bytes;
+    size_t size;
+} mapping;
+
+/** Opens a regular file to read, relative to `folder` or AT_FDCWD. Never blocks on a FIFO. `flags` adds to open's. */
+rabbet_status file_open(int folder, const char *path, int flags, int *out_file, rabbet_error *error);
+
+/** Closes the descriptor unless it is negative, and sets it to -1. */
+void file_close(int *file);
+
+/** Fails unless `file` is a regular file. */
+rabbet_status file_get_stamp(int file, const char *name, file_stamp *out_stamp, rabbet_error *error);
+bool file_stamps_equal(const file_stamp *a, const file_stamp *b);
+
+/** Whether the stamp is old enough that any later write must alter it, given the file system's clock tick. */
+bool file_stamp_is_settled(const file_stamp *stamp);
+
+/** Maps the whole file, read-only. The mapping outlives the descriptor. */
+rabbet_status file_map(int file, const char *name, mapping *out_mapping, rabbet_error *error);
+rabbet_status file_map_path(const char *path, mapping *out_mapping, rabbet_error *error);
+void file_unmap(mapping *mapped);
+
+/** Reads exactly `size` bytes at `offset`. */
+rabbet_status file_read(int file, const char *name, uint64_t offset, void *bytes, size_t size, rabbet_error *error);
+
+/** Writes everything, or returns false with errno set. */
+bool file_write(int file, const void *bytes, size_t size);
+
+/** Replaces the file at `path`, so that readers see all of the old or all of the new. It does not sync. */
+rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error);
+
+/** A nameless copy of `bytes` that nobody can change. */
+rabbet_status file_from_bytes(const void *bytes, size_t size, int *out_file, rabbet_error *error);
+
+/** Starts writing the file to disk, without waiting. */
+void file_begin_sync(int file);
+
+#endif

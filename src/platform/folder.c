@@ -1,0 +1,153 @@
+/* Paths, folders and locks, on any POSIX system. */
+#include "platform/folder.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+rabbet_status path_format(path_buffer *path, rabbet_error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path->text, sizeof path->text, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof path->text)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "the path '%.80s...' is longer than %d bytes", path->text,
+                    PATH_MAX - 1);
+    return RABBET_OK;
+}
+
+rabbet_status path_make_absolute(path_buffer *absolute, const char *path, rabbet_error *error) {
+    if (path[0] == '/')
+        return path_format(absolute, error, "%s", path);
+    path_buffer current;
+    if (!getcwd(current.text, sizeof current.text))
+        return fail_system(error, "cannot find the working directory, which '%s' is relative to", path);
+    return path_format(absolute, error, "%s/%s", current.text, path);
+}
+
+rabbet_status path_resolve(path_buffer *resolved, const char *path, rabbet_error *error) {
+    return realpath(path, resolved->text) ? RABBET_OK : fail_system(error, "cannot open '%s'", path);
+}
+
+void path_to_parent(path_buffer *path) {
+    char *slash = strrchr(path->text, '/');
+    if (slash)
+        slash[slash == path->text] = '\0';
+}
+
+const char *path_last_part(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool path_is_inside(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || strcmp(folder, "/") == 0);
+}
+
+rabbet_status folder_make(const char *path, folder_access access, rabbet_error *error) {
+    path_buffer part;
+    TRY(path_format(&part, error, "%s/", path));
+    for (char *slash = strchr(part.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(part.text, access) != 0 && errno != EEXIST)
+            return fail_system(error, "cannot make the folder '%s'", part.text);
+        *slash = '/';
+    }
+    return RABBET_OK;
+}
+
+rabbet_status folder_make_temporary(path_buffer *path, rabbet_error *error) {
+    const char *parent = getenv("TMPDIR");
+    TRY(path_format(path, error, "%s/rabbet-XXXXXX", parent && parent[0] == '/' ? parent : "/tmp"));
+    return mkdtemp(path->text) ? RABBET_OK : fail_system(error, "cannot make the temporary folder '%s'", path->text);
+}
+
+static const char *next_name(DIR *folder) {
+    for (const struct dirent *item = readdir(folder); item; item = readdir(folder))
+        if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
+            return item->d_name;
+    return NULL;
+}
+
+static rabbet_status collect_names(DIR *folder, size_t limit, arena *memory, const char ***names, size_t *count,
+                                   rabbet_error *error) {
+    for (const char *name = next_name(folder); name; name = next_name(folder)) {
+        if (*count == limit)
+            return fail(error, RABBET_LIMIT_EXCEEDED, "a folder holds more than %zu files", limit);
+        const char *copy = arena_string(memory, name);
+        *names = arena_grow(memory, *names, *count, sizeof **names);
+        if (!copy || !*names)
+            return fail_memory(error);
+        (*names)[(*count)++] = copy;
+    }
+    if (*count)
+        qsort(*names, *count, sizeof **names, text_compare);
+    return RABBET_OK;
+}
+
+rabbet_status folder_list(const char *path, size_t limit, arena *memory, const char ***out_names, size_t *out_count,
+                          rabbet_error *error) {
+    *out_names = NULL;
+    *out_count = 0;
+    DIR *folder = opendir(path);
+    if (!folder)
+        return fail_system(error, "cannot list '%s'", path);
+    rabbet_status status = collect_names(folder, limit, memory, out_names, out_count, error);
+    closedir(folder);
+    return status;
+}
+
+uint64_t folder_size(const char *path, size_t limit) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return 0;
+    uint64_t total = 0;
+    size_t count = 0;
+    for (const char *name = next_name(folder); name && total != UINT64_MAX; name = next_name(folder)) {
+        struct stat facts;
+        if (++count > limit)
+            total = UINT64_MAX;
+        else if (fstatat(dirfd(folder), name, &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
+                 __builtin_add_overflow(total, facts.st_size, &total))
+            total = UINT64_MAX - 1;
+    }
+    closedir(folder);
+    return total;
+}
+
+bool folder_is_full(const char *path) {
+    struct statvfs facts;
+    return statvfs(path, &facts) == 0 && (uint64_t)facts.f_bavail * facts.f_frsize < (4 << 20);
+}
+
+static int remove_item(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)facts;
+    (void)kind;
+    (void)place;
+    remove(path);
+    return 0;
+}
+
+void folder_remove(const char *path) {
+    enum {
+        OPEN_FOLDERS = 8
+    };
+    nftw(path, remove_item, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+bool lock_try(int descriptor, lock_kind kind) {
+    return flock(descriptor, (kind == LOCK_SHARED ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}

@@ -1,0 +1,68 @@
+/* Paths, folders and locks. */
+#ifndef RABBET_PLATFORM_FOLDER_H
+#define RABBET_PLATFORM_FOLDER_H
+
+#include "base/arena.h"
+#include "rabbet/error.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct path_buffer {
+    char text[PATH_MAX];
+} path_buffer;
+
+__attribute__((format(printf, 3, 4))) rabbet_status path_format(path_buffer *path, rabbet_error *error,
+                                                                const char *format, ...);
+
+/** Puts the working directory before a relative path. Links are left as they are. */
+rabbet_status path_make_absolute(path_buffer *absolute, const char *path, rabbet_error *error);
+
+/** Resolves every link. The path must exist. */
+rabbet_status path_resolve(path_buffer *resolved, const char *path, rabbet_error *error);
+
+/** Drops the last part of an absolute path. */
+void path_to_parent(path_buffer *path);
+
+const char *path_last_part(const char *path);
+
+/** Whether `path` lies below `folder`. Both are resolved. */
+bool path_is_inside(const char *path, const char *folder);
+
+typedef enum folder_access {
+    FOLDER_PRIVATE = 0700,
+    FOLDER_ORDINARY = 0777,
+} folder_access;
+
+/** Makes the folder and those above it, unless they exist. */
+rabbet_status folder_make(const char *path, folder_access access, rabbet_error *error);
+
+/** Makes a new private folder in the system's place for temporary files. */
+rabbet_status folder_make_temporary(path_buffer *path, rabbet_error *error);
+
+/** The names in a folder, sorted. More than `limit` of them is RABBET_LIMIT_EXCEEDED. */
+rabbet_status folder_list(const char *path, size_t limit, arena *memory, const char ***out_names, size_t *out_count,
+                          rabbet_error *error);
+
+/** The bytes in the folder's own files; UINT64_MAX if it has more than `limit` of them. */
+uint64_t folder_size(const char *path, size_t limit);
+
+/** Whether the folder's file system has next to no room left. */
+bool folder_is_full(const char *path);
+
+/** Removes a tree as far as it can, following no links. */
+void folder_remove(const char *path);
+
+typedef enum lock_kind {
+    LOCK_SHARED,
+    LOCK_EXCLUSIVE,
+} lock_kind;
+
+/**
+ * Locks an open file or folder until its descriptor closes, against threads as well as processes. False if somebody
+ * holds a lock that conflicts. On a file system without locks it succeeds.
+ */
+bool lock_try(int descriptor, lock_kind kind);
+
+#endif

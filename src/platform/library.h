@@ -1,0 +1,25 @@
+/* Finding and loading shared libraries. Loaded ones stay loaded: vendors' runtimes do not survive being closed. */
+#ifndef RABBET_PLATFORM_LIBRARY_H
+#define RABBET_PLATFORM_LIBRARY_H
+
+#include "platform/folder.h"
+
+/** Loads by absolute path, or by bare name through the system loader. Reports the file that was loaded. */
+rabbet_status library_open(const char *path, void **out_library, path_buffer *out_path, rabbet_error *error);
+
+/** Finds `name`, or else its newest versioned form, in `folder`. */
+bool library_find_in(const char *folder, const char *name, path_buffer *out_path);
+
+/** The resolved folder of the shared library or program that holds rabbet's code. */
+rabbet_status library_own_folder(path_buffer *out_folder, rabbet_error *error);
+
+/** Finds what is installed as rabbet/`name`: beside the library, or in lib/ when rabbet is linked into bin/program. */
+bool library_find_resource(const char *name, path_buffer *out_path);
+
+/**
+ * Sends one library's calls of the imported function `symbol` to `replacement`. Nothing else in the process is
+ * affected. False if the library has no such import or it cannot be changed.
+ */
+bool library_redirect_import(void *library, const char *symbol, void (*replacement)(void));
+
+#endif

@@ -1,0 +1,27 @@
+/* Facts about the machine and this process. */
+#ifndef RABBET_PLATFORM_MACHINE_H
+#define RABBET_PLATFORM_MACHINE_H
+
+#include <stdint.h>
+
+/** The cores that this process may run on, counting hyperthreads of one core once. At least 1. */
+uint32_t machine_core_count(void);
+
+uint64_t machine_memory_bytes(void);
+
+typedef struct cpu_features {
+    char text[128];
+} cpu_features;
+
+/** Equal on two machines when a vendor would pick the same instruction sets on both. */
+cpu_features machine_cpu_features(void);
+
+/** The most memory that this process has had resident. */
+uint64_t process_peak_resident_bytes(void);
+
+uint32_t process_thread_count(void);
+
+/** The private writable memory that this process has mapped, which is what RLIMIT_DATA counts. */
+uint64_t process_data_bytes(void);
+
+#endif

@@ -1,0 +1,219 @@
+/* The sandbox on Linux: resource limits, Landlock, then a seccomp allow-list. */
+#include "platform/sandbox.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "platform/machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Declared here because the distributions' kernel headers are older than the kernels that people run. */
+enum {
+    LANDLOCK_QUERY_VERSION = 1,
+    LANDLOCK_PATH_RULE = 1,
+    ACCESS_WRITE_FILE = 1 << 1,
+    ACCESS_READ_FILE = 1 << 2,
+    ACCESS_READ_FOLDER = 1 << 3,
+    ACCESS_REMOVE_FILE = 1 << 5,
+    ACCESS_MAKE_FILE = 1 << 8,
+    ACCESS_TRUNCATE = 1 << 14,
+};
+
+typedef struct __attribute__((packed)) landlock_path_rule {
+    uint64_t access;
+    int32_t descriptor;
+} landlock_path_rule;
+
+/* Every file right that a version of Landlock knows. What is not handled would be allowed everywhere. */
+static uint64_t handled_access(long version) {
+    static const unsigned right_counts[] = {0, 13, 14, 15, 15, 16};
+    return (UINT64_C(1) << right_counts[size_min((size_t)version, COUNT_OF(right_counts) - 1)]) - 1;
+}
+
+static rabbet_status allow_path(int ruleset, const char *path, uint64_t folder_access, rabbet_error *error) {
+    landlock_path_rule rule = {.descriptor = open(path, O_PATH | O_CLOEXEC)};
+    if (rule.descriptor < 0)
+        return fail_system(error, "cannot open '%s'", path);
+    struct stat facts;
+    rule.access = fstat(rule.descriptor, &facts) == 0 && S_ISDIR(facts.st_mode) ? folder_access : ACCESS_READ_FILE;
+    rabbet_status status = RABBET_OK;
+    if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_PATH_RULE, &rule, 0) != 0)
+        status = fail_system(error, "cannot give the worker access to '%s'", path);
+    close(rule.descriptor);
+    return status;
+}
+
+static rabbet_status apply_ruleset(int ruleset, uint64_t handled, const sandbox_policy *policy, rabbet_error *error) {
+    const uint64_t reading = ACCESS_READ_FILE | ACCESS_READ_FOLDER;
+    const uint64_t writing = ACCESS_WRITE_FILE | ACCESS_REMOVE_FILE | ACCESS_MAKE_FILE | ACCESS_TRUNCATE;
+    for (size_t i = 0; i < policy->readable_count; i++)
+        TRY(allow_path(ruleset, policy->readable[i], reading, error));
+    if (policy->writable)
+        TRY(allow_path(ruleset, policy->writable, (reading | writing) & handled, error));
+    return syscall(SYS_landlock_restrict_self, ruleset, 0) == 0 ? RABBET_OK
+                                                                : fail_system(error, "cannot apply Landlock");
+}
+
+static rabbet_status restrict_files(const sandbox_policy *policy, bool *out_applied, rabbet_error *error) {
+    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_QUERY_VERSION);
+    if (version < 1)
+        return RABBET_OK;
+    uint64_t handled = handled_access(version);
+    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0)
+        return fail_system(error, "cannot make a Landlock ruleset");
+    rabbet_status status = apply_ruleset(ruleset, handled, policy, error);
+    close(ruleset);
+    *out_applied = status == RABBET_OK;
+    return status;
+}
+
+/* By name, because architectures have different subsets. */
+static const char *const allowed_calls[] = {
+    /* Memory. OpenVINO's JIT makes pages executable. */
+    "brk",
+    "get_mempolicy",
+    "madvise",
+    "mbind",
+    "mmap",
+    "mprotect",
+    "mremap",
+    "munmap",
+    /* Files. Landlock decides which. */
+    "access",
+    "close",
+    "faccessat",
+    "faccessat2",
+    "fdatasync",
+    "fstat",
+    "fsync",
+    "ftruncate",
+    "getcwd",
+    "getdents64",
+    "lseek",
+    "lstat",
+    "newfstatat",
+    "openat",
+    "pread64",
+    "pwrite64",
+    "read",
+    "readlink",
+    "readlinkat",
+    "readv",
+    "stat",
+    "statx",
+    "write",
+    "writev",
+    /* Threads and time. */
+    "clock_getres",
+    "clock_gettime",
+    "clock_nanosleep",
+    "exit",
+    "exit_group",
+    "futex",
+    "getcpu",
+    "gettimeofday",
+    "membarrier",
+    "nanosleep",
+    "restart_syscall",
+    "rseq",
+    "rt_sigaction",
+    "rt_sigprocmask",
+    "rt_sigreturn",
+    "sched_getaffinity",
+    "sched_yield",
+    "set_robust_list",
+    "sigaltstack",
+    /* Facts about the process itself. */
+    "getegid",
+    "geteuid",
+    "getgid",
+    "getpid",
+    "getrandom",
+    "getrusage",
+    "gettid",
+    "getuid",
+    "sysinfo",
+    "uname",
+};
+
+static int add_rules(scmp_filter_ctx filter) {
+    const uint64_t low_word = UINT32_MAX;
+    const struct {
+        int call;
+        struct scmp_arg_cmp condition;
+    } conditional[] = {
+        {SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)},
+        /* For abort(). */
+        {SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_EQ, (uint64_t)getpid())},
+        {SCMP_SYS(sched_setaffinity), SCMP_A0(SCMP_CMP_EQ, 0)},
+        {SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0)},
+        /* The other commands can signal a process or lock a file. */
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_GETFD)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_SETFD)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_GETFL)},
+    };
+    /* A filter cannot read clone3's flags. This answer makes the C library use clone. */
+    int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+    for (size_t i = 0; i < COUNT_OF(conditional) && result == 0; i++)
+        result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, conditional[i].call, 1, &conditional[i].condition);
+    for (size_t i = 0; i < COUNT_OF(allowed_calls) && result == 0; i++) {
+        int call = seccomp_syscall_resolve_name(allowed_calls[i]);
+        if (call >= 0)
+            result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
+    }
+    return result;
+}
+
+static rabbet_status restrict_system_calls(bool *out_applied, rabbet_error *error) {
+    /* A kernel with filters gets as far as the missing argument. */
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL) == 0 || errno != EFAULT)
+        return RABBET_OK;
+    /* Refusing rather than killing lets a newer C library or vendor probe for a call and do without it. */
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    if (!filter)
+        return fail_memory(error);
+    int result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1);
+    if (result == 0)
+        result = add_rules(filter);
+    if (result == 0)
+        result = seccomp_load(filter);
+    seccomp_release(filter);
+    *out_applied = result == 0;
+    errno = -result;
+    return result == 0 ? RABBET_OK : fail_system(error, "cannot apply the seccomp filter");
+}
+
+static rabbet_status lower_limit(int resource, uint64_t value, rabbet_error *error) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max = value < limit.rlim_cur ? value : limit.rlim_cur;
+        if (setrlimit(resource, &limit) == 0)
+            return RABBET_OK;
+    }
+    return fail_system(error, "cannot set the worker's limits");
+}
+
+rabbet_status sandbox_enter(const sandbox_policy *policy, sandbox_outcome *out_outcome, rabbet_error *error) {
+    *out_outcome = (sandbox_outcome){0};
+    uint64_t data_bytes = process_data_bytes();
+    TRY(lower_limit(RLIMIT_CORE, 0, error));
+    TRY(lower_limit(RLIMIT_FSIZE, policy->file_bytes, error));
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+        return fail_system(error, "cannot drop the worker's privileges");
+    /* Landlock binds only this thread and later ones, so it would not be the whole truth with others running. */
+    if (process_thread_count() <= 1)
+        TRY(restrict_files(policy, &out_outcome->files, error));
+    /* Not RLIMIT_AS, which counts mapped weights and address space that allocators only reserve. */
+    TRY(lower_limit(RLIMIT_DATA, data_bytes + policy->memory_bytes, error));
+    return restrict_system_calls(&out_outcome->system_calls, error);
+}
