@@ -1,0 +1,144 @@
+/* Describing an ONNX model. */
+#include "formats/format.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "formats/onnx.h"
+#include "tensor/dtype.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct reader {
+    arena *memory;
+    description *model;
+} reader;
+
+/* Writers put the fields in order, so a model starts with the tag of one of its first few. */
+static bool matches(mapping file) {
+    static const uint8_t first_tags[] = {0x08, 0x12, 0x1a, 0x3a, 0x42};
+    return file.size && memchr(first_tags, file.bytes[0], sizeof first_tags);
+}
+
+static const char *unsupported_kind(const Onnx__Type *type) {
+    if (!type)
+        return NULL;
+    if (type->has_sequence_type)
+        return "a sequence";
+    if (type->has_map_type)
+        return "a map";
+    if (type->has_optional_type)
+        return "an optional";
+    if (type->has_sparse_tensor_type || type->has_opaque_type)
+        return "sparse or opaque";
+    int32_t number = type->tensor_type ? type->tensor_type->elem_type : 0;
+    if (number == ONNX_STRING)
+        return "a tensor of strings";
+    return number && !dtype_from_onnx(number) ? "of an element type newer than rabbet" : NULL;
+}
+
+static rabbet_status add_port(reader *state, port_list *list, const Onnx__ValueInfo *value, rabbet_error *error) {
+    const Onnx__TensorType *type = value->type ? value->type->tensor_type : NULL;
+    const Onnx__Shape *shape = type ? type->shape : NULL;
+    port *added;
+    TRY(port_list_add(list, state->memory, value->name, dtype_from_onnx(type ? type->elem_type : 0),
+                      shape ? shape->n_dim : RABBET_UNKNOWN_RANK, &added, error));
+    for (size_t axis = 0; shape && axis < shape->n_dim; axis++) {
+        const Onnx__Dimension *size = shape->dim[axis];
+        TRY(port_set_dimension(added, state->memory, axis, size->has_dim_value ? size->dim_value : RABBET_DYNAMIC,
+                               size->has_dim_value ? NULL : size->dim_param, error));
+    }
+    const char *kind = unsupported_kind(value->type);
+    if (!kind && list == &state->model->ports.inputs && added->info.dtype == RABBET_DTYPE_UNKNOWN)
+        kind = "of no stated type";
+    return kind ? description_add_obstacle(state->model, state->memory, value->name, kind, error) : RABBET_OK;
+}
+
+/* Older exporters list every weight as an input too. */
+static rabbet_status add_ports(reader *state, const Onnx__Graph *graph, arena *scratch, rabbet_error *error) {
+    const char **weights = arena_array(scratch, graph->n_initializer + graph->n_sparse_initializer, sizeof *weights);
+    if (!weights)
+        return fail_memory(error);
+    size_t count = 0;
+    for (size_t i = 0; i < graph->n_initializer + graph->n_sparse_initializer; i++) {
+        const Onnx__Tensor *weight = i < graph->n_initializer
+                                         ? graph->initializer[i]
+                                         : graph->sparse_initializer[i - graph->n_initializer]->values;
+        if (weight && weight->name)
+            weights[count++] = weight->name;
+    }
+    qsort(weights, count, sizeof *weights, text_compare);
+    for (size_t i = 0; i < graph->n_input; i++)
+        if (!graph->input[i]->name || !bsearch(&graph->input[i]->name, weights, count, sizeof *weights, text_compare))
+            TRY(add_port(state, &state->model->ports.inputs, graph->input[i], error));
+    for (size_t i = 0; i < graph->n_output; i++)
+        TRY(add_port(state, &state->model->ports.outputs, graph->output[i], error));
+    return RABBET_OK;
+}
+
+static bool parse_offset(const char *text, uint64_t *out_value) {
+    char *end;
+    errno = 0;
+    long long value = strtoll(text, &end, 10);
+    *out_value = (uint64_t)value;
+    return errno == 0 && end != text && !*end && value >= 0;
+}
+
+static rabbet_status add_external_file(ProtobufCMessage *message, void *user, rabbet_error *error) {
+    reader *state = user;
+    const Onnx__Tensor *tensor = (const Onnx__Tensor *)message;
+    if (tensor->data_location != ONNX_EXTERNAL_LOCATION)
+        return RABBET_OK;
+    const char *location = NULL;
+    uint64_t offset = 0;
+    uint64_t length = 0;
+    bool valid = true;
+    size_t size;
+    if (shape_byte_size(dtype_from_onnx(tensor->data_type), tensor->n_dims, tensor->dims, &size))
+        length = size;
+    for (size_t i = 0; i < tensor->n_external_data; i++) {
+        const Onnx__Entry *entry = tensor->external_data[i];
+        if (!entry->key || !entry->value)
+            continue;
+        if (strcmp(entry->key, "location") == 0) {
+            /* With two, a vendor might read another file than the one that the key covers. */
+            valid &= !location;
+            location = entry->value;
+        } else if (strcmp(entry->key, "offset") == 0) {
+            valid &= parse_offset(entry->value, &offset);
+        } else if (strcmp(entry->key, "length") == 0) {
+            valid &= parse_offset(entry->value, &length);
+        }
+    }
+    if (!valid || !location || !location[0])
+        return fail(error, RABBET_CORRUPT_MODEL, "the external data of tensor '%.200s' has no valid location and range",
+                    tensor->name ? tensor->name : "");
+    return description_add_file(state->model, state->memory, location, offset + length, error);
+}
+
+static rabbet_status read_model(reader *state, mapping file, arena *scratch, rabbet_error *error) {
+    ProtobufCMessage *message;
+    rabbet_status status = onnx_unpack(&onnx__model__descriptor, file, scratch, &message, error);
+    if (status != RABBET_OK)
+        return status == RABBET_CORRUPT_DATA ? fail(error, RABBET_CORRUPT_MODEL, "%s", error->message) : status;
+    const Onnx__Model *model = (const Onnx__Model *)message;
+    if (!model->graph || !model->n_opset_import)
+        return fail(error, RABBET_CORRUPT_MODEL, "the file has no %s: it is cut short, or is not an ONNX model",
+                    model->graph ? "operator sets" : "graph");
+    state->model->node_count = model->graph->n_node;
+    if (model->producer_name && model->producer_name[0])
+        state->model->producer = arena_format(state->memory, "%s %s", model->producer_name,
+                                              model->producer_version ? model->producer_version : "");
+    TRY(add_ports(state, model->graph, scratch, error));
+    return onnx_visit(message, &onnx__tensor__descriptor, add_external_file, state, error);
+}
+
+static rabbet_status describe(mapping file, arena *memory, description *out, rabbet_error *error) {
+    arena scratch = {0};
+    rabbet_status status = read_model(&(reader){memory, out}, file, &scratch, error);
+    arena_free(&scratch);
+    return status;
+}
+
+const model_format onnx_format = {.name = "onnx", .matches = matches, .describe = describe};

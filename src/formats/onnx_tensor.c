@@ -1,0 +1,81 @@
+/* The values of an ONNX tensor. */
+#include "formats/onnx.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "tensor/dtype.h"
+#include "tensor/element.h"
+#include "tensor/tensor.h"
+
+#include <string.h>
+
+/* An array of entries, of which the low `used_bits` each follow one another in the tensor. */
+typedef struct typed_field {
+    const void *entries;
+    size_t count;
+    size_t entry_size;
+    size_t used_bits;
+} typed_field;
+
+static typed_field field_for(const Onnx__Tensor *message, rabbet_dtype dtype) {
+    size_t bits = rabbet_dtype_bits(dtype);
+    if (message->has_raw_data)
+        return (typed_field){message->raw_data.data, message->raw_data.len, 1, 8};
+    if (dtype == RABBET_FLOAT32 || dtype == RABBET_COMPLEX64)
+        return (typed_field){message->float_data, message->n_float_data, 4, 32};
+    if (dtype == RABBET_FLOAT64 || dtype == RABBET_COMPLEX128)
+        return (typed_field){message->double_data, message->n_double_data, 8, 64};
+    if (dtype == RABBET_INT64)
+        return (typed_field){message->int64_data, message->n_int64_data, 8, 64};
+    if (dtype == RABBET_UINT32 || dtype == RABBET_UINT64)
+        return (typed_field){message->uint64_data, message->n_uint64_data, 8, bits};
+    /* Two- and four-bit types come a packed byte to an entry; six-bit ones an element to an entry. */
+    return (typed_field){message->int32_data, message->n_int32_data, 4, bits == 6 ? 6 : size_max(bits, 8)};
+}
+
+static void copy_entries(const typed_field *field, uint8_t *data) {
+    const uint8_t *entries = field->entries;
+    if (field->count && field->used_bits == 8 * field->entry_size) {
+        memcpy(data, entries, field->count * field->entry_size);
+        return;
+    }
+    for (size_t i = 0; i < field->count; i++) {
+        if (field->used_bits == 6)
+            element_store_bits(RABBET_FLOAT6_E2M3, data, i, entries[i * field->entry_size]);
+        else
+            memcpy(data + i * field->used_bits / 8, entries + i * field->entry_size, field->used_bits / 8);
+    }
+}
+
+rabbet_status onnx_tensor_load(const Onnx__Tensor *message, rabbet_tensor **out_tensor, rabbet_error *error) {
+    *out_tensor = NULL;
+    rabbet_dtype dtype = dtype_from_onnx(message->data_type);
+    if (!message->data_type)
+        return fail(error, RABBET_CORRUPT_DATA,
+                    "the file has no element type: it is cut short, or is not an ONNX tensor");
+    if (!dtype)
+        return fail(error, RABBET_UNSUPPORTED, "ONNX element type %d is neither a number nor bool", message->data_type);
+    if (message->data_location == ONNX_EXTERNAL_LOCATION)
+        return fail(error, RABBET_UNSUPPORTED, "the tensor keeps its data in another file");
+    size_t size;
+    if (message->n_dims > RABBET_MAX_RANK || !shape_byte_size(dtype, message->n_dims, message->dims, &size))
+        return fail(error, RABBET_CORRUPT_DATA, "the tensor's shape is not valid");
+    typed_field field = field_for(message, dtype);
+    size_t present = (field.count * field.used_bits + 7) / 8;
+    if (present != size)
+        return fail(error, RABBET_CORRUPT_DATA, "%s needs %zu bytes, but the tensor holds %zu%s",
+                    type_format(dtype, message->n_dims, message->dims, NULL).text, size, present,
+                    present < size ? "; the file may be cut short" : "");
+    TRY(tensor_create(dtype, message->n_dims, message->dims, out_tensor, error));
+    copy_entries(&field, (*out_tensor)->data);
+    return RABBET_OK;
+}
+
+rabbet_status onnx_tensor_read(mapping file, arena *memory, rabbet_tensor **out_tensor, const char **out_name,
+                               rabbet_error *error) {
+    *out_tensor = NULL;
+    ProtobufCMessage *message;
+    TRY(onnx_unpack(&onnx__tensor__descriptor, file, memory, &message, error));
+    *out_name = ((const Onnx__Tensor *)message)->name;
+    return onnx_tensor_load((const Onnx__Tensor *)message, out_tensor, error);
+}

@@ -1,0 +1,110 @@
+/* Tensor files of any kind, and fitting what they hold to a model. */
+#include "formats/tensor_file.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "formats/impostor.h"
+#include "formats/literal.h"
+#include "formats/npy.h"
+#include "formats/onnx.h"
+#include "tensor/signature.h"
+
+#include <string.h>
+#include <strings.h>
+
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+/* The file's size can settle one dynamic dimension, and no more. */
+static rabbet_status read_raw(mapping file, const rabbet_port *target, rabbet_tensor **out_tensor,
+                              rabbet_error *error) {
+    int64_t shape[RABBET_MAX_RANK];
+    size_t rank = port_sample_shape(target, 1, shape);
+    size_t dynamic_count = target->rank == RABBET_UNKNOWN_RANK ? SIZE_MAX : 0;
+    size_t size = 0;
+    shape_byte_size(target->dtype, rank, shape, &size);
+    for (size_t axis = 0; target->rank == rank && axis < rank; axis++) {
+        if (target->shape[axis] == RABBET_DYNAMIC && dynamic_count++ == 0 && size)
+            shape[axis] = (int64_t)(file.size / size);
+    }
+    if (dynamic_count > 1)
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "raw bytes cannot tell the shape of %s; give --shape, or a .npy file", port_format(target).text);
+    size_t unit = size;
+    if (!shape_byte_size(target->dtype, rank, shape, &size) || size != file.size)
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "the file is neither .npy nor an ONNX tensor; as raw %s it would need %s%zu bytes, and it has %zu",
+                    port_format(target).text, dynamic_count ? "a multiple of " : "", unit, file.size);
+    return tensor_clone(
+        &(rabbet_tensor){.dtype = target->dtype, .data = (void *)file.bytes, .rank = rank, .shape = shape}, out_tensor,
+        error);
+}
+
+static rabbet_status read_text(mapping file, const rabbet_port *target, arena *memory, rabbet_tensor **out_tensor,
+                               rabbet_error *error) {
+    size_t skipped = file_has_magic(file, 0, "\xef\xbb\xbf") ? 3 : 0;
+    char *text = arena_array(memory, file.size + 1, 1);
+    if (!text)
+        return fail_memory(error);
+    memcpy(text, file.bytes + skipped, file.size - skipped);
+    if (strlen(text) != file.size - skipped || !literal_matches(text))
+        return fail(error, RABBET_CORRUPT_DATA, "a text file must hold a list such as [[1, 2], [3, 4]], in UTF-8");
+    return literal_read(text, target->dtype, out_tensor, error);
+}
+
+static rabbet_status read_any(const char *path, mapping file, const rabbet_port *target, arena *memory,
+                              rabbet_tensor **out_tensor, const char **out_name, rabbet_error *error) {
+    if (npy_matches(file))
+        return npy_read(file, out_tensor, error);
+    if (impostor_explain(file))
+        return fail(error, RABBET_CORRUPT_DATA, "%s", impostor_explain(file));
+    if (has_extension(path, ".npy"))
+        return fail(error, RABBET_CORRUPT_DATA, "the file does not start as a .npy file does; it may be cut short");
+    rabbet_status status = onnx_tensor_read(file, memory, out_tensor, out_name, error);
+    if (status == RABBET_OK || has_extension(path, ".pb"))
+        return status;
+    *out_name = NULL;
+    if (!target->dtype)
+        return fail(error, RABBET_UNSUPPORTED,
+                    "the model states no type for it, so it needs a .npy or ONNX tensor file");
+    if (has_extension(path, ".txt") || has_extension(path, ".json") || has_extension(path, ".csv") ||
+        has_extension(path, ".tsv"))
+        return read_text(file, target, memory, out_tensor, error);
+    return read_raw(file, target, out_tensor, error);
+}
+
+rabbet_status tensor_file_read(const char *path, const rabbet_port *target, arena *memory, rabbet_tensor **out_tensor,
+                               const char **out_name, rabbet_error *error) {
+    *out_tensor = NULL;
+    *out_name = NULL;
+    mapping file;
+    TRY(file_map_path(path, &file, error));
+    rabbet_status status = read_any(path, file, target, memory, out_tensor, out_name, error);
+    file_unmap(&file);
+    return status == RABBET_OK ? status : fail_within(error, status, "%s", path);
+}
+
+void tensor_add_missing_batch(rabbet_tensor *tensor, const rabbet_port *target) {
+    if (target->rank != tensor->rank + 1)
+        return;
+    int64_t shape[RABBET_MAX_RANK] = {1};
+    memcpy(shape + 1, tensor->shape, tensor->rank * sizeof *shape);
+    if (port_accepts_shape(target, target->rank, shape))
+        tensor_reshape(tensor, target->rank, shape);
+}
+
+rabbet_status tensor_fit(rabbet_tensor **tensor, const rabbet_port *target, rabbet_error *error) {
+    tensor_add_missing_batch(*tensor, target);
+    if (!port_accepts_shape(target, (*tensor)->rank, (*tensor)->shape))
+        return fail(error, RABBET_TENSOR_MISMATCH, "it is %s, but the model expects %s", tensor_format(*tensor).text,
+                    port_format(target).text);
+    if ((*tensor)->dtype == target->dtype)
+        return RABBET_OK;
+    rabbet_tensor *converted;
+    TRY(tensor_convert(*tensor, target->dtype, &converted, error));
+    rabbet_tensor_release(*tensor);
+    *tensor = converted;
+    return RABBET_OK;
+}

@@ -1,0 +1,22 @@
+/* Tensor files of any kind, and fitting what they hold to a model. */
+#ifndef RABBET_FORMATS_TENSOR_FILE_H
+#define RABBET_FORMATS_TENSOR_FILE_H
+
+#include "base/arena.h"
+#include "rabbet/error.h"
+#include "rabbet/tensor.h"
+
+/**
+ * Reads .npy, an ONNX tensor, a literal in a text file, or raw bytes. The last two take what they lack from `target`.
+ * The name that the file gives its tensor, or NULL, lives in `memory`.
+ */
+rabbet_status tensor_file_read(const char *path, const rabbet_port *target, arena *memory, rabbet_tensor **out_tensor,
+                               const char **out_name, rabbet_error *error);
+
+/** Adds a leading dimension of 1 to a tensor that the library made, if `target` has one more that allows it. */
+void tensor_add_missing_batch(rabbet_tensor *tensor, const rabbet_port *target);
+
+/** Adds a missing batch dimension and converts the elements, which may replace the tensor. */
+rabbet_status tensor_fit(rabbet_tensor **tensor, const rabbet_port *target, rabbet_error *error);
+
+#endif

@@ -1,0 +1,68 @@
+/* How far one tensor is from another. */
+#include "tensor/compare.h"
+
+#include "tensor/dtype.h"
+#include "tensor/element.h"
+#include "tensor/tensor.h"
+
+#include <math.h>
+
+tolerance tolerance_for(rabbet_dtype dtype) {
+    const dtype_traits *traits = dtype_traits_of(dtype);
+    if (traits->kind != DTYPE_FLOAT || traits->bits >= 32)
+        return (tolerance){.absolute = 1e-4, .relative = 1e-3};
+    /* A few steps of a 16-bit float. Anything narrower is a quantised value, whose steps are too coarse to allow. */
+    double steps = traits->bits == 16 ? ldexp(8, -traits->mantissa_bits) : 0;
+    return (tolerance){.absolute = steps, .relative = steps};
+}
+
+static double distance(number a, number b) {
+    if (a.is_integer && b.is_integer && (a.real < 0) == (b.real < 0))
+        return (double)(a.magnitude > b.magnitude ? a.magnitude - b.magnitude : b.magnitude - a.magnitude);
+    if (a.real == b.real || (isnan(a.real) && isnan(b.real)))
+        return 0;
+    return isfinite(a.real) && isfinite(b.real) ? fabs(a.real - b.real) : INFINITY;
+}
+
+comparison tensor_compare(const rabbet_tensor *actual, const rabbet_tensor *expected, tolerance allowed) {
+    rabbet_dtype actual_dtype;
+    rabbet_dtype expected_dtype;
+    comparison result = {.count = element_view(actual, &actual_dtype)};
+    result.same_shape = result.count == element_view(expected, &expected_dtype) &&
+                        shapes_equal(actual->rank, actual->shape, expected->rank, expected->shape);
+    if (!result.same_shape)
+        return result;
+
+    /* The wider type keeps the squares of large doubles finite. */
+    long double error_squares = 0;
+    long double actual_squares = 0;
+    long double expected_squares = 0;
+    long double products = 0;
+    double worst_excess = 0;
+    for (size_t i = 0; i < result.count; i++) {
+        number got = element_load(actual_dtype, actual->data, i);
+        number wanted = element_load(expected_dtype, expected->data, i);
+        double apart = distance(got, wanted);
+        bool exact = got.is_integer || !isfinite(wanted.real);
+        double excess = apart - (exact ? 0 : allowed.absolute + allowed.relative * fabs(wanted.real));
+        result.disagreeing += !(excess <= 0);
+        if (excess > worst_excess) {
+            worst_excess = excess;
+            result.worst_index = i;
+        }
+        result.max_abs = fmax(result.max_abs, apart);
+        result.mean_abs += apart / (double)result.count;
+        error_squares += (long double)apart * apart;
+        if (isfinite(got.real) && isfinite(wanted.real)) {
+            actual_squares += (long double)got.real * got.real;
+            expected_squares += (long double)wanted.real * wanted.real;
+            products += (long double)got.real * wanted.real;
+        }
+    }
+    result.rel_l2 = error_squares == 0 ? 0 : (double)sqrtl(error_squares / expected_squares);
+    bool measurable = isfinite(result.max_abs) && actual_squares > 0 && expected_squares > 0;
+    result.cosine = error_squares == 0 ? 1
+                    : measurable       ? (double)(products / sqrtl(actual_squares * expected_squares))
+                                       : 0;
+    return result;
+}

@@ -1,0 +1,191 @@
+/* Building and searching a model's inputs and outputs. */
+#include "tensor/signature.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct port_name {
+    const char *name;
+    size_t index;
+};
+
+static rabbet_status copy_name(arena *memory, const char *name, const char **out_copy, rabbet_error *error) {
+    if (strlen(name) > LIMIT_NAME_BYTES)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "the name '%.40s...' has %zu bytes; the limit is %d", name,
+                    strlen(name), LIMIT_NAME_BYTES);
+    if (!text_is_utf8(name))
+        return fail(error, RABBET_CORRUPT_MODEL, "the name '%s' is not UTF-8", name);
+    *out_copy = arena_string(memory, name);
+    return *out_copy ? RABBET_OK : fail_memory(error);
+}
+
+static rabbet_status set_rank(port *target, arena *memory, size_t rank, rabbet_error *error) {
+    size_t count = rank == RABBET_UNKNOWN_RANK ? 0 : rank;
+    if (count > RABBET_MAX_RANK)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "'%s' has rank %zu; the limit is %d", target->info.name, rank,
+                    RABBET_MAX_RANK);
+    target->info.rank = rank;
+    target->info.shape = target->shape = arena_array(memory, count, sizeof *target->shape);
+    target->info.symbols = target->symbols = arena_array(memory, count, sizeof *target->symbols);
+    if (!target->shape || !target->symbols)
+        return fail_memory(error);
+    for (size_t axis = 0; axis < count; axis++)
+        target->shape[axis] = RABBET_DYNAMIC;
+    return RABBET_OK;
+}
+
+rabbet_status port_list_add(port_list *list, arena *memory, const char *name, rabbet_dtype dtype, size_t rank,
+                            port **out_port, rabbet_error *error) {
+    if (list->count == LIMIT_PORTS)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "the model has more than %d inputs or outputs", LIMIT_PORTS);
+    if (!name || !name[0])
+        return fail(error, RABBET_CORRUPT_MODEL, "an input or output has no name");
+    port *added = arena_array(memory, 1, sizeof *added);
+    list->ports = arena_grow(memory, list->ports, list->count, sizeof(const rabbet_port *));
+    if (!added || !list->ports)
+        return fail_memory(error);
+    added->info = (rabbet_port){.struct_size = sizeof added->info, .dtype = dtype};
+    TRY(copy_name(memory, name, &added->info.name, error));
+    TRY(set_rank(added, memory, rank, error));
+    list->ports[list->count++] = &added->info;
+    *out_port = added;
+    return RABBET_OK;
+}
+
+rabbet_status port_set_dimension(port *target, arena *memory, size_t axis, int64_t size, const char *symbol,
+                                 rabbet_error *error) {
+    target->shape[axis] = size < 0 ? RABBET_DYNAMIC : size;
+    return symbol && symbol[0] ? copy_name(memory, symbol, &target->symbols[axis], error) : RABBET_OK;
+}
+
+static rabbet_status index_names(port_list *list, arena *memory, rabbet_error *error) {
+    list->names = arena_array(memory, list->count, sizeof *list->names);
+    if (!list->names)
+        return fail_memory(error);
+    for (size_t i = 0; i < list->count; i++)
+        list->names[i] = (struct port_name){list->ports[i]->name, i};
+    qsort(list->names, list->count, sizeof *list->names, text_compare);
+    return RABBET_OK;
+}
+
+/* A repeated output is the same tensor twice. The first stays. */
+static bool drop_repeats(port_list *list) {
+    for (size_t i = 1; i < list->count; i++) {
+        struct port_name *pair = &list->names[i - 1];
+        if (strcmp(pair[0].name, pair[1].name) == 0) {
+            list->ports[size_max(pair[0].index, pair[1].index)] = NULL;
+            pair[1].index = size_min(pair[0].index, pair[1].index);
+        }
+    }
+    size_t before = list->count;
+    list->count = 0;
+    for (size_t i = 0; i < before; i++)
+        if (list->ports[i])
+            list->ports[list->count++] = list->ports[i];
+    return list->count < before;
+}
+
+rabbet_status signature_finish(signature *ports, arena *memory, rabbet_error *error) {
+    TRY(index_names(&ports->outputs, memory, error));
+    if (drop_repeats(&ports->outputs))
+        TRY(index_names(&ports->outputs, memory, error));
+    TRY(index_names(&ports->inputs, memory, error));
+    const struct port_name *names = ports->inputs.names;
+    for (size_t i = 1; i < ports->inputs.count; i++)
+        if (strcmp(names[i - 1].name, names[i].name) == 0)
+            return fail(error, RABBET_CORRUPT_MODEL, "two inputs are named '%s'", names[i].name);
+    return RABBET_OK;
+}
+
+size_t port_list_find(const port_list *list, const char *name) {
+    const struct port_name *found = name ? bsearch(&name, list->names, list->count, sizeof *found, text_compare) : NULL;
+    return found ? found->index : PORT_NOT_FOUND;
+}
+
+rabbet_status port_list_require(const port_list *list, const char *role, const char *name, size_t *out_index,
+                                rabbet_error *error) {
+    *out_index = port_list_find(list, name);
+    if (*out_index != PORT_NOT_FOUND)
+        return RABBET_OK;
+    char known[1024] = "";
+    for (size_t i = 0; i < list->count; i++)
+        text_append(known, sizeof known, "%s'%s' %s", i ? ", " : "", list->ports[i]->name,
+                    port_format(list->ports[i]).text);
+    return fail(error, RABBET_NOT_FOUND, "the model has no %s '%.200s'; it has %s", role, name ? name : "(null)",
+                list->count ? known : "none");
+}
+
+type_text port_format(const rabbet_port *info) {
+    return type_format(info->dtype, info->rank, info->shape, info->symbols);
+}
+
+bool port_accepts_shape(const rabbet_port *info, size_t rank, const int64_t *shape) {
+    if (info->rank != rank)
+        return info->rank == RABBET_UNKNOWN_RANK;
+    for (size_t axis = 0; axis < rank; axis++)
+        if (info->shape[axis] != RABBET_DYNAMIC && info->shape[axis] != shape[axis])
+            return false;
+    return true;
+}
+
+size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t out_shape[RABBET_MAX_RANK]) {
+    bool ranked = info->rank != RABBET_UNKNOWN_RANK;
+    size_t rank = ranked ? info->rank : 1;
+    for (size_t axis = 0; axis < rank; axis++)
+        out_shape[axis] = ranked && info->shape[axis] != RABBET_DYNAMIC ? info->shape[axis] : dynamic_size;
+    return rank;
+}
+
+/* Notes each symbol's size in `symbols`, or null where inputs disagree: exporters reuse names such as "dynamic". */
+static rabbet_status fix_input(port *input, arena *memory, const json_t *sizes, json_t *symbols, rabbet_error *error) {
+    size_t rank = json_array_size(sizes);
+    if (input->info.rank == RABBET_UNKNOWN_RANK)
+        TRY(set_rank(input, memory, rank, error));
+    int64_t shape[RABBET_MAX_RANK];
+    for (size_t axis = 0; axis < rank && axis < RABBET_MAX_RANK; axis++)
+        shape[axis] = json_integer_value(json_array_get(sizes, axis));
+    if (rank > RABBET_MAX_RANK || !port_accepts_shape(&input->info, rank, shape))
+        return fail(error, RABBET_TENSOR_MISMATCH, "input '%s' is %s, and cannot be fixed to %s", input->info.name,
+                    port_format(&input->info).text,
+                    rank > RABBET_MAX_RANK ? "that rank" : type_format(input->info.dtype, rank, shape, NULL).text);
+    for (size_t axis = 0; axis < rank; axis++) {
+        input->shape[axis] = shape[axis];
+        const char *symbol = input->symbols[axis];
+        json_t *size = json_array_get(sizes, axis);
+        const json_t *earlier = symbol ? json_object_get(symbols, symbol) : NULL;
+        if (symbol && json_object_set(symbols, symbol, !earlier || json_equal(earlier, size) ? size : json_null()) != 0)
+            return fail_memory(error);
+    }
+    return RABBET_OK;
+}
+
+static void spread_symbols(port *input, const json_t *symbols) {
+    for (size_t axis = 0; input->info.rank != RABBET_UNKNOWN_RANK && axis < input->info.rank; axis++) {
+        const json_t *size = input->symbols[axis] ? json_object_get(symbols, input->symbols[axis]) : NULL;
+        if (json_is_integer(size))
+            input->shape[axis] = json_integer_value(size);
+        else if (size)
+            input->symbols[axis] = NULL;
+    }
+}
+
+rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shapes, rabbet_error *error) {
+    json_auto_t *symbols = json_object();
+    if (!symbols)
+        return fail_memory(error);
+    const char *name;
+    json_t *sizes;
+    json_object_foreach (shapes, name, sizes) {
+        size_t index;
+        TRY(port_list_require(&ports->inputs, "input", name, &index, error));
+        TRY(fix_input((port *)ports->inputs.ports[index], memory, sizes, symbols, error));
+    }
+    for (size_t i = 0; i < ports->inputs.count; i++)
+        spread_symbols((port *)ports->inputs.ports[i], symbols);
+    return RABBET_OK;
+}

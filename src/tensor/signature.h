@@ -1,0 +1,63 @@
+/* A model's inputs and outputs. All of a signature's memory is in an arena that its owner keeps. */
+#ifndef RABBET_TENSOR_SIGNATURE_H
+#define RABBET_TENSOR_SIGNATURE_H
+
+#include "base/arena.h"
+#include "base/json.h"
+#include "tensor/tensor.h"
+
+/** The public description, with arrays that can be written while it is built. */
+typedef struct port {
+    rabbet_port info;
+    int64_t *shape;
+    const char **symbols;
+} port;
+
+typedef struct port_list {
+    /** Each points at the `info` of a port. */
+    const rabbet_port **ports;
+    size_t count;
+    /** Sorted, once the signature is finished. */
+    struct port_name *names;
+} port_list;
+
+typedef struct signature {
+    port_list inputs;
+    port_list outputs;
+} signature;
+
+/** Adds a port whose dimensions are all dynamic. `rank` may be RABBET_UNKNOWN_RANK. */
+rabbet_status port_list_add(port_list *list, arena *memory, const char *name, rabbet_dtype dtype, size_t rank,
+                            port **out_port, rabbet_error *error);
+
+/** A negative size means dynamic. `symbol` may be NULL or empty. */
+rabbet_status port_set_dimension(port *target, arena *memory, size_t axis, int64_t size, const char *symbol,
+                                 rabbet_error *error);
+
+/** Makes the names searchable. */
+rabbet_status signature_finish(signature *ports, arena *memory, rabbet_error *error);
+
+#define PORT_NOT_FOUND SIZE_MAX
+size_t port_list_find(const port_list *list, const char *name);
+
+/** Like port_list_find, with an error that lists what there is. `role` is "input" or "output". */
+rabbet_status port_list_require(const port_list *list, const char *role, const char *name, size_t *out_index,
+                                rabbet_error *error);
+
+type_text port_format(const rabbet_port *info);
+bool port_accepts_shape(const rabbet_port *info, size_t rank, const int64_t *shape);
+
+/** The port's shape with `dynamic_size` wherever it is dynamic. Returns the rank, taking an unknown one for 1. */
+size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t out_shape[RABBET_MAX_RANK]);
+
+/**
+ * Fixes inputs to `shapes`, an object of names and arrays of sizes. A symbol that this gives one size gets it in every
+ * input.
+ */
+rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shapes, rabbet_error *error);
+
+/** NULL when memory has run out. */
+json_t *signature_to_json(const signature *ports);
+rabbet_status signature_from_json(const json_t *json, arena *memory, signature *out_ports, rabbet_error *error);
+
+#endif

@@ -1,0 +1,175 @@
+/* Shapes, sizes, and tensors that own their memory. */
+#include "tensor/tensor.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "tensor/dtype.h"
+#include "tensor/element.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DATA_ALIGNMENT = 64
+};
+
+typedef struct owned_tensor {
+    rabbet_tensor tensor;
+    int64_t shape[RABBET_MAX_RANK];
+    tensor_loan loan;
+} owned_tensor;
+
+bool shape_byte_size(rabbet_dtype dtype, size_t rank, const int64_t *shape, size_t *out_size) {
+    /* A zero does not excuse the other dimensions: vendors multiply them without looking. */
+    size_t bits = rabbet_dtype_bits(dtype);
+    bool empty = false;
+    for (size_t i = 0; i < rank; i++) {
+        if (shape[i] < 0 || (shape[i] > 0 && !size_mul(bits, (size_t)shape[i], &bits)))
+            return false;
+        empty |= shape[i] == 0;
+    }
+    *out_size = empty ? 0 : bits / 8 + (bits % 8 != 0);
+    return true;
+}
+
+bool shapes_equal(size_t rank, const int64_t *shape, size_t other_rank, const int64_t *other_shape) {
+    return rank == other_rank && (rank == 0 || memcmp(shape, other_shape, rank * sizeof *shape) == 0);
+}
+
+type_text type_format(rabbet_dtype dtype, size_t rank, const int64_t *shape, const char *const *symbols) {
+    type_text result = {""};
+    text_append(result.text, sizeof result.text, "%s [%s", rabbet_dtype_name(dtype),
+                rank == RABBET_UNKNOWN_RANK ? "..." : "");
+    for (size_t i = 0; rank != RABBET_UNKNOWN_RANK && i < rank; i++) {
+        const char *separator = i ? ", " : "";
+        if (shape[i] == RABBET_DYNAMIC)
+            text_append(result.text, sizeof result.text, "%s%s", separator, symbols && symbols[i] ? symbols[i] : "?");
+        else
+            text_append(result.text, sizeof result.text, "%s%" PRId64, separator, shape[i]);
+    }
+    text_append(result.text, sizeof result.text, "]");
+    return result;
+}
+
+type_text tensor_format(const rabbet_tensor *tensor) {
+    return type_format(tensor->dtype, tensor->rank, tensor->shape, NULL);
+}
+
+size_t tensor_element_count(const rabbet_tensor *tensor) {
+    size_t count = 1;
+    for (size_t i = 0; i < tensor->rank; i++)
+        count *= (size_t)tensor->shape[i];
+    return count;
+}
+
+static rabbet_status measure(rabbet_dtype dtype, size_t rank, const int64_t *shape, size_t *out_size,
+                             rabbet_error *error) {
+    if (!dtype_traits_of(dtype))
+        return fail(error, RABBET_INVALID_ARGUMENT, "%d is not an element type", (int)dtype);
+    if (rank > RABBET_MAX_RANK)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "the rank is %zu; the limit is %d", rank, RABBET_MAX_RANK);
+    if (rank && !shape)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the rank is %zu, but the shape is NULL", rank);
+    if (!shape_byte_size(dtype, rank, shape, out_size))
+        return fail(error, RABBET_INVALID_ARGUMENT, "%s has a negative size, or one that overflows",
+                    type_format(dtype, rank, shape, NULL).text);
+    return RABBET_OK;
+}
+
+rabbet_status tensor_accept(const rabbet_tensor *given, rabbet_tensor *out_tensor, rabbet_error *error) {
+    rabbet_tensor tensor;
+    size_t size;
+    TRY(sized_copy(&tensor, sizeof tensor, given, "rabbet_tensor", error));
+    TRY(measure(tensor.dtype, tensor.rank, tensor.shape, &size, error));
+    if (tensor.byte_size < size)
+        return fail(error, RABBET_INVALID_ARGUMENT, "%s needs %zu bytes, but byte_size is %zu",
+                    tensor_format(&tensor).text, size, tensor.byte_size);
+    if (size && !tensor.data)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the data is NULL");
+    if (size && (uintptr_t)tensor.data & (dtype_alignment(tensor.dtype) - 1))
+        return fail(error, RABBET_INVALID_ARGUMENT, "%s data must be aligned to %zu bytes",
+                    rabbet_dtype_name(tensor.dtype), dtype_alignment(tensor.dtype));
+    tensor.struct_size = sizeof tensor;
+    tensor.byte_size = size;
+    *out_tensor = tensor;
+    return RABBET_OK;
+}
+
+void tensor_reshape(rabbet_tensor *tensor, size_t rank, const int64_t *shape) {
+    owned_tensor *owned = (owned_tensor *)tensor;
+    if (rank)
+        memmove(owned->shape, shape, rank * sizeof *shape);
+    tensor->rank = rank;
+    tensor->shape = owned->shape;
+}
+
+rabbet_status tensor_create(rabbet_dtype dtype, size_t rank, const int64_t *shape, rabbet_tensor **out_tensor,
+                            rabbet_error *error) {
+    *out_tensor = NULL;
+    size_t size;
+    TRY(measure(dtype, rank, shape, &size, error));
+    /* calloc leaves large blocks untouched until they are used, which aligned_alloc and memset would not. */
+    owned_tensor *owned = calloc(1, sizeof *owned + size + 2 * (size_t)DATA_ALIGNMENT);
+    if (!owned)
+        return fail(error, RABBET_OUT_OF_MEMORY, "no memory for %s", type_format(dtype, rank, shape, NULL).text);
+    char *data = (char *)(owned + 1);
+    data += round_up((uintptr_t)data, DATA_ALIGNMENT) - (uintptr_t)data;
+    owned->tensor =
+        (rabbet_tensor){.struct_size = sizeof(rabbet_tensor), .dtype = dtype, .data = data, .byte_size = size};
+    tensor_reshape(&owned->tensor, rank, shape);
+    *out_tensor = &owned->tensor;
+    return RABBET_OK;
+}
+
+rabbet_status tensor_clone(const rabbet_tensor *source, rabbet_tensor **out_tensor, rabbet_error *error) {
+    TRY(tensor_create(source->dtype, source->rank, source->shape, out_tensor, error));
+    if ((*out_tensor)->byte_size)
+        memcpy((*out_tensor)->data, source->data, (*out_tensor)->byte_size);
+    return RABBET_OK;
+}
+
+rabbet_status tensor_wrap(const rabbet_tensor *view, rabbet_tensor **out_tensor, tensor_loan **out_loan,
+                          rabbet_error *error) {
+    owned_tensor *owned = calloc(1, sizeof *owned);
+    if (!owned)
+        return fail_memory(error);
+    owned->tensor = *view;
+    tensor_reshape(&owned->tensor, view->rank, view->shape);
+    *out_tensor = &owned->tensor;
+    *out_loan = &owned->loan;
+    return RABBET_OK;
+}
+
+void rabbet_tensor_release(rabbet_tensor *tensor) {
+    owned_tensor *owned = (owned_tensor *)tensor;
+    if (owned && owned->loan.release)
+        owned->loan.release(owned->loan.owner, owned->loan.item);
+    free(owned);
+}
+
+rabbet_status tensor_convert(const rabbet_tensor *source, rabbet_dtype dtype, rabbet_tensor **out_tensor,
+                             rabbet_error *error) {
+    *out_tensor = NULL;
+    if ((dtype_traits_of(dtype)->kind == DTYPE_COMPLEX) != (dtype_traits_of(source->dtype)->kind == DTYPE_COMPLEX))
+        return fail(error, RABBET_TENSOR_MISMATCH, "%s cannot be converted to %s", rabbet_dtype_name(source->dtype),
+                    rabbet_dtype_name(dtype));
+    rabbet_tensor *result;
+    TRY(tensor_create(dtype, source->rank, source->shape, &result, error));
+    rabbet_dtype from;
+    rabbet_dtype to;
+    size_t count = element_view(source, &from);
+    element_view(result, &to);
+    for (size_t i = 0; i < count; i++) {
+        number value = element_load(from, source->data, i);
+        if (!element_store(to, result->data, i, value)) {
+            rabbet_tensor_release(result);
+            return fail(error, RABBET_TENSOR_MISMATCH, "element %zu is %s, which does not fit %s", i,
+                        number_format(value).text, rabbet_dtype_name(dtype));
+        }
+    }
+    *out_tensor = result;
+    return RABBET_OK;
+}
