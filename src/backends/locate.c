@@ -1,0 +1,67 @@
+/* Finding a vendor's library. */
+#include "backends/locate.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "platform/library.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static rabbet_status find_named(const char *hint, const char *library_name, path_buffer *out_file,
+                                rabbet_error *error) {
+    path_buffer resolved;
+    struct stat facts;
+    TRY(path_resolve(&resolved, hint, error));
+    *out_file = resolved;
+    if (stat(resolved.text, &facts) == 0 && S_ISDIR(facts.st_mode) &&
+        !library_find_in(resolved.text, library_name, out_file))
+        return fail(error, RABBET_BACKEND_UNAVAILABLE, "the folder '%s' has no %s", hint, library_name);
+    return RABBET_OK;
+}
+
+static bool find_bundled(const rabbet_backend *table, path_buffer *out_file) {
+    path_buffer name;
+    path_buffer folder;
+    return path_format(&name, NULL, "runtimes/%s", table->name) == RABBET_OK &&
+           library_find_resource(name.text, &folder) && library_find_in(folder.text, table->library_name, out_file);
+}
+
+static bool find_in_wheel(const rabbet_backend *table, path_buffer *out_file) {
+    path_buffer packages;
+    path_buffer folder;
+    if (!table->wheel_dir || library_own_folder(&packages, NULL) != RABBET_OK)
+        return false;
+    while (packages.text[1] && !text_ends_with(packages.text, "/site-packages") &&
+           !text_ends_with(packages.text, "/dist-packages"))
+        path_to_parent(&packages);
+    return packages.text[1] && path_format(&folder, NULL, "%s/%s", packages.text, table->wheel_dir) == RABBET_OK &&
+           library_find_in(folder.text, table->library_name, out_file);
+}
+
+rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void **out_library, path_buffer *out_path,
+                             rabbet_error *error) {
+    char variable[128];
+    snprintf(variable, sizeof variable, "RABBET_%s_LIB", table->name);
+    for (char *letter = variable; *letter; letter++)
+        if (*letter >= 'a' && *letter <= 'z')
+            *letter = (char)(*letter - 'a' + 'A');
+    if (!hint)
+        hint = secure_getenv(variable);
+
+    path_buffer file;
+    if (hint && hint[0]) {
+        TRY(find_named(hint, table->library_name, &file, error));
+        return library_open(file.text, out_library, out_path, error);
+    }
+    if (find_bundled(table, &file) || find_in_wheel(table, &file))
+        return library_open(file.text, out_library, out_path, error);
+    /* A runtime package has only the name with the major version. */
+    TRY(path_format(&file, error, "%s.1", table->library_name));
+    if (library_open(file.text, out_library, out_path, NULL) == RABBET_OK ||
+        library_open(table->library_name, out_library, out_path, error) == RABBET_OK)
+        return RABBET_OK;
+    return fail_within(error, RABBET_BACKEND_UNAVAILABLE, "install it and set %s to its library", variable);
+}

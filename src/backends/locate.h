@@ -1,0 +1,15 @@
+/* Finding a vendor's library. */
+#ifndef RABBET_BACKENDS_LOCATE_H
+#define RABBET_BACKENDS_LOCATE_H
+
+#include "platform/folder.h"
+#include "rabbet/backend.h"
+
+/**
+ * Loads from the first of: `hint`, RABBET_<NAME>_LIB, rabbet/runtimes/<name>/ beside the library, the vendor's wheel
+ * beside rabbet's, and the system loader. A place that was named, or that has the library, is never passed over.
+ */
+rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void **out_library, path_buffer *out_path,
+                             rabbet_error *error);
+
+#endif

@@ -1,0 +1,108 @@
+/* What rabbet uses of ONNX Runtime's C interface. tests/backends/abi_onnxruntime.c checks it against the header. */
+#ifndef RABBET_BACKENDS_ONNXRUNTIME_ABI_H
+#define RABBET_BACKENDS_ONNXRUNTIME_ABI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    ORTC_API_VERSION = 22
+};
+enum {
+    ORTC_LOG_VERBOSE,
+    ORTC_LOG_INFO,
+    ORTC_LOG_WARNING,
+    ORTC_LOG_ERROR,
+    ORTC_LOG_FATAL
+};
+enum {
+    ORTC_OPTIMIZE_NONE = 0,
+    ORTC_OPTIMIZE_ALL = 99
+};
+enum {
+    ORTC_DEVICE_ALLOCATOR = 0,
+    ORTC_DEFAULT_MEMORY = 0
+};
+/* Element types have ONNX's numbers, except these three. */
+enum {
+    ORTC_UINT2 = 24,
+    ORTC_INT2 = 25,
+    ORTC_FLOAT8_E8M0 = 26
+};
+
+typedef struct OrtAllocator OrtAllocator;
+typedef struct OrtEnv OrtEnv;
+typedef struct OrtMemoryInfo OrtMemoryInfo;
+typedef struct OrtRunOptions OrtRunOptions;
+typedef struct OrtSession OrtSession;
+typedef struct OrtSessionOptions OrtSessionOptions;
+typedef struct OrtStatus OrtStatus;
+typedef struct OrtTensorTypeAndShapeInfo OrtTensorTypeAndShapeInfo;
+typedef struct OrtValue OrtValue;
+
+typedef void (*ortc_function)(void);
+typedef void ortc_logger(void *user, unsigned severity, const char *category, const char *id, const char *place,
+                         const char *message);
+
+/** What the exported OrtGetApiBase returns. */
+typedef struct ortc_base {
+    const ortc_function *(*GetApi)(uint32_t version);
+    const char *(*GetVersionString)(void);
+} ortc_base;
+
+/** The start of OrtAllocator, as far as ORTC_API_VERSION has it. */
+typedef struct ortc_allocator {
+    uint32_t version;
+    void *(*Alloc)(OrtAllocator *self, size_t size);
+    void (*Free)(OrtAllocator *self, void *memory);
+    const OrtMemoryInfo *(*Info)(const OrtAllocator *self);
+    void *(*Reserve)(OrtAllocator *self, size_t size);
+} ortc_allocator;
+
+/* The slot in the vendor's table, the result, the name and the parameters. */
+/* clang-format off */
+#define ORTC_FUNCTIONS(X) \
+    X(2, const char *, GetErrorMessage, const OrtStatus *) \
+    X(4, OrtStatus *, CreateEnvWithCustomLogger, ortc_logger *, void *, unsigned, const char *, OrtEnv **) \
+    X(6, OrtStatus *, DisableTelemetryEvents, const OrtEnv *) \
+    X(7, OrtStatus *, CreateSession, const OrtEnv *, const char *, const OrtSessionOptions *, OrtSession **) \
+    X(8, OrtStatus *, CreateSessionFromArray, const OrtEnv *, const void *, size_t, const OrtSessionOptions *, \
+      OrtSession **) \
+    X(9, OrtStatus *, Run, OrtSession *, const OrtRunOptions *, const char *const *, const OrtValue *const *, size_t, \
+      const char *const *, size_t, OrtValue **) \
+    X(10, OrtStatus *, CreateSessionOptions, OrtSessionOptions **) \
+    X(11, OrtStatus *, SetOptimizedModelFilePath, OrtSessionOptions *, const char *) \
+    X(22, OrtStatus *, SetSessionLogSeverityLevel, OrtSessionOptions *, int) \
+    X(23, OrtStatus *, SetSessionGraphOptimizationLevel, OrtSessionOptions *, unsigned) \
+    X(24, OrtStatus *, SetIntraOpNumThreads, OrtSessionOptions *, int) \
+    X(39, OrtStatus *, CreateRunOptions, OrtRunOptions **) \
+    X(46, OrtStatus *, RunOptionsSetTerminate, OrtRunOptions *) \
+    X(47, OrtStatus *, RunOptionsUnsetTerminate, OrtRunOptions *) \
+    X(49, OrtStatus *, CreateTensorWithDataAsValue, const OrtMemoryInfo *, void *, size_t, const int64_t *, size_t, \
+      unsigned, OrtValue **) \
+    X(51, OrtStatus *, GetTensorMutableData, OrtValue *, void **) \
+    X(60, OrtStatus *, GetTensorElementType, const OrtTensorTypeAndShapeInfo *, unsigned *) \
+    X(61, OrtStatus *, GetDimensionsCount, const OrtTensorTypeAndShapeInfo *, size_t *) \
+    X(62, OrtStatus *, GetDimensions, const OrtTensorTypeAndShapeInfo *, int64_t *, size_t) \
+    X(65, OrtStatus *, GetTensorTypeAndShape, const OrtValue *, OrtTensorTypeAndShapeInfo **) \
+    X(69, OrtStatus *, CreateCpuMemoryInfo, int, int, OrtMemoryInfo **) \
+    X(92, void, ReleaseEnv, OrtEnv *) \
+    X(93, void, ReleaseStatus, OrtStatus *) \
+    X(95, void, ReleaseSession, OrtSession *) \
+    X(96, void, ReleaseValue, OrtValue *) \
+    X(97, void, ReleaseRunOptions, OrtRunOptions *) \
+    X(99, void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo *) \
+    X(100, void, ReleaseSessionOptions, OrtSessionOptions *) \
+    X(124, OrtStatus *, AddFreeDimensionOverrideByName, OrtSessionOptions *, const char *, int64_t) \
+    X(130, OrtStatus *, AddSessionConfigEntry, OrtSessionOptions *, const char *, const char *) \
+    X(176, OrtStatus *, RegisterAllocator, OrtEnv *, OrtAllocator *) \
+    X(254, const char *, GetBuildInfoString, void) \
+    X(266, OrtStatus *, SetUserLoggingFunction, OrtSessionOptions *, ortc_logger *, void *)
+/* clang-format on */
+
+#define ORTC_MEMBER(slot, result, name, ...) result (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */
+typedef struct ortc_api {
+    ORTC_FUNCTIONS(ORTC_MEMBER)
+} ortc_api;
+
+#endif

@@ -1,0 +1,61 @@
+/* What the files of the OpenVINO backend share. */
+#ifndef RABBET_BACKENDS_OPENVINO_OPENVINO_H
+#define RABBET_BACKENDS_OPENVINO_OPENVINO_H
+
+#include "backends/openvino/abi.h"
+#include "backends/vendor_log.h"
+#include "base/arena.h"
+#include "platform/file.h"
+
+struct rabbet_backend_runtime {
+    ovc_api api;
+    /** Keeps the CPU plugin loaded, and reads models. */
+    ovc_core *core;
+    log_listener listener;
+    rabbet_backend_identity identity;
+    char version[32];
+    char build[256];
+};
+
+typedef struct vino_port {
+    /** NULL for an input that the vendor dropped as unused. */
+    ovc_port *handle;
+    unsigned type;
+    bool is_static;
+    /** The smallest shape that the port takes. */
+    size_t rank;
+    int64_t *shape;
+} vino_port;
+
+struct rabbet_backend_model {
+    const ovc_api *api;
+    /** Importing takes its settings from a core, so each model has its own. */
+    ovc_core *core;
+    /** The vendor goes on using the weights in it. */
+    mapping blob;
+    ovc_compiled_model *compiled;
+    arena memory;
+    vino_port *inputs;
+    size_t input_count;
+    vino_port *outputs;
+    size_t output_count;
+};
+
+/** If the vendor's `result` is a failure, returns `status` with the vendor's words. */
+rabbet_status vino_check(const ovc_api *api, int result, rabbet_status status, rabbet_error *error);
+
+/** 0 and RABBET_DTYPE_UNKNOWN stand for a type that the other side lacks. */
+unsigned vino_type_of(rabbet_dtype dtype);
+rabbet_dtype vino_dtype_of(unsigned type);
+
+rabbet_status vino_create_runtime(const rabbet_backend_host *host, rabbet_backend_runtime **out_runtime,
+                                  const rabbet_backend_identity **out_identity, rabbet_error *error);
+void vino_destroy_runtime(rabbet_backend_runtime *runtime);
+
+rabbet_status vino_prepare(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error);
+rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error);
+rabbet_status vino_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                              rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error);
+void vino_destroy_model(rabbet_backend_model *model);
+
+#endif

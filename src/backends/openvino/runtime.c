@@ -1,0 +1,140 @@
+/* Starting OpenVINO, and speaking its errors and types. */
+#include "backends/openvino/openvino.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/text.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char vendor_name[] = "openvino";
+
+/* Element types were numbered differently before it. */
+enum {
+    OLDEST_YEAR = 2025,
+    OLDEST_RELEASE = 1
+};
+
+#define TYPE_ROW(dtype, name, number) {dtype, number},
+static const struct {
+    rabbet_dtype dtype;
+    unsigned type;
+} types[] = {OVC_TYPES(TYPE_ROW)};
+
+unsigned vino_type_of(rabbet_dtype dtype) {
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (types[i].dtype == dtype)
+            return types[i].type;
+    return 0;
+}
+
+rabbet_dtype vino_dtype_of(unsigned type) {
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (types[i].type == type)
+            return types[i].dtype;
+    return RABBET_DTYPE_UNKNOWN;
+}
+
+rabbet_status vino_check(const ovc_api *api, int result, rabbet_status status, rabbet_error *error) {
+    if (result == 0)
+        return RABBET_OK;
+    /* The message is a line for each frame that it passed through, then the cause. Only the cause is kept. */
+    static const char frame[] = "Exception from ";
+    char cause[sizeof error->message] = "";
+    const char *message = api->get_last_err_msg();
+    for (const char *line = message ? message : ""; *line; line += strspn(line, "\n")) {
+        int length = (int)strcspn(line, "\n");
+        if (length && strncmp(line, frame, strlen(frame)) != 0)
+            text_append(cause, sizeof cause, "%s%.*s", cause[0] ? " " : "", length, line);
+        line += length;
+    }
+    if (message)
+        api->free(message);
+    if (!cause[0])
+        snprintf(cause, sizeof cause, "status %d", result);
+    return never_ok(fail(error, status, "%s", cause));
+}
+
+static void log_message(const char *message) {
+    vendor_log_broadcast(RABBET_LOG_INFO, vendor_name, message);
+}
+
+#define FUNCTION_ROW(result, name, ...) {"ov_" #name, offsetof(ovc_api, name), true},
+#define OPTIONAL_FUNCTION_ROW(result, name, ...) {"ov_" #name, offsetof(ovc_api, name), false},
+static const struct {
+    const char *symbol;
+    size_t offset;
+    bool required;
+} functions[] = {OVC_FUNCTIONS(FUNCTION_ROW) OVC_OPTIONAL_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
+
+static rabbet_status load_functions(void *library, ovc_api *api, rabbet_error *error) {
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        void *function = dlsym(library, functions[i].symbol);
+        if (!function && functions[i].required)
+            return fail(error, RABBET_BACKEND_UNAVAILABLE,
+                        "it is not the C library of OpenVINO %d.%d or later: %s is missing", OLDEST_YEAR,
+                        OLDEST_RELEASE, functions[i].symbol);
+        memcpy((char *)api + functions[i].offset, &function, sizeof function);
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status read_version(rabbet_backend_runtime *runtime, rabbet_error *error) {
+    const ovc_api *api = &runtime->api;
+    ovc_version version;
+    TRY(vino_check(api, api->get_openvino_version(&version), RABBET_BACKEND_UNAVAILABLE, error));
+    snprintf(runtime->build, sizeof runtime->build, "%s", version.build);
+    snprintf(runtime->version, sizeof runtime->version, "%.*s", (int)strcspn(version.build, "-"), version.build);
+    api->version_free(&version);
+    char *rest;
+    long year = strtol(runtime->version, &rest, 10);
+    long release = *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
+    if (year < OLDEST_YEAR || (year == OLDEST_YEAR && release < OLDEST_RELEASE))
+        return fail(error, RABBET_BACKEND_UNAVAILABLE, "it is version %s; rabbet needs %d.%d or later",
+                    runtime->version, OLDEST_YEAR, OLDEST_RELEASE);
+    return RABBET_OK;
+}
+
+static rabbet_status start(rabbet_backend_runtime *runtime, void *library, rabbet_error *error) {
+    const ovc_api *api = &runtime->api;
+    TRY(load_functions(library, &runtime->api, error));
+    TRY(read_version(runtime, error));
+    if (api->util_set_log_callback)
+        api->util_set_log_callback(log_message);
+    TRY(vino_check(api, api->core_create(&runtime->core), RABBET_BACKEND_UNAVAILABLE, error));
+    /* This loads the plugin, which reads /sys and /proc now. In the sandbox it would spin for ever. */
+    char *name;
+    TRY(vino_check(api, api->core_get_property(runtime->core, "CPU", "FULL_DEVICE_NAME", &name),
+                   RABBET_BACKEND_UNAVAILABLE, error));
+    api->free(name);
+    return RABBET_OK;
+}
+
+rabbet_status vino_create_runtime(const rabbet_backend_host *host, rabbet_backend_runtime **out_runtime,
+                                  const rabbet_backend_identity **out_identity, rabbet_error *error) {
+    static const char *const devices[] = {"cpu", NULL};
+    rabbet_backend_runtime *runtime = calloc(1, sizeof *runtime);
+    if (!runtime)
+        return fail_memory(error);
+    runtime->listener = (log_listener){.host = host, .vendor = vendor_name};
+    vendor_log_attach(&runtime->listener);
+    rabbet_status status = start(runtime, host->library, error);
+    if (status != RABBET_OK) {
+        vino_destroy_runtime(runtime);
+        return status;
+    }
+    runtime->identity = (rabbet_backend_identity){sizeof runtime->identity, runtime->version, runtime->build, devices};
+    *out_runtime = runtime;
+    *out_identity = &runtime->identity;
+    return RABBET_OK;
+}
+
+void vino_destroy_runtime(rabbet_backend_runtime *runtime) {
+    if (runtime->core)
+        runtime->api.core_free(runtime->core);
+    vendor_log_detach(&runtime->listener);
+    free(runtime);
+}

@@ -1,0 +1,175 @@
+/* Binding and running with OpenVINO, and the backend's table. */
+#include "backends/openvino/openvino.h"
+
+#include "backends/registry.h"
+#include "base/error.h"
+#include "tensor/tensor.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct output_slot {
+    bool bound;
+    /** The view holds for every run, as the output has a static shape and its memory has not changed. */
+    bool settled;
+    rabbet_tensor view;
+    int64_t shape[RABBET_MAX_RANK];
+} output_slot;
+
+struct rabbet_backend_session {
+    const rabbet_backend_model *model;
+    const ovc_api *api;
+    ovc_request *request;
+    atomic_bool cancelled;
+    atomic_bool running;
+    output_slot slots[];
+};
+
+static void destroy_session(rabbet_backend_session *session) {
+    session->api->infer_request_free(session->request);
+    free(session);
+}
+
+/* Also serves as trimming. The graph's own scratch memory stays: the C interface cannot release it. */
+static rabbet_status renew_request(rabbet_backend_session *session, rabbet_error *error) {
+    const ovc_api *api = session->api;
+    ovc_request *request;
+    TRY(vino_check(api, api->compiled_model_create_infer_request(session->model->compiled, &request), RABBET_RUN_FAILED,
+                   error));
+    api->infer_request_free(session->request);
+    session->request = request;
+    memset(session->slots, 0, session->model->output_count * sizeof *session->slots);
+    return RABBET_OK;
+}
+
+static rabbet_status create_session(rabbet_backend_model *model, rabbet_backend_session **out_session,
+                                    rabbet_error *error) {
+    rabbet_backend_session *session = calloc(1, sizeof *session + model->output_count * sizeof *session->slots);
+    if (!session)
+        return fail_memory(error);
+    session->model = model;
+    session->api = model->api;
+    rabbet_status status = renew_request(session, error);
+    if (status == RABBET_OK)
+        *out_session = session;
+    else
+        destroy_session(session);
+    return status;
+}
+
+/* With NULL, gives the port memory of its own again. */
+static rabbet_status set_tensor(rabbet_backend_session *session, const vino_port *port, const rabbet_tensor *tensor,
+                                rabbet_error *error) {
+    const ovc_api *api = session->api;
+    if (tensor && vino_type_of(tensor->dtype) != port->type)
+        return fail(error, RABBET_UNSUPPORTED, "OpenVINO has it as %s, not %s",
+                    rabbet_dtype_name(vino_dtype_of(port->type)), rabbet_dtype_name(tensor->dtype));
+    ovc_tensor *wrapped;
+    int result = tensor ? api->tensor_create_from_host_ptr(port->type,
+                                                           (ovc_shape){(int64_t)tensor->rank, (int64_t *)tensor->shape},
+                                                           tensor->data, &wrapped)
+                        : api->tensor_create(port->type, (ovc_shape){(int64_t)port->rank, port->shape}, &wrapped);
+    TRY(vino_check(api, result, RABBET_UNSUPPORTED, error));
+    result = api->infer_request_set_tensor_by_const_port(session->request, port->handle, wrapped);
+    api->tensor_free(wrapped);
+    return vino_check(api, result, RABBET_TENSOR_MISMATCH, error);
+}
+
+static rabbet_status bind_input(rabbet_backend_session *session, size_t index, const rabbet_tensor *tensor,
+                                rabbet_error *error) {
+    const vino_port *port = &session->model->inputs[index];
+    return port->handle ? set_tensor(session, port, tensor, error) : RABBET_OK;
+}
+
+static rabbet_status bind_output(rabbet_backend_session *session, size_t index, const rabbet_tensor *tensor,
+                                 rabbet_error *error) {
+    output_slot *slot = &session->slots[index];
+    if (!tensor && !slot->bound)
+        return RABBET_OK;
+    TRY(set_tensor(session, &session->model->outputs[index], tensor, error));
+    slot->bound = tensor != NULL;
+    slot->settled = false;
+    return RABBET_OK;
+}
+
+static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
+    session->running = true;
+    rabbet_status status =
+        session->cancelled
+            ? fail(error, RABBET_CANCELLED, "cancelled")
+            : vino_check(session->api, session->api->infer_request_infer(session->request), RABBET_RUN_FAILED, error);
+    session->running = false;
+    return status;
+}
+
+static void set_cancelled(rabbet_backend_session *session, bool cancelled) {
+    enum {
+        ATTEMPTS = 20,
+        PAUSE_US = 250
+    };
+    session->cancelled = cancelled;
+    /* The vendor drops a cancel that comes in the moment before it has marked the request as busy. */
+    for (int attempt = 0; cancelled && session->running && attempt < ATTEMPTS; attempt++) {
+        session->api->infer_request_cancel(session->request);
+        usleep(PAUSE_US);
+    }
+}
+
+static rabbet_status read_result(const ovc_api *api, const ovc_tensor *result, output_slot *slot, rabbet_error *error) {
+    unsigned type;
+    ovc_shape shape;
+    rabbet_tensor *view = &slot->view;
+    TRY(vino_check(api, api->tensor_get_element_type(result, &type), RABBET_RUN_FAILED, error));
+    TRY(vino_check(api, api->tensor_get_shape(result, &shape), RABBET_RUN_FAILED, error));
+    *view = (rabbet_tensor){.dtype = vino_dtype_of(type), .rank = (size_t)shape.rank, .shape = slot->shape};
+    if (view->rank && view->rank <= RABBET_MAX_RANK)
+        memcpy(slot->shape, shape.dims, view->rank * sizeof *slot->shape);
+    api->shape_free(&shape);
+    if (!view->dtype || view->rank > RABBET_MAX_RANK ||
+        !shape_byte_size(view->dtype, view->rank, view->shape, &view->byte_size))
+        return fail(error, RABBET_UNSUPPORTED, "rabbet cannot hold element type %u at rank %zu", type, view->rank);
+    return vino_check(api, api->tensor_data(result, &view->data), RABBET_RUN_FAILED, error);
+}
+
+static rabbet_status get_output(rabbet_backend_session *session, size_t index, rabbet_tensor *out_tensor,
+                                rabbet_error *error) {
+    const ovc_api *api = session->api;
+    const vino_port *port = &session->model->outputs[index];
+    output_slot *slot = &session->slots[index];
+    if (!slot->settled) {
+        ovc_tensor *result;
+        TRY(vino_check(api, api->infer_request_get_tensor_by_const_port(session->request, port->handle, &result),
+                       RABBET_RUN_FAILED, error));
+        rabbet_status status = read_result(api, result, slot, error);
+        api->tensor_free(result);
+        TRY(status);
+        slot->settled = port->is_static;
+    }
+    *out_tensor = slot->view;
+    return RABBET_OK;
+}
+
+const rabbet_backend openvino_backend = {
+    .struct_size = sizeof(rabbet_backend),
+    .version = RABBET_BACKEND_VERSION,
+    .name = "openvino",
+    .formats = (const char *const[]){"onnx", "openvino-ir", NULL},
+    .library_name = "libopenvino_c.so",
+    .wheel_dir = "openvino/libs",
+    .create_runtime = vino_create_runtime,
+    .destroy_runtime = vino_destroy_runtime,
+    .prepare = vino_prepare,
+    .compile = vino_compile,
+    .load_model = vino_load_model,
+    .destroy_model = vino_destroy_model,
+    .create_session = create_session,
+    .destroy_session = destroy_session,
+    .bind_input = bind_input,
+    .bind_output = bind_output,
+    .run = run,
+    .get_output = get_output,
+    .set_cancelled = set_cancelled,
+    .trim = renew_request,
+};
