@@ -1,0 +1,93 @@
+/* Notes, and the digests of files, which are the commonest. */
+#include "cache/notes.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "cache/record.h"
+#include "platform/folder.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Small enough to stay in the cache of a core between the read and the hash. */
+enum {
+    CHUNK_BYTES = 256 << 10
+};
+
+static bool note_path(const char *cache_dir, const char *kind, const char *name, path_buffer *out_path) {
+    return cache_dir && path_format(out_path, NULL, "%s/notes/%s-%s.json", cache_dir, kind, name) == RABBET_OK;
+}
+
+json_t *note_read(const char *cache_dir, const char *kind, const char *name) {
+    path_buffer path;
+    json_t *content = NULL;
+    if (note_path(cache_dir, kind, name, &path))
+        record_read(AT_FDCWD, path.text, &content, NULL);
+    return content;
+}
+
+void note_write(const char *cache_dir, const char *kind, const char *name, json_t *content) {
+    path_buffer path;
+    if (!note_path(cache_dir, kind, name, &path) || record_write(path.text, content, NULL) != RABBET_NOT_FOUND)
+        return;
+    path_buffer folder = path;
+    path_to_parent(&folder);
+    if (folder_make(folder.text, FOLDER_PRIVATE, NULL) == RABBET_OK)
+        record_write(path.text, content, NULL);
+}
+
+/* Reads from `file` through `buffer`, or from `bytes` if that is given. Reading cannot fault when a file shrinks. */
+static rabbet_status hash_chunks(int file, uint8_t *buffer, mapping bytes, const char *name, progress *work,
+                                 digest *out_digest, rabbet_error *error) {
+    progress_begin(work, RABBET_STAGE_HASH);
+    digest_state state;
+    digest_begin(&state);
+    for (size_t offset = 0; offset < bytes.size; offset += CHUNK_BYTES) {
+        size_t size = size_min(CHUNK_BYTES, bytes.size - offset);
+        TRY(progress_check(work, error));
+        if (!bytes.bytes)
+            TRY(file_read(file, name, offset, buffer, size, error));
+        digest_add(&state, bytes.bytes ? bytes.bytes + offset : buffer, size);
+    }
+    *out_digest = digest_end(&state);
+    progress_end(work, name);
+    return RABBET_OK;
+}
+
+rabbet_status identify_bytes(mapping bytes, const char *name, progress *work, digest *out_digest, rabbet_error *error) {
+    return hash_chunks(-1, NULL, bytes, name, work, out_digest, error);
+}
+
+rabbet_status identify_file(const char *cache_dir, int file, const char *name, progress *work,
+                            file_identity *out_identity, rabbet_error *error) {
+    file_stamp *stamp = &out_identity->stamp;
+    TRY(file_get_stamp(file, name, stamp, error));
+    out_identity->stamp_is_proof = file_stamp_is_settled(stamp);
+    char note_name[48];
+    char stamp_text[80];
+    snprintf(note_name, sizeof note_name, "%" PRIx64 "-%" PRIx64, stamp->device, stamp->inode);
+    snprintf(stamp_text, sizeof stamp_text, "%" PRIu64 " %" PRId64 " %" PRId64, stamp->size, stamp->modified_ns,
+             stamp->changed_ns);
+
+    json_auto_t *known = note_read(cache_dir, "digest", note_name);
+    digest *content = &out_identity->content;
+    if (strcmp(json_text_at(known, "stamp"), stamp_text) == 0 &&
+        strlen(json_text_at(known, "sha256")) == sizeof content->hex - 1) {
+        memcpy(content->hex, json_text_at(known, "sha256"), sizeof content->hex);
+        return RABBET_OK;
+    }
+    uint8_t *buffer = malloc(CHUNK_BYTES);
+    rabbet_status status = buffer
+                               ? hash_chunks(file, buffer, (mapping){.size = stamp->size}, name, work, content, error)
+                               : fail_memory(error);
+    free(buffer);
+    /* If the file changed meanwhile, the note is of a stamp that will never be seen again. */
+    if (status == RABBET_OK && out_identity->stamp_is_proof) {
+        json_auto_t *note = json_pack("{s:s, s:s}", "stamp", stamp_text, "sha256", content->hex);
+        note_write(cache_dir, "digest", note_name, note);
+    }
+    return status;
+}

@@ -1,0 +1,189 @@
+/* Getting a recipe's artefacts. The cache is disposable: when it cannot be written, only time is lost. */
+#include "compile/artefact.h"
+
+#include "base/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct attempt {
+    model_source *source;
+    const compile_environment *environment;
+    backend *vendor;
+    json_t *recipe;
+    bool recall_refusal;
+    digest key;
+    artefact *result;
+    bool damage_logged;
+} attempt;
+
+bool failure_is_refusal(rabbet_status status) {
+    return status == RABBET_COMPILE_FAILED || status == RABBET_COMPILE_CRASHED || status == RABBET_UNSUPPORTED ||
+           status == RABBET_LIMIT_EXCEEDED || status == RABBET_TIMED_OUT || status == RABBET_BACKEND_UNAVAILABLE;
+}
+
+static digest digest_of_pair(const char *first, const char *second) {
+    digest_state state;
+    digest_begin(&state);
+    digest_add_text(&state, first);
+    digest_add_text(&state, second);
+    return digest_end(&state);
+}
+
+static rabbet_status make_key(attempt *job, rabbet_error *error) {
+    char *text = json_dumps(job->recipe, JSON_COMPACT | JSON_SORT_KEYS);
+    if (!text)
+        return fail_memory(error);
+    job->key = digest_of_pair(job->source->content.hex, text);
+    free(text);
+    return RABBET_OK;
+}
+
+/* RABBET_NOT_FOUND for any entry that cannot be used. */
+static rabbet_status look_up(attempt *job, rabbet_error *error) {
+    const compile_environment *environment = job->environment;
+    progress_begin(environment->work, RABBET_STAGE_LOOKUP);
+    rabbet_status status = cache_find(environment->cache_dir, &job->key, environment->threads, environment->work,
+                                      &job->result->entry, error);
+    progress_end(environment->work, status == RABBET_OK ? "hit" : "miss");
+    if (status == RABBET_OK || status == RABBET_CANCELLED || status == RABBET_OUT_OF_MEMORY) {
+        job->result->outcome = "hit";
+        return status;
+    }
+    if (status != RABBET_NOT_FOUND && !job->damage_logged)
+        observer_log(environment->work->sink, RABBET_LOG_WARNING,
+                     "the cache entry of '%s' is damaged, and will be compiled again: %s", job->source->name,
+                     error->message);
+    job->damage_logged |= status != RABBET_NOT_FOUND;
+    return RABBET_NOT_FOUND;
+}
+
+/* Whoever demands the full sandbox does not take what was made outside it, and has a key of their own for that case. */
+static rabbet_status look_up_trusted(attempt *job, rabbet_error *error) {
+    TRY(look_up(job, error));
+    if (job->environment->worker.sandbox != RABBET_SANDBOX_FULL ||
+        strcmp(json_text_at(job->result->entry.facts, "isolation"), "full") == 0)
+        return RABBET_OK;
+    cache_entry_close(&job->result->entry);
+    job->key = digest_of_pair(job->key.hex, "full");
+    return look_up(job, error);
+}
+
+/* A refusal holds only under the limits that it met. */
+static digest refusal_name(const attempt *job) {
+    const worker_settings *worker = &job->environment->worker;
+    char limits[96];
+    snprintf(limits, sizeof limits, "%" PRIu64 " %" PRIu64 " %d", worker->memory_bytes, worker->output_bytes,
+             worker->sandbox == RABBET_SANDBOX_OFF);
+    return digest_of_pair(job->key.hex, limits);
+}
+
+static rabbet_status recall_refusal(const attempt *job, rabbet_error *error) {
+    json_auto_t *note =
+        job->recall_refusal ? note_read(job->environment->cache_dir, "refusal", refusal_name(job).hex) : NULL;
+    rabbet_status status = status_from_name(json_text_at(note, "status"), RABBET_OK);
+    return status == RABBET_OK ? status : fail(error, status, "%s (at an earlier open)", json_text_at(note, "message"));
+}
+
+static void remember_refusal(const attempt *job, rabbet_status status, const rabbet_error *error) {
+    /* These two say more of the machine at the time than of the model. */
+    if (!failure_is_refusal(status) || status == RABBET_TIMED_OUT || status == RABBET_BACKEND_UNAVAILABLE)
+        return;
+    json_auto_t *note =
+        json_pack("{s:s, s:o}", "status", rabbet_status_name(status), "message", json_readable(error->message));
+    note_write(job->environment->cache_dir, "refusal", refusal_name(job).hex, note);
+}
+
+/* Compiles into the result's folder, which is empty. */
+static rabbet_status compile(attempt *job, rabbet_error *error) {
+    cache_entry *entry = &job->result->entry;
+    job->result->temporary = true;
+    job->result->outcome = "off";
+    rabbet_status status = source_compile(job->source, job->environment, job->vendor, job->recipe, entry->folder.text,
+                                          &entry->facts, error);
+    if (status == RABBET_OK)
+        return cache_vet(entry->folder.text, error);
+    /* Vendors report a full disk as a failure of their own, or not at all. */
+    if ((failure_is_refusal(status) || status == RABBET_SYSTEM_ERROR) && folder_is_full(entry->folder.text))
+        return fail(error, RABBET_CACHE_WRITE_FAILED, "there is no room left for '%s'", entry->folder.text);
+    remember_refusal(job, status, error);
+    return status;
+}
+
+static rabbet_status as_cache_failure(rabbet_status status) {
+    return status == RABBET_OK || status == RABBET_CANCELLED || status == RABBET_OUT_OF_MEMORY
+               ? status
+               : RABBET_CACHE_UNAVAILABLE;
+}
+
+static rabbet_status compile_into_cache(attempt *job, rabbet_error *error) {
+    const compile_environment *environment = job->environment;
+    artefact *result = job->result;
+    TRY(as_cache_failure(cache_lock(environment->cache_dir, &job->key, environment->work, &result->lock, error)));
+    /* Somebody else may have finished since the first look. */
+    rabbet_status status = look_up(job, error);
+    if (status != RABBET_NOT_FOUND)
+        return status;
+    TRY(recall_refusal(job, error));
+    TRY(as_cache_failure(cache_stage(environment->cache_dir, &job->key, &result->entry.folder, error)));
+    TRY(compile(job, error));
+
+    progress_begin(environment->work, RABBET_STAGE_STORE);
+    status = json_object_set_new(result->entry.facts, "source",
+                                 json_readable(job->source->path ? job->source->path : "")) == 0 &&
+                     json_object_set(result->entry.facts, "recipe", job->recipe) == 0
+                 ? cache_publish(environment->cache_dir, &job->key, environment->threads, environment->work,
+                                 &result->entry, error)
+                 : fail_memory(error);
+    progress_end(environment->work, "");
+    TRY(status);
+    result->temporary = false;
+    result->outcome = "miss";
+    return RABBET_OK;
+}
+
+static rabbet_status obtain_through_cache(attempt *job, rabbet_error *error) {
+    rabbet_status status = look_up_trusted(job, error);
+    if (status != RABBET_NOT_FOUND)
+        return status;
+    TRY(recall_refusal(job, error));
+    status = compile_into_cache(job, error);
+    if (!job->result->temporary)
+        file_close(&job->result->lock);
+    return status;
+}
+
+rabbet_status artefact_obtain(model_source *source, const compile_environment *environment, backend *vendor,
+                              json_t *recipe, bool recall, artefact *out_artefact, rabbet_error *error) {
+    *out_artefact = (artefact){.entry.hold = -1, .lock = -1};
+    attempt job = {.source = source,
+                   .environment = environment,
+                   .vendor = vendor,
+                   .recipe = recipe,
+                   .recall_refusal = recall,
+                   .result = out_artefact};
+    TRY(make_key(&job, error));
+    if (environment->cache_dir) {
+        rabbet_status status = obtain_through_cache(&job, error);
+        if ((status != RABBET_CACHE_UNAVAILABLE && status != RABBET_CACHE_WRITE_FAILED) || environment->require_cache)
+            return status;
+        observer_log(environment->work->sink, RABBET_LOG_WARNING, "'%s' will not be cached: %s", source->name,
+                     error->message);
+        /* If only the publishing failed, the files in staging are good. */
+        if (out_artefact->entry.facts)
+            return RABBET_OK;
+        artefact_close(out_artefact);
+    }
+    TRY(folder_make_temporary(&out_artefact->entry.folder, error));
+    return compile(&job, error);
+}
+
+void artefact_close(artefact *result) {
+    cache_entry_close(&result->entry);
+    if (result->temporary)
+        folder_remove(result->entry.folder.text);
+    result->temporary = false;
+    file_close(&result->lock);
+}

@@ -1,0 +1,31 @@
+/* Getting a recipe's artefacts: from the cache, or by compiling. */
+#ifndef RABBET_COMPILE_ARTEFACT_H
+#define RABBET_COMPILE_ARTEFACT_H
+
+#include "cache/store.h"
+#include "compile/source.h"
+
+typedef struct artefact {
+    cache_entry entry;
+    /** "hit", "miss" or "off". */
+    const char *outcome;
+    /** The folder is not the cache's, and is removed once it has been loaded. */
+    bool temporary;
+    /** The right to build the key, held while a temporary folder lies in the cache's staging; or -1. */
+    int lock;
+} artefact;
+
+/** Whether a failure is one backend's with this model, so that another backend might do better. */
+bool failure_is_refusal(rabbet_status status);
+
+/**
+ * With `recall_refusal`, a refusal that the cache remembers is repeated without compiling. Close the artefact even
+ * after a failure.
+ */
+rabbet_status artefact_obtain(model_source *source, const compile_environment *environment, backend *vendor,
+                              json_t *recipe, bool recall_refusal, artefact *out_artefact, rabbet_error *error);
+
+/** Leaves the entry's hold alone if the caller has taken it. */
+void artefact_close(artefact *result);
+
+#endif

@@ -1,0 +1,85 @@
+/* Recipes. */
+#include "compile/recipe.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "platform/machine.h"
+
+#include <string.h>
+
+static rabbet_status add_vendor_option(json_t *all, const rabbet_option *option, rabbet_error *error) {
+    if (!option->key || !option->value || !text_is_utf8(option->key) || !text_is_utf8(option->value))
+        return fail(error, RABBET_INVALID_ARGUMENT, "a vendor option needs a key and a value, in UTF-8");
+    return json_object_set_new(all, option->key, json_string(option->value)) == 0 ? RABBET_OK : fail_memory(error);
+}
+
+static rabbet_status add_shape(json_t *all, const rabbet_fixed_shape *fixed, rabbet_error *error) {
+    size_t size;
+    if (!fixed->name || !text_is_utf8(fixed->name))
+        return fail(error, RABBET_INVALID_ARGUMENT, "a fixed shape needs an input's name, in UTF-8");
+    if (fixed->rank > RABBET_MAX_RANK || (fixed->rank && !fixed->shape) ||
+        !shape_byte_size(RABBET_UINT8, fixed->rank, fixed->shape, &size))
+        return fail(error, RABBET_INVALID_ARGUMENT,
+                    "the fixed shape of '%s' must have at most %d sizes, none negative or overflowing", fixed->name,
+                    RABBET_MAX_RANK);
+    json_t *sizes = json_array();
+    for (size_t axis = 0; axis < fixed->rank; axis++)
+        sizes = json_push(sizes, json_integer(fixed->shape[axis]));
+    return json_object_set_new(all, fixed->name, sizes) == 0 ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **out_choices, rabbet_error *error) {
+    static const char *const precisions[] = {"f32", "f16", "bf16", NULL};
+    const char *precision = options->precision ? options->precision : precisions[0];
+    if (!text_in_list(precision, precisions))
+        return fail(error, RABBET_INVALID_ARGUMENT, "the precision is '%.200s'; it must be f32, f16 or bf16",
+                    precision);
+    if ((options->vendor_option_count && !options->vendor_options) || (options->shape_count && !options->shapes))
+        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
+    json_auto_t *vendor_options = json_object();
+    json_auto_t *shapes = json_object();
+    for (size_t i = 0; i < options->vendor_option_count; i++)
+        TRY(add_vendor_option(vendor_options, &options->vendor_options[i], error));
+    for (size_t i = 0; i < options->shape_count; i++)
+        TRY(add_shape(shapes, &options->shapes[i], error));
+    *out_choices =
+        json_pack("{s:o, s:s, s:b, s:O, s:O}", "device", json_readable(options->device ? options->device : "cpu"),
+                  "precision", precision, "rewrite", !options->no_rewrite, "options", vendor_options, "shapes", shapes);
+    return *out_choices ? RABBET_OK : fail_memory(error);
+}
+
+json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor, bool optimize) {
+    json_t *recipe = json_pack("{s:i, s:s, s:s, s:o, s:s, s:b}", "version", RECIPE_VERSION, "format", format, "backend",
+                               vendor->table.name, "build", json_readable(vendor->identity->build), "cpu",
+                               machine_cpu_features().text, "optimize", optimize);
+    if (json_object_update(recipe, choices) == 0)
+        return recipe;
+    json_decref(recipe);
+    return NULL;
+}
+
+rabbet_status recipe_to_request(json_t *recipe, const signature *ports, arena *memory,
+                                rabbet_backend_request *out_request, rabbet_error *error) {
+    json_t *vendor_options = json_object_get(recipe, "options");
+    rabbet_option *options = arena_array(memory, json_object_size(vendor_options), sizeof *options);
+    if (!options)
+        return fail_memory(error);
+    *out_request = (rabbet_backend_request){
+        .struct_size = sizeof *out_request,
+        .format = json_text_at(recipe, "format"),
+        .device = json_text_at(recipe, "device"),
+        .precision = json_text_at(recipe, "precision"),
+        .options = options,
+        .inputs = ports->inputs.ports,
+        .input_count = ports->inputs.count,
+        .outputs = ports->outputs.ports,
+        .output_count = ports->outputs.count,
+        .optimize = json_is_true(json_object_get(recipe, "optimize")),
+        .fixed_shapes = json_object_size(json_object_get(recipe, "shapes")) > 0,
+    };
+    const char *key;
+    json_t *value;
+    json_object_foreach (vendor_options, key, value)
+        options[out_request->option_count++] = (rabbet_option){key, json_string_value(value)};
+    return RABBET_OK;
+}

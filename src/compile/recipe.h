@@ -1,0 +1,28 @@
+/* A recipe is a JSON object of everything, apart from the model's bytes, that changes an artefact.
+ *
+ * The same object is hashed into the key, sent to the worker, and turned into the backend's request. So a setting
+ * cannot reach a compiler without reaching the key.
+ */
+#ifndef RABBET_COMPILE_RECIPE_H
+#define RABBET_COMPILE_RECIPE_H
+
+#include "backends/registry.h"
+#include "rabbet/model.h"
+#include "tensor/signature.h"
+
+/** Raise it whenever rabbet would make other artefacts from the same recipe. */
+enum {
+    RECIPE_VERSION = 1
+};
+
+/** The part that comes from the caller's options, checked. */
+rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **out_choices, rabbet_error *error);
+
+/** Completes `choices` for one started backend. NULL when memory has run out. */
+json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor, bool optimize);
+
+/** Fills in what a recipe and a signature decide, and zeroes the rest. The request borrows from all three. */
+rabbet_status recipe_to_request(json_t *recipe, const signature *ports, arena *memory,
+                                rabbet_backend_request *out_request, rabbet_error *error);
+
+#endif

@@ -1,0 +1,221 @@
+/* Taking hold of a source, identifying it, and handing it to tasks. */
+#include "compile/source.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/sized.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+enum {
+    HEAD_BYTES = 4096,
+    OUTPUT_PER_SOURCE_BYTE = 16
+};
+
+static rabbet_status take_descriptor(model_source *source, int descriptor, rabbet_error *error) {
+    source->file = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    if (source->file < 0)
+        return fail_system(error, "cannot use descriptor %d", descriptor);
+    return file_get_stamp(source->file, source->name, &source->identity.stamp, error);
+}
+
+rabbet_status source_open(model_source *source, const rabbet_source *given, rabbet_error *error) {
+    *source = (model_source){.file = -1};
+    rabbet_source from;
+    TRY(sized_copy(&from, sizeof from, given, "rabbet_source", error));
+    source->name = arena_string(&source->memory, from.path ? from.path : "model");
+    if (from.path) {
+        path_buffer absolute;
+        TRY(path_make_absolute(&absolute, from.path, error));
+        source->path = arena_string(&source->memory, absolute.text);
+    }
+    if (!source->name || (from.path && !source->path))
+        return fail_memory(error);
+    source->opened_by_path = from.kind == RABBET_SOURCE_PATH;
+    if (from.kind == RABBET_SOURCE_PATH && from.path)
+        return file_open(AT_FDCWD, from.path, 0, &source->file, error);
+    if (from.kind == RABBET_SOURCE_DESCRIPTOR)
+        return take_descriptor(source, from.descriptor, error);
+    if (from.kind != RABBET_SOURCE_BYTES || !from.bytes)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the source has no path, descriptor or bytes");
+    source->bytes = (mapping){from.bytes, from.byte_size};
+    return RABBET_OK;
+}
+
+void source_close(model_source *source) {
+    file_close(&source->file);
+    arena_free(&source->memory);
+}
+
+/* A descriptor that can write must not reach the worker, so that source is copied like bytes. */
+static rabbet_status run_in_worker(model_source *source, const compile_environment *environment, worker_order *order,
+                                   json_t **out_result, rabbet_error *error) {
+    int copy = -1;
+    if (source->bytes.bytes && source->file < 0) {
+        TRY(file_from_bytes(source->bytes.bytes, source->bytes.size, &source->file, error));
+    } else if (!source->bytes.bytes && (fcntl(source->file, F_GETFL) & O_ACCMODE) != O_RDONLY) {
+        mapping mapped;
+        TRY(file_map(source->file, source->name, &mapped, error));
+        rabbet_status status = file_from_bytes(mapped.bytes, mapped.size, &copy, error);
+        file_unmap(&mapped);
+        TRY(status);
+    }
+    worker_settings settings = environment->worker;
+    if (!settings.output_bytes)
+        settings.output_bytes = (UINT64_C(1) << 30) + OUTPUT_PER_SOURCE_BYTE * source->total_bytes;
+    order->source = copy >= 0 ? copy : source->file;
+    rabbet_status status = worker_run(&settings, order, environment->work, out_result, error);
+    file_close(&copy);
+    return status;
+}
+
+static rabbet_status run_here(const model_source *source, progress *work, json_t *task, backend *vendor,
+                              json_t **out_result, rabbet_error *error) {
+    mapping mapped = {0};
+    if (!source->bytes.bytes)
+        TRY(file_map(source->file, source->name, &mapped, error));
+    rabbet_status status =
+        task_perform(task, source->bytes.bytes ? source->bytes : mapped, vendor, work, out_result, error);
+    progress_end(work, "");
+    file_unmap(&mapped);
+    if (status == RABBET_OK && json_object_set_new(*out_result, "isolation", json_string("none")) != 0)
+        return fail_memory(error);
+    return status;
+}
+
+/* A result may be set even after a failure. */
+static rabbet_status run_task(model_source *source, const compile_environment *environment, worker_order *order,
+                              json_t **out_result, rabbet_error *error) {
+    if (!order->task)
+        return fail_memory(error);
+    if (environment->worker.sandbox == RABBET_SANDBOX_OFF)
+        return run_here(source, environment->work, order->task, (backend *)order->vendor, out_result, error);
+    return run_in_worker(source, environment, order, out_result, error);
+}
+
+static rabbet_status check_file_unchanged(int file, const char *name, const file_identity *before, progress *work,
+                                          rabbet_error *error) {
+    file_identity now = *before;
+    TRY(file_get_stamp(file, name, &now.stamp, error));
+    bool same = file_stamps_equal(&now.stamp, &before->stamp);
+    if (same && !before->stamp_is_proof)
+        TRY(identify_file(NULL, file, name, work, &now, error));
+    if (!same || strcmp(now.content.hex, before->content.hex) != 0)
+        return fail(error, RABBET_CORRUPT_MODEL, "'%s' changed while it was being opened", name);
+    return RABBET_OK;
+}
+
+static rabbet_status check_path_unchanged(const char *path, const file_identity *before, progress *work,
+                                          rabbet_error *error) {
+    int file;
+    TRY(file_open(AT_FDCWD, path, 0, &file, error));
+    rabbet_status status = check_file_unchanged(file, path, before, work, error);
+    file_close(&file);
+    return status;
+}
+
+static rabbet_status check_unchanged(const model_source *source, progress *work, rabbet_error *error) {
+    if (source->opened_by_path)
+        TRY(check_path_unchanged(source->path, &source->identity, work, error));
+    else if (!source->bytes.bytes)
+        TRY(check_file_unchanged(source->file, source->name, &source->identity, work, error));
+    for (size_t i = 0; i < source->file_count; i++)
+        TRY(check_path_unchanged(source->files[i].path, &source->files[i].identity, work, error));
+    return RABBET_OK;
+}
+
+static rabbet_status identify_model(model_source *source, const compile_environment *environment, rabbet_error *error) {
+    if (source->bytes.bytes) {
+        source->total_bytes = source->bytes.size;
+        TRY(format_recognise(source->bytes, &source->format, error));
+        return identify_bytes(source->bytes, source->name, environment->work, &source->identity.content, error);
+    }
+    uint8_t head[HEAD_BYTES];
+    TRY(file_get_stamp(source->file, source->name, &source->identity.stamp, error));
+    source->total_bytes = source->identity.stamp.size;
+    mapping start = {head, size_min(sizeof head, source->total_bytes)};
+    TRY(file_read(source->file, source->name, 0, head, start.size, error));
+    TRY(format_recognise(start, &source->format, error));
+    return identify_file(environment->cache_dir, source->file, source->name, environment->work, &source->identity,
+                         error);
+}
+
+static rabbet_status list_files(model_source *source, const compile_environment *environment, json_t **out_listing,
+                                rabbet_error *error) {
+    const char *name = source->identity.content.hex;
+    *out_listing = note_read(environment->cache_dir, "files", name);
+    if (*out_listing)
+        return RABBET_OK;
+    json_auto_t *task = task_for_listing(source->format->name);
+    TRY(run_task(source, environment, &(worker_order){.task = task}, out_listing, error));
+    TRY(check_unchanged(source, environment->work, error));
+    note_write(environment->cache_dir, "files", name, *out_listing);
+    return RABBET_OK;
+}
+
+static rabbet_status add_file(model_source *source, const compile_environment *environment, const external_file *wanted,
+                              rabbet_error *error) {
+    path_buffer path;
+    int file;
+    TRY(source_open_external(source->path, source->format, wanted, &path, &file, error));
+    source_file *added = &source->files[source->file_count];
+    added->path = arena_string(&source->memory, path.text);
+    rabbet_status status = added->path ? identify_file(environment->cache_dir, file, added->path, environment->work,
+                                                       &added->identity, error)
+                                       : fail_memory(error);
+    file_close(&file);
+    TRY(status);
+    source->total_bytes += added->identity.stamp.size;
+    source->file_count++;
+    return RABBET_OK;
+}
+
+rabbet_status source_identify(model_source *source, const compile_environment *environment, rabbet_error *error) {
+    json_auto_t *listing = NULL;
+    TRY(identify_model(source, environment, error));
+    TRY(list_files(source, environment, &listing, error));
+    const json_t *files = json_object_get(listing, "files");
+    source->files = arena_array(&source->memory, json_array_size(files), sizeof *source->files);
+    if (!source->files)
+        return fail_memory(error);
+
+    digest_state all;
+    digest_begin(&all);
+    digest_add_text(&all, source->identity.content.hex);
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *pair = json_array_get(files, i);
+        external_file wanted = {json_string_value(json_array_get(pair, 0)),
+                                (uint64_t)json_integer_value(json_array_get(pair, 1))};
+        if (!wanted.name)
+            return fail(error, RABBET_CORRUPT_METADATA, "the list of the model's files is damaged");
+        TRY(add_file(source, environment, &wanted, error));
+        digest_add_text(&all, source->files[i].identity.content.hex);
+    }
+    source->content = digest_end(&all);
+    return RABBET_OK;
+}
+
+rabbet_status source_compile(model_source *source, const compile_environment *environment, backend *vendor,
+                             json_t *recipe, const char *artefact_dir, json_t **out_facts, rabbet_error *error) {
+    task_paths paths = {.artefact_dir = artefact_dir, .source_path = source->opened_by_path ? source->path : NULL};
+    path_buffer folder;
+    if (source->file_count) {
+        TRY(path_format(&folder, error, "%s", source->path));
+        path_to_parent(&folder);
+        paths.source_dir = folder.text;
+        paths.weights_path = source->format->weights_suffix ? source->files[0].path : NULL;
+    }
+    json_auto_t *readable = json_array();
+    if (paths.source_path)
+        readable = json_push(readable, json_path(paths.source_path));
+    for (size_t i = 0; i < source->file_count; i++)
+        readable = json_push(readable, json_path(source->files[i].path));
+    json_auto_t *task = readable ? task_for_compiling(recipe, &paths) : NULL;
+    worker_order order = {.task = task, .vendor = vendor, .readable = readable, .output_dir = artefact_dir};
+    rabbet_status status = run_task(source, environment, &order, out_facts, error);
+    /* Also after a failure, which must not be held against bytes that were never compiled. */
+    if (status != RABBET_CANCELLED)
+        TRY(check_unchanged(source, environment->work, error));
+    return status;
+}

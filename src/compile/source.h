@@ -1,0 +1,61 @@
+/* A model's source: its bytes, the files that it names, and one digest of them all. */
+#ifndef RABBET_COMPILE_SOURCE_H
+#define RABBET_COMPILE_SOURCE_H
+
+#include "cache/notes.h"
+#include "compile/worker.h"
+#include "formats/format.h"
+
+/** What an open may use, whichever backend it tries. */
+typedef struct compile_environment {
+    /** NULL when the cache is off. */
+    const char *cache_dir;
+    bool require_cache;
+    uint32_t threads;
+    worker_settings worker;
+    progress *work;
+} compile_environment;
+
+typedef struct source_file {
+    /** Beside the model, as a vendor will open it. */
+    const char *path;
+    file_identity identity;
+} source_file;
+
+typedef struct model_source {
+    arena memory;
+    /** For messages. */
+    const char *name;
+    /** Absolute, or NULL. It holds the model only if `opened_by_path`. */
+    const char *path;
+    bool opened_by_path;
+    /** The caller's bytes, if the source is that. */
+    mapping bytes;
+    /** -1 for bytes, until a worker needs them in a file. */
+    int file;
+
+    /* From source_identify. */
+    const model_format *format;
+    file_identity identity;
+    source_file *files;
+    size_t file_count;
+    uint64_t total_bytes;
+    digest content;
+} model_source;
+
+/** Quick: it only takes hold of the source. Close it even after a failure. */
+rabbet_status source_open(model_source *source, const rabbet_source *given, rabbet_error *error);
+void source_close(model_source *source);
+
+/** Recognises the format, has a worker list the external files unless a note has them, vets those, and digests all. */
+rabbet_status source_identify(model_source *source, const compile_environment *environment, rabbet_error *error);
+
+/** Compiles into `artefact_dir`, and makes sure that what was compiled is still what was digested. */
+rabbet_status source_compile(model_source *source, const compile_environment *environment, backend *vendor,
+                             json_t *recipe, const char *artefact_dir, json_t **out_facts, rabbet_error *error);
+
+/** Vets one name that a model gives, and opens the file. The command's `inspect` shares this. */
+rabbet_status source_open_external(const char *model_path, const model_format *format, const external_file *wanted,
+                                   path_buffer *out_path, int *out_file, rabbet_error *error);
+
+#endif

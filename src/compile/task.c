@@ -1,0 +1,92 @@
+/* Read, compile, load back. */
+#include "compile/task.h"
+
+#include "base/error.h"
+#include "compile/recipe.h"
+#include "formats/format.h"
+
+json_t *task_for_listing(const char *format) {
+    return json_pack("{s:s}", "format", format);
+}
+
+json_t *task_for_compiling(json_t *recipe, const task_paths *paths) {
+    return json_pack("{s:s, s:O, s:o, s:o, s:o, s:o}", "format", json_text_at(recipe, "format"), "recipe", recipe,
+                     "artefact_dir", json_path(paths->artefact_dir), "source_path", json_path(paths->source_path),
+                     "source_dir", json_path(paths->source_dir), "weights_path", json_path(paths->weights_path));
+}
+
+task_paths task_get_paths(const json_t *task, arena *memory) {
+    return (task_paths){
+        .artefact_dir = json_path_value(json_object_get(task, "artefact_dir"), memory),
+        .source_path = json_path_value(json_object_get(task, "source_path"), memory),
+        .source_dir = json_path_value(json_object_get(task, "source_dir"), memory),
+        .weights_path = json_path_value(json_object_get(task, "weights_path"), memory),
+    };
+}
+
+static rabbet_status list_files(const description *model, json_t **out_result, rabbet_error *error) {
+    json_t *files = json_array();
+    for (size_t i = 0; i < model->file_count; i++)
+        files = json_push(files, json_pack("[s, I]", model->files[i].name, (json_int_t)model->files[i].needed_bytes));
+    *out_result = json_pack("{s:o}", "files", files);
+    return *out_result ? RABBET_OK : fail_memory(error);
+}
+
+static rabbet_status compile_and_check(backend *vendor, rabbet_backend_request *request, progress *work,
+                                       rabbet_error *error) {
+    progress_begin(work, RABBET_STAGE_COMPILE);
+    TRY(vendor->table.compile(vendor->runtime, request, error));
+    TRY(progress_check(work, error));
+
+    progress_begin(work, RABBET_STAGE_CHECK);
+    rabbet_backend_model *model;
+    const char *precision;
+    request->check_only = true;
+    rabbet_status status = vendor->table.load_model(vendor->runtime, request, &model, &precision, error);
+    if (status != RABBET_OK)
+        return fail_within(error, status, "the compiled model does not load back");
+    vendor->table.destroy_model(model);
+    return RABBET_OK;
+}
+
+static rabbet_status perform(json_t *task, mapping source, backend *vendor, progress *work, arena *memory,
+                             json_t **out_result, rabbet_error *error) {
+    progress_begin(work, RABBET_STAGE_READ);
+    const model_format *format = format_named(json_text_at(task, "format"));
+    if (!format)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the task names no format");
+    description model;
+    TRY(format_describe(format, source, memory, &model, error));
+    if (model.obstacle)
+        return fail(error, RABBET_UNSUPPORTED, "%s", model.obstacle);
+    json_t *recipe = json_object_get(task, "recipe");
+    if (!recipe)
+        return list_files(&model, out_result, error);
+
+    rabbet_backend_request request;
+    TRY(signature_fix_shapes(&model.ports, memory, json_object_get(recipe, "shapes"), error));
+    TRY(recipe_to_request(recipe, &model.ports, memory, &request, error));
+    task_paths paths = task_get_paths(task, memory);
+    if (!paths.artefact_dir)
+        return fail_memory(error);
+    /* Compiling gains little from threads, and the artefact must not depend on how many there are. */
+    request.threads = 1;
+    request.source = source.bytes;
+    request.source_size = source.size;
+    request.artefact_dir = paths.artefact_dir;
+    request.source_path = paths.source_path;
+    request.source_dir = paths.source_dir;
+    request.weights_path = paths.weights_path;
+    TRY(compile_and_check(vendor, &request, work, error));
+    *out_result = json_pack("{s:o, s:[]}", "signature", signature_to_json(&model.ports), "rewrites");
+    return *out_result ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status task_perform(json_t *task, mapping source, backend *vendor, progress *work, json_t **out_result,
+                           rabbet_error *error) {
+    *out_result = NULL;
+    arena memory = {0};
+    rabbet_status status = perform(task, source, vendor, work, &memory, out_result, error);
+    arena_free(&memory);
+    return status;
+}

@@ -1,0 +1,44 @@
+/* The worker process, from both sides.
+ *
+ * The two exchange lines of JSON on a socket. The parent sends one order: {version, task, backend, readable, limits}.
+ * The worker sends {isolation} before it looks at the model; then any number of {stage} and {log, level}; and last
+ * {status, message, result}. It succeeds by saying so, since some drivers exit with 0 when they give up.
+ */
+#ifndef RABBET_COMPILE_WORKER_H
+#define RABBET_COMPILE_WORKER_H
+
+#include "compile/task.h"
+#include "rabbet/model.h"
+
+typedef struct worker_settings {
+    /** NULL to search. */
+    const char *path;
+    rabbet_sandbox sandbox;
+    uint64_t timeout_ms;
+    uint64_t memory_bytes;
+    uint64_t output_bytes;
+} worker_settings;
+
+typedef struct worker_order {
+    json_t *task;
+    /** NULL for a listing. */
+    const backend *vendor;
+    /** The model, open for reading only. */
+    int source;
+    /** The files that the worker may open by path, made by json_path; or NULL. */
+    json_t *readable;
+    /** The folder whose size is limited, or NULL. */
+    const char *output_dir;
+} worker_order;
+
+/** Runs one task in a new worker, which is gone when this returns. The result gains the key "isolation". */
+rabbet_status worker_run(const worker_settings *settings, const worker_order *order, progress *work,
+                         json_t **out_result, rabbet_error *error);
+
+/** The worker's main function. */
+int worker_serve(void);
+
+/** Writes one line. The parent's `channel` is a socket that must not raise SIGPIPE; the worker may not call send. */
+bool worker_send(int channel, bool from_parent, const json_t *message);
+
+#endif
