@@ -1,0 +1,26 @@
+/* The inside of a context. */
+#ifndef RABBET_RUNTIME_CONTEXT_H
+#define RABBET_RUNTIME_CONTEXT_H
+
+#include "backends/registry.h"
+#include "base/references.h"
+#include "runtime/thread_budget.h"
+
+struct rabbet_context {
+    reference_count references;
+    arena memory;
+    observer sink;
+    registry backends;
+    uint32_t threads;
+    bool spin;
+    thread_budget budget;
+    bool no_cache;
+    /** NULL when the cache is off or has no folder. */
+    const char *cache_dir;
+    const char *worker_path;
+
+    pthread_mutex_t models_lock;
+    struct rabbet_model *models;
+};
+
+#endif

@@ -1,0 +1,133 @@
+/* Models: loading one, and what can be asked of it. */
+#include "runtime/model.h"
+
+#include "base/error.h"
+#include "compile/recipe.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static rabbet_status copy_rewrites(rabbet_model *model, const json_t *names, rabbet_error *error) {
+    const char **rewrites = arena_array(&model->memory, json_array_size(names), sizeof *rewrites);
+    if (!rewrites)
+        return fail_memory(error);
+    model->info.rewrites = rewrites;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        rewrites[model->info.rewrite_count++] = arena_string(&model->memory, name ? name : "");
+        if (!rewrites[i])
+            return fail_memory(error);
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status load(rabbet_model *model, const model_plan *plan, const artefact *compiled, rabbet_error *error) {
+    const json_t *facts = compiled->entry.facts;
+    rabbet_backend_request request;
+    TRY(signature_from_json(json_object_get(facts, "signature"), &model->memory, &model->ports, error));
+    TRY(recipe_to_request(plan->recipe, &model->ports, &model->memory, &request, error));
+    request.threads = plan->threads;
+    request.spin = model->context->spin;
+    request.artefact_dir = compiled->entry.folder.text;
+
+    rabbet_model_info *info = &model->info;
+    *info = (rabbet_model_info){
+        .struct_size = sizeof *info,
+        .threads = plan->threads,
+        .id = plan->id,
+        .format = arena_string(&model->memory, request.format),
+        .backend = model->table->name,
+        .device = arena_string(&model->memory, request.device),
+        .isolation = arena_string(&model->memory, json_text_at(facts, "isolation")),
+        .cache = compiled->outcome,
+        .optimized = request.optimize,
+    };
+    if (!info->format || !info->device || !info->isolation)
+        return fail_memory(error);
+    TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
+    TRY(model->table->load_model(plan->vendor->runtime, &request, &model->loaded, &info->precision, error));
+    if (strcmp(info->precision, request.precision) != 0)
+        observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes in %s on this device, not %s",
+                     info->backend, info->precision, request.precision);
+    return RABBET_OK;
+}
+
+rabbet_status model_load(rabbet_context *context, const model_plan *plan, artefact *compiled, rabbet_model **out_model,
+                         rabbet_error *error) {
+    rabbet_model *model = calloc(1, sizeof *model);
+    if (!model)
+        return fail_memory(error);
+    reference_add(&context->references);
+    model->references = 1;
+    model->context = context;
+    model->table = &plan->vendor->table;
+    model->claim.helpers = plan->threads - 1;
+    model->entry_hold = compiled->entry.hold;
+    compiled->entry.hold = -1;
+    rabbet_status status = load(model, plan, compiled, error);
+    if (status == RABBET_OK)
+        *out_model = model;
+    else
+        rabbet_model_release(model);
+    return status;
+}
+
+void model_publish(rabbet_model *model) {
+    rabbet_context *context = model->context;
+    pthread_mutex_lock(&context->models_lock);
+    model->link = &context->models;
+    model->next = context->models;
+    if (model->next)
+        model->next->link = &model->next;
+    context->models = model;
+    pthread_mutex_unlock(&context->models_lock);
+}
+
+bool rabbet_context_model_is_live(rabbet_context *context, uint64_t model_id) {
+    if (!context)
+        return false;
+    pthread_mutex_lock(&context->models_lock);
+    const rabbet_model *model = context->models;
+    while (model && model->info.id != model_id)
+        model = model->next;
+    pthread_mutex_unlock(&context->models_lock);
+    return model != NULL;
+}
+
+void rabbet_model_release(rabbet_model *model) {
+    if (!model || !reference_drop(&model->references))
+        return;
+    rabbet_context *context = model->context;
+    pthread_mutex_lock(&context->models_lock);
+    if (model->link)
+        *model->link = model->next;
+    if (model->next)
+        model->next->link = model->link;
+    pthread_mutex_unlock(&context->models_lock);
+    if (model->loaded)
+        model->table->destroy_model(model->loaded);
+    file_close(&model->entry_hold);
+    arena_free(&model->memory);
+    free(model);
+    rabbet_context_release(context);
+}
+
+const rabbet_model_info *rabbet_model_get_info(const rabbet_model *model) {
+    return model ? &model->info : NULL;
+}
+
+size_t rabbet_model_input_count(const rabbet_model *model) {
+    return model ? model->ports.inputs.count : 0;
+}
+
+size_t rabbet_model_output_count(const rabbet_model *model) {
+    return model ? model->ports.outputs.count : 0;
+}
+
+const rabbet_port *rabbet_model_input(const rabbet_model *model, size_t index) {
+    return index < rabbet_model_input_count(model) ? model->ports.inputs.ports[index] : NULL;
+}
+
+const rabbet_port *rabbet_model_output(const rabbet_model *model, size_t index) {
+    return index < rabbet_model_output_count(model) ? model->ports.outputs.ports[index] : NULL;
+}

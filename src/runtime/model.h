@@ -1,0 +1,43 @@
+/* The inside of a model. */
+#ifndef RABBET_RUNTIME_MODEL_H
+#define RABBET_RUNTIME_MODEL_H
+
+#include "compile/artefact.h"
+#include "rabbet/session.h"
+#include "runtime/context.h"
+
+struct rabbet_model {
+    reference_count references;
+    rabbet_context *context;
+    const rabbet_backend *table;
+    rabbet_backend_model *loaded;
+    arena memory;
+    signature ports;
+    rabbet_model_info info;
+    budget_claim claim;
+    /** Keeps the cache entry marked as in use; -1 if there is none. */
+    int entry_hold;
+    /** In the context's list of live models. */
+    rabbet_model *next;
+    rabbet_model **link;
+};
+
+typedef struct model_plan {
+    uint64_t id;
+    uint32_t threads;
+    backend *vendor;
+    json_t *recipe;
+} model_plan;
+
+/** Loads the artefact into the application, and takes over its hold on the cache. */
+rabbet_status model_load(rabbet_context *context, const model_plan *plan, artefact *compiled, rabbet_model **out_model,
+                         rabbet_error *error);
+
+/** Makes the model's id live. */
+void model_publish(rabbet_model *model);
+
+/** Runs once, with zeros for the inputs that are not given. */
+rabbet_status model_prewarm(rabbet_session *session, const rabbet_named_tensor *inputs, size_t count,
+                            rabbet_error *error);
+
+#endif

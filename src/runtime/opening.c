@@ -1,0 +1,265 @@
+/* One open: its arguments, the choice of a backend, and the way from source to model. */
+#include "runtime/opening.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "compile/recipe.h"
+#include "platform/machine.h"
+#include "rabbet/session.h"
+
+#include <string.h>
+
+enum {
+    DEFAULT_TIMEOUT_MS = 10 * 60 * 1000
+};
+
+static rabbet_status copy_prewarm_input(opening *task, const rabbet_named_tensor *given, rabbet_named_tensor *copy,
+                                        rabbet_error *error) {
+    if (!given->name || !given->tensor)
+        return fail(error, RABBET_INVALID_ARGUMENT, "a prewarm input needs a name and a tensor");
+    rabbet_tensor tensor;
+    TRY(tensor_accept(given->tensor, &tensor, error));
+    tensor.shape = arena_copy(&task->memory, tensor.shape, tensor.rank * sizeof *tensor.shape);
+    *copy = (rabbet_named_tensor){arena_string(&task->memory, given->name),
+                                  arena_copy(&task->memory, &tensor, sizeof tensor)};
+    return tensor.shape && copy->name && copy->tensor ? RABBET_OK : fail_memory(error);
+}
+
+static rabbet_status copy_prewarm(opening *task, const rabbet_open_options *options, rabbet_error *error) {
+    task->prewarm = options->prewarm;
+    task->prewarm_input_count = options->prewarm_inputs ? options->prewarm_input_count : 0;
+    task->prewarm_inputs = arena_array(&task->memory, task->prewarm_input_count, sizeof *task->prewarm_inputs);
+    if (!task->prewarm_inputs)
+        return fail_memory(error);
+    for (size_t i = 0; i < task->prewarm_input_count; i++)
+        TRY(copy_prewarm_input(task, &options->prewarm_inputs[i], &task->prewarm_inputs[i], error));
+    return RABBET_OK;
+}
+
+static rabbet_status take_options(opening *task, const rabbet_open_options *options, rabbet_error *error) {
+    const rabbet_context *context = task->context;
+    if (options->threads > context->threads)
+        return fail(error, RABBET_INVALID_ARGUMENT, "%u threads were asked for; the context's budget is %u",
+                    options->threads, context->threads);
+    if ((unsigned)options->sandbox > RABBET_SANDBOX_OFF)
+        return fail(error, RABBET_INVALID_ARGUMENT, "%d is not a sandbox setting", (int)options->sandbox);
+    if (options->backend && strcmp(options->backend, "auto") != 0)
+        TRY(registry_find(&context->backends, options->backend, &task->named_backend, error));
+    task->threads = options->threads ? options->threads : context->threads;
+    task->optimize = !options->no_optimize;
+    task->environment = (compile_environment){
+        .cache_dir = context->cache_dir,
+        .require_cache = options->require_cache,
+        .threads = task->threads,
+        .work = &task->work,
+        .worker.path = context->worker_path,
+        .worker.sandbox = options->sandbox,
+        .worker.timeout_ms = options->compile_timeout_ms ? options->compile_timeout_ms : DEFAULT_TIMEOUT_MS,
+        .worker.memory_bytes =
+            options->compile_memory_bytes ? options->compile_memory_bytes : machine_memory_bytes() / 4 * 3,
+        .worker.output_bytes = options->compile_output_bytes,
+    };
+    TRY(recipe_from_options(options, &task->choices, error));
+    return copy_prewarm(task, options, error);
+}
+
+rabbet_status opening_init(opening *task, rabbet_context *context, const rabbet_source *source,
+                           const rabbet_open_options *given, rabbet_error *error) {
+    static _Atomic uint64_t last_id;
+    *task = (opening){.context = context, .source.file = -1};
+    pthread_mutex_init(&task->prewarm_lock, NULL);
+    if (!context)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the context is NULL");
+    reference_add(&context->references);
+    task->work.sink = &context->sink;
+    task->work.model_id = ++last_id;
+    rabbet_open_options options;
+    TRY(sized_copy(&options, sizeof options, given, "rabbet_open_options", error));
+    TRY(take_options(task, &options, error));
+    return source_open(&task->source, source, error);
+}
+
+void opening_destroy(opening *task) {
+    source_close(&task->source);
+    json_decref(task->choices);
+    arena_free(&task->memory);
+    pthread_mutex_destroy(&task->prewarm_lock);
+    rabbet_context_release(task->context);
+}
+
+static rabbet_status start_backend(opening *task, backend *vendor, rabbet_error *error) {
+    const char *format = task->source.format->name;
+    if (!text_in_list(format, vendor->table.formats))
+        return fail(error, RABBET_UNSUPPORTED, "%s does not take the %s format", vendor->table.name, format);
+    uint64_t start_ns = clock_ns();
+    progress_begin(&task->work, RABBET_STAGE_RUNTIME);
+    rabbet_status status = backend_start(vendor, error);
+    progress_end(&task->work, vendor->table.name);
+    task->runtime_load_ns += clock_ns() - start_ns;
+    TRY(status);
+    const char *device = json_text_at(task->choices, "device");
+    if (text_in_list(device, vendor->identity->devices))
+        return progress_check(&task->work, error);
+    char devices[256] = "";
+    for (size_t i = 0; i < vendor->info.device_count; i++)
+        text_append_item(devices, sizeof devices, vendor->info.devices[i]);
+    return fail(error, RABBET_UNSUPPORTED, "%s has no device '%.200s'; it has %s", vendor->table.name, device, devices);
+}
+
+static rabbet_status open_with(opening *task, backend *vendor, bool optimize, rabbet_model **out_model,
+                               rabbet_error *error) {
+    json_auto_t *recipe = recipe_for_backend(task->choices, task->source.format->name, vendor, optimize);
+    if (!recipe)
+        return fail_memory(error);
+    artefact compiled;
+    rabbet_status status =
+        artefact_obtain(&task->source, &task->environment, vendor, recipe, !task->named_backend, &compiled, error);
+    if (status == RABBET_OK)
+        status = progress_check(&task->work, error);
+    if (status == RABBET_OK) {
+        progress_begin(&task->work, RABBET_STAGE_LOAD);
+        model_plan plan = {.id = task->work.model_id, .threads = task->threads, .vendor = vendor, .recipe = recipe};
+        status = model_load(task->context, &plan, &compiled, out_model, error);
+        progress_end(&task->work, vendor->table.name);
+    }
+    artefact_close(&compiled);
+    if (failure_is_refusal(status))
+        error_prefix(error, status, "%s%s", vendor->table.name,
+                     optimize == task->optimize || optimize ? "" : ", unoptimised");
+    return status;
+}
+
+/* What the backends that were tried had to say. */
+typedef struct refusals {
+    rabbet_status status;
+    char reasons[sizeof(((rabbet_error *)NULL)->message)];
+} refusals;
+
+static bool note_refusal(refusals *so_far, rabbet_status status, const rabbet_error *error) {
+    if (!failure_is_refusal(status))
+        return false;
+    if (so_far->status == RABBET_OK || so_far->status == RABBET_BACKEND_UNAVAILABLE)
+        so_far->status = status;
+    text_append(so_far->reasons, sizeof so_far->reasons, "%s%.900s", so_far->reasons[0] ? "; " : "", error->message);
+    return true;
+}
+
+static rabbet_status try_backend(opening *task, backend *vendor, refusals *so_far, rabbet_model **out_model,
+                                 rabbet_error *error) {
+    rabbet_status status = start_backend(task, vendor, error);
+    if (status != RABBET_OK) {
+        note_refusal(so_far, status, error);
+        return status;
+    }
+    bool optional = vendor->table.optimizer_is_optional;
+    if (!task->optimize && !optional)
+        observer_log(task->work.sink, RABBET_LOG_WARNING, "%s cannot turn its optimiser off", vendor->table.name);
+    status = open_with(task, vendor, task->optimize || !optional, out_model, error);
+    if (!note_refusal(so_far, status, error) || task->named_backend || !task->optimize || !optional ||
+        status == RABBET_UNSUPPORTED)
+        return status;
+    rabbet_status first = status;
+    status = open_with(task, vendor, false, out_model, error);
+    /* The same refusal twice is told once. */
+    if (status != first || status != RABBET_COMPILE_FAILED)
+        note_refusal(so_far, status, error);
+    return status;
+}
+
+static rabbet_status choose_and_open(opening *task, rabbet_model **out_model, rabbet_error *error) {
+    refusals so_far = {0};
+    if (task->named_backend)
+        return try_backend(task, task->named_backend, &so_far, out_model, error);
+    const registry *known = &task->context->backends;
+    for (size_t i = 0; i < known->count; i++) {
+        backend *vendor = &known->backends[i];
+        if (!text_in_list(task->source.format->name, vendor->table.formats))
+            continue;
+        rabbet_status status = try_backend(task, vendor, &so_far, out_model, error);
+        if (status == RABBET_OK && so_far.status != RABBET_OK)
+            observer_log(task->work.sink,
+                         so_far.status == RABBET_BACKEND_UNAVAILABLE ? RABBET_LOG_INFO : RABBET_LOG_WARNING,
+                         "'%s' falls back to %s%s: %s", task->source.name, vendor->table.name,
+                         (*out_model)->info.optimized ? "" : ", unoptimised", so_far.reasons);
+        if (!failure_is_refusal(status))
+            return status;
+    }
+    return never_ok(fail(error, so_far.status, "%s", so_far.reasons));
+}
+
+static void set_prewarm_session(opening *task, rabbet_session *session) {
+    pthread_mutex_lock(&task->prewarm_lock);
+    task->prewarm_session = session;
+    pthread_mutex_unlock(&task->prewarm_lock);
+}
+
+static void prewarm(opening *task, rabbet_model *model) {
+    progress_begin(&task->work, RABBET_STAGE_PREWARM);
+    rabbet_error error;
+    rabbet_session *session;
+    rabbet_status status = rabbet_session_create(model, &session, &error);
+    set_prewarm_session(task, session);
+    if (status == RABBET_OK && !task->work.cancelled)
+        status = model_prewarm(session, task->prewarm_inputs, task->prewarm_input_count, &error);
+    set_prewarm_session(task, NULL);
+    rabbet_session_release(session);
+    if (status != RABBET_OK && status != RABBET_CANCELLED)
+        observer_log(task->work.sink, RABBET_LOG_WARNING, "prewarming '%s' failed: %s", task->source.name,
+                     error.message);
+}
+
+static rabbet_status open_model(opening *task, rabbet_model **out_model, rabbet_error *error) {
+    if (!task->context->cache_dir) {
+        const char *reason = task->context->no_cache ? "the cache is turned off"
+                                                     : "there is no cache folder; set HOME or RABBET_CACHE_DIR";
+        if (task->environment.require_cache)
+            return fail(error, RABBET_CACHE_UNAVAILABLE, "%s", reason);
+        if (!task->context->no_cache)
+            observer_log(task->work.sink, RABBET_LOG_WARNING, "'%s' will not be cached: %s", task->source.name, reason);
+    }
+    TRY(source_identify(&task->source, &task->environment, error));
+    TRY(choose_and_open(task, out_model, error));
+    (*out_model)->info.runtime_load_ns = task->runtime_load_ns;
+    if (task->prewarm)
+        prewarm(task, *out_model);
+    return RABBET_OK;
+}
+
+rabbet_status opening_run(opening *task, rabbet_model **out_model, rabbet_error *error) {
+    *out_model = NULL;
+    rabbet_status status = open_model(task, out_model, error);
+    progress_end(&task->work, "");
+    return status == RABBET_OK ? status : fail_within(error, status, "%s", task->source.name);
+}
+
+void opening_cancel(opening *task) {
+    task->work.cancelled = true;
+    pthread_mutex_lock(&task->prewarm_lock);
+    rabbet_session_cancel(task->prewarm_session);
+    pthread_mutex_unlock(&task->prewarm_lock);
+}
+
+rabbet_status rabbet_model_open_source(rabbet_context *context, const rabbet_source *source,
+                                       const rabbet_open_options *options, rabbet_model **out_model,
+                                       rabbet_error *error) {
+    if (!out_model)
+        return fail(error, RABBET_INVALID_ARGUMENT, "out_model is NULL");
+    *out_model = NULL;
+    opening task;
+    rabbet_error cause = {0};
+    rabbet_status status = opening_init(&task, context, source, options, &cause);
+    if (status == RABBET_OK)
+        status = opening_run(&task, out_model, &cause);
+    if (status == RABBET_OK)
+        model_publish(*out_model);
+    opening_destroy(&task);
+    return error_forward(error, status, &cause);
+}
+
+rabbet_status rabbet_model_open(rabbet_context *context, const char *path, const rabbet_open_options *options,
+                                rabbet_model **out_model, rabbet_error *error) {
+    rabbet_source source = {.struct_size = sizeof source, .path = path};
+    return rabbet_model_open_source(context, &source, options, out_model, error);
+}

@@ -1,0 +1,39 @@
+/* One open, from its arguments to a model. A blocking open runs it on the caller's thread, a job on its own. */
+#ifndef RABBET_RUNTIME_OPENING_H
+#define RABBET_RUNTIME_OPENING_H
+
+#include "runtime/model.h"
+
+typedef struct opening {
+    rabbet_context *context;
+    arena memory;
+    progress work;
+    model_source source;
+    compile_environment environment;
+    json_t *choices;
+    /** NULL for "auto". */
+    backend *named_backend;
+    uint32_t threads;
+    bool optimize;
+    uint64_t runtime_load_ns;
+
+    bool prewarm;
+    rabbet_named_tensor *prewarm_inputs;
+    size_t prewarm_input_count;
+    /** Lets another thread cancel the prewarming run. */
+    pthread_mutex_t prewarm_lock;
+    rabbet_session *prewarm_session;
+} opening;
+
+/** Checks and copies the arguments. `task` must not move afterwards. Destroy it even after a failure. */
+rabbet_status opening_init(opening *task, rabbet_context *context, const rabbet_source *source,
+                           const rabbet_open_options *options, rabbet_error *error);
+void opening_destroy(opening *task);
+
+/** The model is not yet published. `error` must not be NULL. */
+rabbet_status opening_run(opening *task, rabbet_model **out_model, rabbet_error *error);
+
+/** Callable from any thread. */
+void opening_cancel(opening *task);
+
+#endif
