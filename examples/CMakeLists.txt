@@ -1,0 +1,5 @@
+foreach(name similarity)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE rabbet m)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()

@@ -1,0 +1,131 @@
+/* Prints how alike three sentences are, with a BERT-style embedding model, and how long it takes to open twice.
+ *
+ *     similarity MODEL.onnx VOCAB.txt
+ */
+#include <rabbet/rabbet.h>
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    SENTENCES = 3,
+    MOST_TOKENS = 32,
+    MOST_WIDTH = 1024
+};
+
+/* Each word is in the vocabulary whole, so splitting at spaces is all the tokenising that they need. */
+static const char *const sentences[SENTENCES] = {
+    "the cat is sleeping on the sofa",
+    "a kitten is resting on the couch",
+    "stock markets fell sharply today",
+};
+
+static rabbet_error error;
+
+static void check(rabbet_status status) {
+    if (status != RABBET_OK) {
+        fprintf(stderr, "%s\n", error.message);
+        exit(1);
+    }
+}
+
+static double now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* A token's id is its line in the vocabulary. */
+static int64_t token_id(FILE *vocabulary, const char *word) {
+    char line[256];
+    rewind(vocabulary);
+    for (int64_t id = 0; fgets(line, sizeof line, vocabulary); id++) {
+        line[strcspn(line, "\r\n")] = '\0';
+        if (strcmp(line, word) == 0)
+            return id;
+    }
+    fprintf(stderr, "'%s' is not in the vocabulary\n", word);
+    exit(1);
+}
+
+static void set_tokens(rabbet_session *session, const char *name, int64_t *values, int64_t count) {
+    int64_t shape[] = {1, count};
+    rabbet_tensor tensor = {sizeof tensor, RABBET_INT64, values, (size_t)count * sizeof *values, 2, shape};
+    check(rabbet_session_set_input(session, name, &tensor, &error));
+}
+
+/* The sum of the tokens' vectors, scaled to length 1. */
+static void embed(rabbet_session *session, FILE *vocabulary, const char *sentence, double *embedding) {
+    int64_t ids[MOST_TOKENS];
+    int64_t mask[MOST_TOKENS];
+    int64_t types[MOST_TOKENS] = {0};
+    int64_t count = 0;
+    char text[256];
+    snprintf(text, sizeof text, "[CLS] %s [SEP]", sentence);
+    for (const char *word = strtok(text, " "); word && count < MOST_TOKENS; word = strtok(NULL, " ")) {
+        ids[count] = token_id(vocabulary, word);
+        mask[count++] = 1;
+    }
+    set_tokens(session, "input_ids", ids, count);
+    set_tokens(session, "attention_mask", mask, count);
+    set_tokens(session, "token_type_ids", types, count);
+    check(rabbet_session_run(session, &error));
+
+    const rabbet_tensor *hidden = rabbet_session_output(session, "last_hidden_state");
+    if (!hidden || hidden->dtype != RABBET_FLOAT32 || hidden->rank != 3 || hidden->shape[2] > MOST_WIDTH) {
+        fprintf(stderr, "the model has no last_hidden_state of the usual shape\n");
+        exit(1);
+    }
+    double length = 0;
+    for (int64_t i = 0; i < hidden->shape[2]; i++) {
+        for (int64_t token = 0; token < hidden->shape[1]; token++)
+            embedding[i] += ((const float *)hidden->data)[token * hidden->shape[2] + i];
+        length = hypot(length, embedding[i]);
+    }
+    for (int64_t i = 0; i < hidden->shape[2]; i++)
+        embedding[i] /= length;
+}
+
+static rabbet_model *open_model(rabbet_context *context, const char *path, const char *label) {
+    rabbet_model *model;
+    double start = now_ms();
+    check(rabbet_model_open(context, path, NULL, &model, &error));
+    const rabbet_model_info *info = rabbet_model_get_info(model);
+    printf("%-11s %6.1f ms on %s (cache %s)\n", label, now_ms() - start, info->backend, info->cache);
+    return model;
+}
+
+int main(int argc, char **argv) {
+    FILE *vocabulary = argc == 3 ? fopen(argv[2], "r") : NULL;
+    if (!vocabulary) {
+        fprintf(stderr, "usage: similarity MODEL.onnx VOCAB.txt\n");
+        return 2;
+    }
+    rabbet_context *context;
+    rabbet_session *session;
+    check(rabbet_context_create(NULL, &context, &error));
+    rabbet_model_release(open_model(context, argv[1], "first open"));
+    rabbet_model *model = open_model(context, argv[1], "second open");
+    check(rabbet_session_create(model, &session, &error));
+
+    static double embeddings[SENTENCES][MOST_WIDTH];
+    for (int i = 0; i < SENTENCES; i++)
+        embed(session, vocabulary, sentences[i], embeddings[i]);
+    printf("\nsimilarity\n");
+    for (int i = 0; i < SENTENCES; i++) {
+        for (int j = i + 1; j < SENTENCES; j++) {
+            double cosine = 0;
+            for (int k = 0; k < MOST_WIDTH; k++)
+                cosine += embeddings[i][k] * embeddings[j][k];
+            printf("%6.3f  \"%s\" and \"%s\"\n", cosine, sentences[i], sentences[j]);
+        }
+    }
+    rabbet_session_release(session);
+    rabbet_model_release(model);
+    rabbet_context_release(context);
+    fclose(vocabulary);
+    return 0;
+}

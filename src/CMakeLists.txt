@@ -1,0 +1,24 @@
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/formats/onnx.pb-c.c ${generated}/formats/onnx.pb-c.h
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
+  COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --c_out=${generated} formats/onnx.proto
+  DEPENDS formats/onnx.proto)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(rabbet_objects OBJECT ${sources} ${generated}/formats/onnx.pb-c.c)
+target_include_directories(rabbet_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(rabbet_objects SYSTEM PUBLIC ${generated})
+target_link_libraries(rabbet_objects PUBLIC rabbet_dependencies)
+
+# For the command, the worker and the unit tests, which use what the shared library hides.
+add_library(rabbet_internal STATIC)
+target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
+
+add_library(rabbet SHARED)
+target_link_libraries(rabbet PRIVATE rabbet_objects)
+target_include_directories(rabbet INTERFACE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(rabbet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# Vendors keep pointers to our callbacks for the life of the process.
+target_link_options(rabbet PRIVATE LINKER:-z,nodelete)
+add_dependencies(rabbet rabbet_worker)

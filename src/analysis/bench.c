@@ -1,0 +1,57 @@
+/* Timing a session's runs. */
+#include "analysis/bench.h"
+
+#include "base/arena.h"
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static rabbet_status time_run(rabbet_session *session, double *out_ms, rabbet_error *error) {
+    uint64_t start_ns = clock_ns();
+    rabbet_status status = rabbet_session_run(session, error);
+    *out_ms = ns_to_ms(clock_ns() - start_ns);
+    return status;
+}
+
+static int compare_times(const void *left, const void *right) {
+    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+}
+
+/* By nearest rank, so that the figure is a time that was measured. */
+static double percentile(const double *sorted, size_t count, double fraction) {
+    return sorted[(size_t)ceil(fraction * (double)count) - 1];
+}
+
+static rabbet_status measure(rabbet_session *session, const bench_plan *plan, arena *memory, bench_result *result,
+                             rabbet_error *error) {
+    TRY(time_run(session, &result->first_run_ms, error));
+    for (uint64_t i = 0; i < plan->warmup; i++)
+        TRY(rabbet_session_run(session, error));
+    double *times = NULL;
+    size_t count = 0;
+    uint64_t start_ns = clock_ns();
+    do {
+        times = arena_grow(memory, times, count, sizeof *times);
+        if (!times)
+            return fail_memory(error);
+        TRY(time_run(session, &times[count++], error));
+    } while (count != plan->runs && count < BENCH_MOST_RUNS &&
+             (plan->seconds == 0 || ns_to_ms(clock_ns() - start_ns) < plan->seconds * 1000));
+    qsort(times, count, sizeof *times, compare_times);
+    result->runs = count;
+    result->min_ms = times[0];
+    result->p50_ms = percentile(times, count, 0.5);
+    result->p90_ms = percentile(times, count, 0.9);
+    result->p99_ms = percentile(times, count, 0.99);
+    return RABBET_OK;
+}
+
+rabbet_status bench_session(rabbet_session *session, const bench_plan *plan, bench_result *out_result,
+                            rabbet_error *error) {
+    arena memory = {0};
+    rabbet_status status = measure(session, plan, &memory, out_result, error);
+    arena_free(&memory);
+    return status;
+}

@@ -1,0 +1,10 @@
+add_executable(rabbet_worker worker/main.c)
+target_link_libraries(rabbet_worker PRIVATE rabbet_internal)
+set_target_properties(rabbet_worker PROPERTIES OUTPUT_NAME rabbet-worker RUNTIME_OUTPUT_DIRECTORY ${RABBET_RESOURCE_DIR})
+
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(rabbet_command ${command_sources})
+target_include_directories(rabbet_command PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(rabbet_command PRIVATE rabbet_internal)
+set_target_properties(rabbet_command PROPERTIES OUTPUT_NAME rabbet)
+add_dependencies(rabbet_command rabbet_worker)

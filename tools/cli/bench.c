@@ -1,0 +1,40 @@
+/* rabbet bench */
+#include "cli/command.h"
+
+#include "analysis/bench.h"
+#include "base/error.h"
+#include "cli/inputs.h"
+#include "platform/machine.h"
+
+#include <math.h>
+
+enum {
+    DEFAULT_SECONDS = 2
+};
+
+rabbet_status command_bench(invocation *call, rabbet_error *error) {
+    const flags *options = &call->options;
+    if (options->runs > BENCH_MOST_RUNS)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "--runs is over the limit of %d", BENCH_MOST_RUNS);
+    TRY(invocation_open(call, false, error));
+    TRY(inputs_bind(call, true, error));
+    bench_plan plan = {options->warmup, options->runs,
+                       !isnan(options->seconds) ? options->seconds
+                       : options->runs          ? 0
+                                                : DEFAULT_SECONDS};
+    bench_result result;
+    TRY(bench_session(call->session, &plan, &result, error));
+    double peak_mb = (double)process_peak_resident_bytes() / (1 << 20);
+
+    table *rows = &call->rows;
+    table_row(rows, "%s", "");
+    table_row(rows, "first run\t%s", table_text(rows, "%.3f ms", result.first_run_ms));
+    table_row(rows, "%s\t%s", table_text(rows, "%zu runs", result.runs),
+              table_text(rows, "p50 %.3f ms, p90 %.3f ms, p99 %.3f ms", result.p50_ms, result.p90_ms, result.p99_ms));
+    table_row(rows, "peak memory\t%s", table_text(rows, "%.0f MiB", peak_mb));
+    return report_add(call,
+                      json_pack("{s:f, s:I, s:{s:f, s:f, s:f, s:f}, s:f}", "first_run_ms", result.first_run_ms, "runs",
+                                (json_int_t)result.runs, "run_ms", "min", result.min_ms, "p50", result.p50_ms, "p90",
+                                result.p90_ms, "p99", result.p99_ms, "peak_rss_mb", peak_mb),
+                      error);
+}

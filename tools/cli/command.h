@@ -1,0 +1,49 @@
+/* What the commands share: an invocation, the model that it opens, and its report. */
+#ifndef RABBET_TOOLS_CLI_COMMAND_H
+#define RABBET_TOOLS_CLI_COMMAND_H
+
+#include "base/json.h"
+#include "cli/flags.h"
+#include "cli/terminal.h"
+#include "rabbet/rabbet.h"
+#include "tensor/signature.h"
+
+/** Whatever a command leaves here is released for it. */
+typedef struct invocation {
+    flags options;
+    rabbet_context *context;
+    rabbet_model *model;
+    rabbet_session *session;
+    /** One for each input, and one for each output; NULL where there is none. */
+    rabbet_tensor **inputs;
+    rabbet_tensor **expected;
+
+    /** A command fills in both forms of its result. One of them is printed, if it succeeds. */
+    json_t *report;
+    table rows;
+    /** Results disagree. */
+    bool disagreement;
+} invocation;
+
+typedef rabbet_status command_body(invocation *call, rabbet_error *error);
+command_body command_devices, command_inspect, command_run, command_bench, command_verify, command_compile;
+
+rabbet_status invocation_create_context(invocation *call, rabbet_error *error);
+
+/** Opens the model and a session, and reports how that went. */
+rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error *error);
+
+const signature *invocation_ports(const invocation *call);
+void invocation_release(invocation *call);
+
+/** Adds the keys of `fields` to the report, and takes it. NULL counts as running out of memory. */
+rabbet_status report_add(invocation *call, json_t *fields, rabbet_error *error);
+
+/** Null for NaN and the infinities, which JSON lacks. */
+json_t *json_measure(double value);
+
+/** {name, dtype, shape}. A dynamic dimension is its symbol, or -1 without one; an unknown rank is a null shape. */
+json_t *json_described(const char *name, rabbet_dtype dtype, size_t rank, const int64_t *shape,
+                       const char *const *symbols);
+
+#endif

@@ -1,0 +1,142 @@
+/* The kinds of value that a flag can take. */
+#include "cli/flag_values.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "cli/flags.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+rabbet_status parse_text(const char *text, void *field, arena *memory, rabbet_error *error) {
+    const char **value = field;
+    *value = arena_string(memory, text);
+    return *value ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status parse_precision(const char *text, void *field, arena *memory, rabbet_error *error) {
+    static const char *const spellings[][3] = {
+        {"f32", "fp32", "float32"}, {"f16", "fp16", "float16"}, {"bf16", "bf16", "bfloat16"}};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        for (size_t j = 0; j < COUNT_OF(spellings[i]); j++)
+            if (strcasecmp(text, spellings[i][j]) == 0)
+                return parse_text(spellings[i][0], field, memory, error);
+    return fail(error, RABBET_INVALID_ARGUMENT, "expected f32, f16 or bf16");
+}
+
+rabbet_status parse_sandbox(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    static const char *const names[] = {
+        [RABBET_SANDBOX_BEST] = "best", [RABBET_SANDBOX_FULL] = "full", [RABBET_SANDBOX_OFF] = "off"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        *(rabbet_sandbox *)field = (rabbet_sandbox)i;
+        if (strcmp(text, names[i]) == 0)
+            return RABBET_OK;
+    }
+    return fail(error, RABBET_INVALID_ARGUMENT, "expected best, full or off");
+}
+
+/* Returns where the digits end, or NULL. */
+static const char *scan_count(const char *text, uint64_t *out_value) {
+    char *end;
+    errno = 0;
+    *out_value = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && errno == 0 ? end : NULL;
+}
+
+rabbet_status parse_count(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    const char *end = scan_count(text, field);
+    return end && !*end ? RABBET_OK : fail(error, RABBET_INVALID_ARGUMENT, "expected a whole number");
+}
+
+rabbet_status parse_positive_count(const char *text, void *field, arena *memory, rabbet_error *error) {
+    TRY(parse_count(text, field, memory, error));
+    return *(uint64_t *)field ? RABBET_OK : fail(error, RABBET_INVALID_ARGUMENT, "expected at least 1");
+}
+
+rabbet_status parse_number(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    char *end;
+    double value = *(double *)field = strtod(text, &end);
+    return !*end && isfinite(value) && value >= 0
+               ? RABBET_OK
+               : fail(error, RABBET_INVALID_ARGUMENT, "expected a number that is not negative, such as 0.5");
+}
+
+rabbet_status parse_positive_number(const char *text, void *field, arena *memory, rabbet_error *error) {
+    TRY(parse_number(text, field, memory, error));
+    return *(double *)field > 0 ? RABBET_OK : fail(error, RABBET_INVALID_ARGUMENT, "expected more than 0");
+}
+
+rabbet_status parse_size(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    static const char prefixes[] = "KMGT";
+    char *unit;
+    double bytes = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        bytes = ldexp(bytes, 10 * (int)(prefix - prefixes + 1));
+        unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
+    }
+    if ((*unit && strcasecmp(unit, "B") != 0) || !(bytes >= 1 && bytes < 0x1p62))
+        return fail(error, RABBET_INVALID_ARGUMENT, "expected a size such as 512M or 2G");
+    *(uint64_t *)field = (uint64_t)bytes;
+    return RABBET_OK;
+}
+
+rabbet_status parse_list_item(const char *text, void *field, arena *memory, rabbet_error *error) {
+    text_list *list = field;
+    list->items = arena_grow(memory, list->items, list->count, sizeof *list->items);
+    return list->items ? parse_text(text, &list->items[list->count++], memory, error) : fail_memory(error);
+}
+
+rabbet_status parse_pair(const char *text, void *field, arena *memory, rabbet_error *error) {
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text)
+        return fail(error, RABBET_INVALID_ARGUMENT, "expected KEY=VALUE");
+    pair_list *list = field;
+    const char *key = arena_format(memory, "%.*s", (int)(equals - text), text);
+    list->items = arena_grow(memory, list->items, list->count, sizeof *list->items);
+    if (!key || !list->items)
+        return fail_memory(error);
+    list->items[list->count++] = (rabbet_option){key, equals + 1};
+    return RABBET_OK;
+}
+
+/* Takes 1x128, and 1,128 or [1, 128] as other tools print them. */
+static bool scan_sizes(const char *text, int64_t *shape, size_t *out_rank) {
+    *out_rank = 0;
+    for (text += strspn(text, "[( "); *text && !strchr("])", *text); text += strspn(text, " ")) {
+        uint64_t size;
+        text = scan_count(text, &size);
+        if (!text || size > INT64_MAX || *out_rank == RABBET_MAX_RANK)
+            return false;
+        shape[(*out_rank)++] = (int64_t)size;
+        text += strspn(text, " ");
+        if (*text && strchr("xX,", *text) && !*++text)
+            return false;
+    }
+    return *out_rank && strlen(text) <= 1;
+}
+
+rabbet_status parse_shape(const char *text, void *field, arena *memory, rabbet_error *error) {
+    const char *equals = strrchr(text, '=');
+    int64_t shape[RABBET_MAX_RANK];
+    size_t rank;
+    if (!equals || equals == text || !scan_sizes(equals + 1, shape, &rank))
+        return fail(error, RABBET_INVALID_ARGUMENT, "expected an input's name and its sizes, such as input_ids=1x128");
+    shape_list *list = field;
+    rabbet_fixed_shape fixed = {arena_format(memory, "%.*s", (int)(equals - text), text), rank,
+                                arena_copy(memory, shape, rank * sizeof *shape)};
+    list->items = arena_grow(memory, list->items, list->count, sizeof *list->items);
+    if (!fixed.name || !fixed.shape || !list->items)
+        return fail_memory(error);
+    list->items[list->count++] = fixed;
+    return RABBET_OK;
+}

@@ -1,0 +1,19 @@
+/* The kinds of value that a flag can take. */
+#ifndef RABBET_TOOLS_CLI_FLAG_VALUES_H
+#define RABBET_TOOLS_CLI_FLAG_VALUES_H
+
+#include "base/arena.h"
+#include "rabbet/error.h"
+
+typedef rabbet_status value_parser(const char *text, void *field, arena *memory, rabbet_error *error);
+
+/* Into a string. */
+value_parser parse_text, parse_precision;
+/* Into a uint64_t. */
+value_parser parse_count, parse_positive_count, parse_size;
+/* Into a double, which is finite and not negative. */
+value_parser parse_number, parse_positive_number;
+/* Into a text_list, a pair_list, a shape_list and a rabbet_sandbox. */
+value_parser parse_list_item, parse_pair, parse_shape, parse_sandbox;
+
+#endif

@@ -1,0 +1,115 @@
+/* One table parses the flags and writes their help. Flags cannot be abbreviated, so a new one breaks no script. */
+#include "cli/flags.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "cli/flag_values.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct flag {
+    const char *name;
+    /** NULL for a switch. */
+    const char *placeholder;
+    value_parser *parse;
+    size_t offset;
+    flag_group group;
+    const char *help;
+} flag;
+
+#define AT(field) offsetof(flags, field)
+static const flag all_flags[] = {
+    {"input", "[NAME=]FILE", parse_list_item, AT(inputs), FLAGS_INPUTS,
+     ".npy, ONNX .pb, raw bytes, or a literal such as [[1,2,3]]"},
+    {"data", "DIR", parse_text, AT(data_dir), FLAGS_INPUTS, "input_N.pb and output_N.pb, or NAME.npy"},
+    {"random", NULL, NULL, AT(random), FLAGS_INPUTS, "fill the inputs that are missing"},
+    {"seed", "N", parse_count, AT(seed), FLAGS_INPUTS, "for the random inputs (default 0)"},
+    {"output-dir", "DIR", parse_text, AT(output_dir), FLAGS_RUN, "write each output as NAME.npy"},
+    {"warmup", "N", parse_count, AT(warmup), FLAGS_BENCH, "untimed runs after the first (default 2)"},
+    {"runs", "N", parse_positive_count, AT(runs), FLAGS_BENCH, "stop after this many timed runs"},
+    {"seconds", "S", parse_positive_number, AT(seconds), FLAGS_BENCH,
+     "stop after this long (default 2, without --runs)"},
+    {"atol", "X", parse_number, AT(atol), FLAGS_VERIFY, "absolute tolerance (default 1e-4 in f32)"},
+    {"rtol", "X", parse_number, AT(rtol), FLAGS_VERIFY, "relative tolerance (default 1e-3 in f32)"},
+    {"min-cosine", "X", parse_number, AT(min_cosine), FLAGS_VERIFY, "also demand this cosine similarity"},
+    {"backend", "NAME", parse_text, AT(backend), FLAGS_OPEN, "onnxruntime, openvino or auto (default)"},
+    {"device", "NAME", parse_text, AT(device), FLAGS_OPEN, "one that 'rabbet devices' lists (default cpu)"},
+    {"threads", "N", parse_count, AT(threads), FLAGS_OPEN, "default: one for each core"},
+    {"spin", NULL, NULL, AT(spin), FLAGS_OPEN, "let idle threads spin between runs"},
+    {"precision", "NAME", parse_precision, AT(precision), FLAGS_OPEN, "f32 (default), f16 or bf16"},
+    {"option", "KEY=VALUE", parse_pair, AT(vendor_options), FLAGS_OPEN, "a setting for the vendor's runtime"},
+    {"shape", "NAME=1x128", parse_shape, AT(shapes), FLAGS_OPEN, "fix an input's dynamic shape"},
+    {"no-optimize", NULL, NULL, AT(no_optimize), FLAGS_OPEN, "turn the vendor's optimiser off"},
+    {"no-rewrite", NULL, NULL, AT(no_rewrite), FLAGS_OPEN, "skip rabbet's own speed passes"},
+    {"prewarm", NULL, NULL, AT(prewarm), FLAGS_OPEN, "run once on zeros while opening"},
+    {"cache-dir", "DIR", parse_text, AT(cache_dir), FLAGS_OPEN, "default: RABBET_CACHE_DIR, else ~/.cache/rabbet"},
+    {"no-cache", NULL, NULL, AT(no_cache), FLAGS_OPEN, "compile afresh, and keep nothing"},
+    {"sandbox", "MODE", parse_sandbox, AT(sandbox), FLAGS_OPEN,
+     "best (default), full to demand all of it, off to compile in-process"},
+    {"compile-timeout", "SECONDS", parse_positive_number, AT(compile_timeout), FLAGS_OPEN,
+     "the worker's time limit (default 600)"},
+    {"compile-memory", "SIZE", parse_size, AT(compile_memory), FLAGS_OPEN,
+     "the worker's memory limit, such as 512M or 2G"},
+    {"compile-output", "SIZE", parse_size, AT(compile_output), FLAGS_OPEN, "the most that the worker may write"},
+    {"backend-library", "FILE", parse_list_item, AT(backend_libraries), FLAGS_BACKENDS, "add an outside backend"},
+    {"json", NULL, NULL, AT(json), FLAGS_OUTPUT, "print one JSON object"},
+    {"verbose", NULL, NULL, AT(verbose), FLAGS_OUTPUT, "log each stage and its time"},
+    {"help", NULL, NULL, AT(help), FLAGS_OUTPUT, "print this"},
+};
+
+static const flag *find_flag(const char *name, size_t length) {
+    for (size_t i = 0; i < COUNT_OF(all_flags); i++)
+        if (strlen(all_flags[i].name) == length && strncmp(all_flags[i].name, name, length) == 0)
+            return &all_flags[i];
+    return NULL;
+}
+
+/* Moves `at` past the flag and its value. */
+static rabbet_status parse_flag(flags *parsed, unsigned groups, char ***at, char **end, rabbet_error *error) {
+    const char *argument = *(*at)++;
+    const char *name = strcmp(argument, "-h") == 0 ? "help" : argument[1] == '-' ? argument + 2 : "";
+    size_t length = strcspn(name, "=");
+    const flag *found = find_flag(name, length);
+    if (!found)
+        return fail(error, RABBET_INVALID_ARGUMENT, "there is no flag '%s'", argument);
+    if (!(found->group & groups))
+        return fail(error, RABBET_INVALID_ARGUMENT, "this command does not take --%s", found->name);
+    void *field = (char *)parsed + found->offset;
+    const char *value = name[length] ? name + length + 1 : NULL;
+    if (!found->placeholder) {
+        *(bool *)field = true;
+        return value ? fail(error, RABBET_INVALID_ARGUMENT, "--%s takes no value", found->name) : RABBET_OK;
+    }
+    if (!value && *at < end && strncmp(**at, "--", 2) != 0)
+        value = *(*at)++;
+    if (!value || !value[0])
+        return fail(error, RABBET_INVALID_ARGUMENT, "--%s needs %s", found->name, found->placeholder);
+    rabbet_status status = found->parse(value, field, &parsed->memory, error);
+    return status == RABBET_OK ? status : fail_within(error, status, "--%s %s", found->name, value);
+}
+
+rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **arguments, rabbet_error *error) {
+    *parsed = (flags){.warmup = 2, .seconds = NAN, .compile_timeout = NAN, .atol = NAN, .rtol = NAN, .min_cosine = NAN};
+    bool only_operands = false;
+    for (char **at = arguments, **end = arguments + count; at < end;) {
+        if (only_operands || (*at)[0] != '-' || !(*at)[1])
+            TRY(parse_list_item(*at++, &parsed->operands, &parsed->memory, error));
+        else if (strcmp(*at, "--") == 0)
+            only_operands = *at++;
+        else
+            TRY(parse_flag(parsed, groups, &at, end, error));
+    }
+    return RABBET_OK;
+}
+
+void flags_print_help(unsigned groups) {
+    for (size_t i = 0; i < COUNT_OF(all_flags); i++) {
+        const flag *item = &all_flags[i];
+        char usage[48];
+        snprintf(usage, sizeof usage, "--%s %s", item->name, item->placeholder ? item->placeholder : "");
+        if (item->group & groups)
+            printf("  %-27s %s\n", usage, item->help);
+    }
+}

@@ -1,0 +1,79 @@
+/* The command line, parsed. */
+#ifndef RABBET_TOOLS_CLI_FLAGS_H
+#define RABBET_TOOLS_CLI_FLAGS_H
+
+#include "base/arena.h"
+#include "rabbet/model.h"
+
+typedef enum flag_group {
+    FLAGS_OUTPUT = 1 << 0,
+    FLAGS_BACKENDS = 1 << 1,
+    FLAGS_OPEN = 1 << 2,
+    FLAGS_INPUTS = 1 << 3,
+    FLAGS_RUN = 1 << 4,
+    FLAGS_BENCH = 1 << 5,
+    FLAGS_VERIFY = 1 << 6,
+} flag_group;
+
+typedef struct text_list {
+    const char **items;
+    size_t count;
+} text_list;
+
+typedef struct pair_list {
+    rabbet_option *items;
+    size_t count;
+} pair_list;
+
+typedef struct shape_list {
+    rabbet_fixed_shape *items;
+    size_t count;
+} shape_list;
+
+/** A number that was not given is NAN, or has the default that its help states. */
+typedef struct flags {
+    arena memory;
+    text_list operands;
+    bool help;
+    bool json;
+    bool verbose;
+    text_list backend_libraries;
+
+    const char *backend;
+    const char *device;
+    const char *precision;
+    uint64_t threads;
+    bool spin;
+    pair_list vendor_options;
+    shape_list shapes;
+    bool no_optimize;
+    bool no_rewrite;
+    bool prewarm;
+    const char *cache_dir;
+    bool no_cache;
+    rabbet_sandbox sandbox;
+    double compile_timeout;
+    uint64_t compile_memory;
+    uint64_t compile_output;
+
+    text_list inputs;
+    const char *data_dir;
+    bool random;
+    uint64_t seed;
+    const char *output_dir;
+
+    uint64_t warmup;
+    uint64_t runs;
+    double seconds;
+
+    double atol;
+    double rtol;
+    double min_cosine;
+} flags;
+
+/** Any failure is wrong usage. `groups` are the flags that the command takes. */
+rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **arguments, rabbet_error *error);
+
+void flags_print_help(unsigned groups);
+
+#endif

@@ -1,0 +1,163 @@
+/* Gathering a model's inputs from the command line. */
+#include "cli/inputs.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/data_dir.h"
+#include "formats/literal.h"
+#include "formats/tensor_file.h"
+#include "tensor/dtype.h"
+#include "tensor/element.h"
+
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+/* Names and paths may both hold '=', so the model's own names decide. The index is PORT_NOT_FOUND without a name. */
+static rabbet_status split_argument(invocation *call, const char *argument, size_t *out_index, const char **out_value,
+                                    rabbet_error *error) {
+    const port_list *inputs = &invocation_ports(call)->inputs;
+    char *name = arena_string(&call->options.memory, argument);
+    if (!name)
+        return fail_memory(error);
+    *out_index = PORT_NOT_FOUND;
+    *out_value = argument;
+    for (char *equals = strrchr(name, '='); equals && *out_index == PORT_NOT_FOUND; equals = strrchr(name, '=')) {
+        *equals = '\0';
+        *out_index = port_list_find(inputs, name);
+        if (*out_index != PORT_NOT_FOUND)
+            *out_value = argument + (equals - name) + 1;
+    }
+    if (*out_index == PORT_NOT_FOUND && strchr(argument, '=') && !exists(argument))
+        return port_list_require(inputs, "input", name, out_index, error);
+    return RABBET_OK;
+}
+
+static rabbet_status read_value(invocation *call, size_t index, const char *value, rabbet_error *error) {
+    const rabbet_port *target = rabbet_model_input(call->model, index);
+    if (call->inputs[index])
+        return fail(error, RABBET_INVALID_ARGUMENT, "input '%s' is given twice", target->name);
+    const char *unused;
+    rabbet_status status =
+        !exists(value) && literal_matches(value)
+            ? literal_read(value, target->dtype, &call->inputs[index], error)
+            : tensor_file_read(value, target, &call->options.memory, &call->inputs[index], &unused, error);
+    return status == RABBET_OK ? status : fail_within(error, status, "input '%s'", target->name);
+}
+
+/* Those without a name take the places that are left, in order. */
+static rabbet_status read_arguments(invocation *call, bool named, rabbet_error *error) {
+    const text_list *arguments = &call->options.inputs;
+    size_t count = rabbet_model_input_count(call->model);
+    size_t next = 0;
+    for (size_t i = 0; i < arguments->count; i++) {
+        size_t index;
+        const char *value;
+        TRY(split_argument(call, arguments->items[i], &index, &value, error));
+        if (named != (index != PORT_NOT_FOUND))
+            continue;
+        while (next < count && call->inputs[next])
+            next++;
+        if (!named && next == count)
+            return fail(error, RABBET_TENSOR_MISMATCH, "--input %s is one too many: the model has %zu", value, count);
+        TRY(read_value(call, named ? index : next, value, error));
+    }
+    return RABBET_OK;
+}
+
+/* Notes in `symbols` the size that the input gives each one. */
+static rabbet_status fit_input(invocation *call, size_t index, json_t *symbols, rabbet_error *error) {
+    const rabbet_port *target = rabbet_model_input(call->model, index);
+    type_text given = tensor_format(call->inputs[index]);
+    rabbet_status status = tensor_fit(&call->inputs[index], target, error);
+    if (status != RABBET_OK)
+        return fail_within(error, status, "input '%s'", target->name);
+    const rabbet_tensor *fitted = call->inputs[index];
+    if (strcmp(given.text, tensor_format(fitted).text) != 0)
+        say("input '%s': %s taken as %s", target->name, given.text, tensor_format(fitted).text);
+    for (size_t axis = 0; target->rank == fitted->rank && axis < fitted->rank; axis++)
+        if (target->symbols[axis] &&
+            json_object_set_new(symbols, target->symbols[axis], json_integer(fitted->shape[axis])) != 0)
+            return fail_memory(error);
+    return RABBET_OK;
+}
+
+/* SplitMix64, as a fraction of 1. */
+static double next_fraction(uint64_t *state) {
+    uint64_t mixed = *state += UINT64_C(0x9e3779b97f4a7c15);
+    mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
+    return ldexp((double)((mixed ^ mixed >> 31) >> 11), -53);
+}
+
+/* Wide integers are usually indices, and only 0 and 1 are sure to be in range. */
+static double random_value(rabbet_dtype dtype, uint64_t *state) {
+    double fraction = next_fraction(state);
+    if (dtype == RABBET_UINT8 || dtype == RABBET_INT8)
+        return floor(fraction * 256) - (dtype == RABBET_INT8 ? 128 : 0);
+    if (dtype_is_exact(dtype))
+        return floor(fraction * 2);
+    return dtype == RABBET_FLOAT8_E8M0 ? 1 + fraction : 2 * fraction - 1;
+}
+
+static rabbet_status fill_input(invocation *call, size_t index, const json_t *symbols, uint64_t *state,
+                                rabbet_error *error) {
+    const rabbet_port *target = rabbet_model_input(call->model, index);
+    int64_t shape[RABBET_MAX_RANK];
+    size_t rank = port_sample_shape(target, 1, shape);
+    for (size_t axis = 0; target->rank == rank && axis < rank; axis++) {
+        const json_t *size = target->symbols[axis] ? json_object_get(symbols, target->symbols[axis]) : NULL;
+        if (size && target->shape[axis] == RABBET_DYNAMIC)
+            shape[axis] = json_integer_value(size);
+    }
+    TRY(tensor_create(target->dtype, rank, shape, &call->inputs[index], error));
+    rabbet_dtype dtype;
+    size_t count = element_view(call->inputs[index], &dtype);
+    bool is_mask = strcasestr(target->name, "mask");
+    for (size_t i = 0; i < count; i++)
+        element_store(dtype, call->inputs[index]->data, i, number_from_real(is_mask ? 1 : random_value(dtype, state)));
+    return RABBET_OK;
+}
+
+static rabbet_status fill_missing(invocation *call, bool fill, const json_t *symbols, rabbet_error *error) {
+    const port_list *inputs = &invocation_ports(call)->inputs;
+    uint64_t state = call->options.seed;
+    char missing[1024] = "";
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (call->inputs[i])
+            continue;
+        if (fill)
+            TRY(fill_input(call, i, symbols, &state, error));
+        text_append(missing, sizeof missing, "%s'%s' %s", missing[0] ? ", " : "", inputs->ports[i]->name,
+                    (fill ? tensor_format(call->inputs[i]) : port_format(inputs->ports[i])).text);
+    }
+    if (missing[0] && !fill)
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "the model also expects %s; give --input NAME=FILE, --data DIR or --random", missing);
+    if (missing[0])
+        say("random values for %s", missing);
+    return RABBET_OK;
+}
+
+rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error) {
+    const port_list *inputs = &invocation_ports(call)->inputs;
+    json_auto_t *symbols = json_object();
+    call->inputs = arena_array(&call->options.memory, inputs->count, sizeof(rabbet_tensor *));
+    if (!symbols || !call->inputs)
+        return fail_memory(error);
+    TRY(read_arguments(call, true, error));
+    TRY(read_arguments(call, false, error));
+    if (call->options.data_dir)
+        TRY(data_dir_read(call->options.data_dir, "input", inputs, &call->options.memory, call->inputs, error));
+    for (size_t i = 0; i < inputs->count; i++)
+        if (call->inputs[i])
+            TRY(fit_input(call, i, symbols, error));
+    TRY(fill_missing(call, fill, symbols, error));
+    for (size_t i = 0; i < inputs->count; i++)
+        TRY(rabbet_session_set_input(call->session, inputs->ports[i]->name, call->inputs[i], error));
+    return RABBET_OK;
+}

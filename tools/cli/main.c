@@ -1,0 +1,140 @@
+/* The rabbet command: its table of commands, its help and its exit codes. */
+#include "cli/command.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    EXIT_OK = 0,
+    EXIT_ERROR = 1,
+    EXIT_USAGE = 2,
+    EXIT_DISAGREE = 3
+};
+
+enum {
+    OPENING = FLAGS_OUTPUT | FLAGS_BACKENDS | FLAGS_OPEN,
+    RUNNING = OPENING | FLAGS_INPUTS
+};
+
+typedef struct command {
+    const char *name;
+    /** "" if it takes none. */
+    const char *operand;
+    command_body *body;
+    unsigned groups;
+    const char *summary;
+    const char *example;
+} command;
+
+rabbet_status command_compile(invocation *call, rabbet_error *error) {
+    return invocation_open(call, true, error);
+}
+
+static const command commands[] = {
+    {"devices", "", command_devices, FLAGS_OUTPUT | FLAGS_BACKENDS,
+     "List each backend, with its version and devices or why it is missing", "--json"},
+    {"inspect", "FILE", command_inspect, FLAGS_OUTPUT, "Describe a model, without needing its runtime", "model.onnx"},
+    {"run", "MODEL", command_run, RUNNING | FLAGS_RUN, "Run a model once and show its outputs",
+     "model.onnx --input x=x.npy --input 'ids=[[101,7592,102]]' --output-dir out"},
+    {"bench", "MODEL", command_bench, RUNNING | FLAGS_BENCH,
+     "Time a model's runs, with random values for the inputs that are missing",
+     "model.onnx --shape input_ids=1x128 --threads 1"},
+    {"verify", "MODEL", command_verify, RUNNING | FLAGS_VERIFY,
+     "Compare a model's outputs with the expected ones in --data", "model.onnx --data test_data_set_0"},
+    {"compile", "MODEL", command_compile, OPENING, "Compile a model into the cache", "model.onnx --backend openvino"},
+};
+
+static void print_overview(FILE *stream) {
+    fputs("Usage: rabbet COMMAND [FLAGS]\n\nOpens a model, compiles it once in a sandbox, caches it and runs "
+          "it.\n\nCommands:\n",
+          stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-8s %-6s %s\n", commands[i].name, commands[i].operand, commands[i].summary);
+    fputs("\n'rabbet COMMAND --help' lists a command's flags, and 'rabbet --version' prints the version.\n"
+          "Exit codes: 0 success, 1 error, 2 wrong usage, 3 results disagree.\n",
+          stream);
+}
+
+static void print_help(const command *chosen) {
+    printf("Usage: rabbet %s %s%s[FLAGS]\n\n%s.\n\nFlags:\n", chosen->name, chosen->operand,
+           chosen->operand[0] ? " " : "", chosen->summary);
+    flags_print_help(chosen->groups);
+    printf("\nExample:\n  rabbet %s %s\n", chosen->name, chosen->example);
+}
+
+static rabbet_status check_usage(const command *chosen, const flags *options, rabbet_error *error) {
+    size_t wanted = chosen->operand[0] ? 1 : 0;
+    if (options->operands.count < wanted)
+        return fail(error, RABBET_INVALID_ARGUMENT, "%s is missing", chosen->operand);
+    if (options->operands.count > wanted)
+        return fail(error, RABBET_INVALID_ARGUMENT, "'%s' is one argument too many", options->operands.items[wanted]);
+    if (chosen->body == command_verify && !options->data_dir)
+        return fail(error, RABBET_INVALID_ARGUMENT, "verify needs --data DIR, with the expected outputs");
+    if (chosen->body == command_compile && options->no_cache)
+        return fail(error, RABBET_INVALID_ARGUMENT, "compile fills the cache, so it cannot take --no-cache");
+    return RABBET_OK;
+}
+
+static int run_command(const command *chosen, invocation *call, int count, char **arguments) {
+    rabbet_error error = {0};
+    rabbet_status status = flags_parse(&call->options, chosen->groups, count, arguments, &error);
+    if (call->options.help) {
+        print_help(chosen);
+        return EXIT_OK;
+    }
+    if (status != RABBET_OK || check_usage(chosen, &call->options, &error) != RABBET_OK) {
+        say("%s; see 'rabbet %s --help'", error.message, chosen->name);
+        return EXIT_USAGE;
+    }
+    if (chosen->body(call, &error) != RABBET_OK) {
+        say("error: %s", error.message);
+        return EXIT_ERROR;
+    }
+    if (call->options.json) {
+        json_dumpf(call->report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+        putchar('\n');
+    } else {
+        table_print(&call->rows);
+    }
+    return call->disagreement ? EXIT_DISAGREE : EXIT_OK;
+}
+
+static int dispatch(int count, char **arguments) {
+    const char *name = count > 1 ? arguments[1] : "";
+    bool help = strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (help && count > 2 && strcmp(arguments[2], commands[i].name) == 0) {
+            print_help(&commands[i]);
+            return EXIT_OK;
+        }
+        if (strcmp(name, commands[i].name) == 0) {
+            invocation call = {0};
+            int code = run_command(&commands[i], &call, count - 2, arguments + 2);
+            invocation_release(&call);
+            return code;
+        }
+    }
+    if (strcmp(name, "--version") == 0) {
+        printf("rabbet %s\n", rabbet_version());
+        return EXIT_OK;
+    }
+    if (help || count < 2)
+        print_overview(help ? stdout : stderr);
+    else
+        say("there is no command '%s'; see 'rabbet --help'", name);
+    return help ? EXIT_OK : EXIT_USAGE;
+}
+
+int main(int count, char **arguments) {
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    int code = dispatch(count, arguments);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        say("error: cannot write the result: %s", strerror(errno));
+        return EXIT_ERROR;
+    }
+    return code;
+}

@@ -1,0 +1,76 @@
+/* rabbet run */
+#include "cli/command.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/data_dir.h"
+#include "cli/inputs.h"
+#include "formats/npy.h"
+#include "platform/folder.h"
+#include "tensor/element.h"
+
+#include <string.h>
+
+enum {
+    SHOWN_VALUES = 6
+};
+
+static json_t *first_values(const rabbet_tensor *tensor, char *text, size_t capacity) {
+    rabbet_dtype dtype;
+    size_t count = element_view(tensor, &dtype);
+    json_t *values = json_array();
+    for (size_t i = 0; i < count && i < SHOWN_VALUES; i++) {
+        number value = element_load(dtype, tensor->data, i);
+        text_append_item(text, capacity, number_format(value).text);
+        json_int_t magnitude = (json_int_t)value.magnitude;
+        values =
+            json_push(values, value.is_integer && magnitude >= 0 ? json_integer(value.real < 0 ? -magnitude : magnitude)
+                                                                 : json_measure(value.real));
+    }
+    if (count > SHOWN_VALUES)
+        text_append_item(text, capacity, "...");
+    return values;
+}
+
+static rabbet_status report_output(invocation *call, const char *name, const char *file_name, json_t *outputs,
+                                   rabbet_error *error) {
+    const rabbet_tensor *tensor = rabbet_session_output(call->session, name);
+    path_buffer path;
+    const char *dir = call->options.output_dir;
+    if (dir) {
+        TRY(path_format(&path, error, "%s%s%s", dir, text_ends_with(dir, "/") ? "" : "/", file_name));
+        TRY(npy_write(path.text, tensor, error));
+    }
+    char text[256] = "";
+    json_t *output = json_described(name, tensor->dtype, tensor->rank, tensor->shape, NULL);
+    json_t *more = json_pack("{s:o, s:o}", "file", dir ? json_readable(path.text) : json_null(), "first_values",
+                             first_values(tensor, text, sizeof text));
+    table_row(&call->rows, "%s\t%s\t%s\t%s", name, rabbet_dtype_name(tensor->dtype),
+              strchr(tensor_format(tensor).text, '['), text);
+    bool complete = json_object_update_new(output, more) == 0;
+    return json_array_append_new(outputs, output) == 0 && complete ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status command_run(invocation *call, rabbet_error *error) {
+    TRY(invocation_open(call, false, error));
+    TRY(inputs_bind(call, call->options.random, error));
+    if (call->options.output_dir)
+        TRY(folder_make(call->options.output_dir, FOLDER_ORDINARY, error));
+    uint64_t start_ns = clock_ns();
+    TRY(rabbet_session_run(call->session, error));
+    double run_ms = ns_to_ms(clock_ns() - start_ns);
+
+    table *rows = &call->rows;
+    table_row(rows, "%s", table_text(rows, "ran in %.3f ms", run_ms));
+    table_row(rows, "%s", "");
+    table_row(rows, "OUTPUT\tTYPE\tSHAPE\tFIRST VALUES");
+    const port_list *ports = &invocation_ports(call)->outputs;
+    const char **file_names = data_file_names(ports, &call->options.memory);
+    json_auto_t *outputs = json_array();
+    if (!file_names)
+        return fail_memory(error);
+    for (size_t i = 0; i < ports->count; i++)
+        TRY(report_output(call, ports->ports[i]->name, file_names[i], outputs, error));
+    return report_add(call, json_pack("{s:f, s:O}", "run_ms", run_ms, "outputs", outputs), error);
+}

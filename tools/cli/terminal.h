@@ -1,0 +1,33 @@
+/* Writing for people. Whatever may have come from a model or a file is escaped here. */
+#ifndef RABBET_TOOLS_CLI_TERMINAL_H
+#define RABBET_TOOLS_CLI_TERMINAL_H
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+
+/** A line on stderr, after "rabbet: ". Any thread may call it. */
+__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+
+/** Shows a line on stderr that the next one replaces. NULL erases it. */
+void show_progress(const char *line);
+
+/** Zero is an empty table. */
+typedef struct table {
+    arena memory;
+    /** Row after row, each ended by NULL. */
+    const char **cells;
+    size_t count;
+    bool incomplete;
+} table;
+
+/** Adds a row. Tabs in `format` itself, not those in its arguments, separate the cells; it may hold only %s. */
+__attribute__((format(printf, 2, 3))) void table_row(table *rows, const char *format, ...);
+
+/** Formats a cell that lives as long as the table. */
+__attribute__((format(printf, 2, 3))) const char *table_text(table *rows, const char *format, ...);
+
+/** Prints aligned columns on stdout, and empties the table. */
+void table_print(table *rows);
+
+#endif
