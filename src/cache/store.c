@@ -121,6 +121,21 @@ rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_s
                                                : fail_system(error, "cannot make the folder '%s'", out_staging->text);
 }
 
+void cache_begin_sync(const char *staging) {
+    arena memory = {0};
+    const char **names;
+    size_t count;
+    bool listed = folder_list(staging, LIMIT_ARTEFACTS, &memory, &names, &count, NULL) == RABBET_OK;
+    for (size_t i = 0; listed && i < count; i++) {
+        const char *path = arena_format(&memory, "%s/%s", staging, names[i]);
+        int file = -1;
+        if (path && file_open(AT_FDCWD, path, O_NOFOLLOW, &file, NULL) == RABBET_OK)
+            file_begin_sync(file);
+        file_close(&file);
+    }
+    arena_free(&memory);
+}
+
 static rabbet_status vet_names(const char *staging, const char *const *names, size_t count, rabbet_error *error) {
     for (size_t i = 0; i < count; i++) {
         path_buffer path;
@@ -145,13 +160,12 @@ rabbet_status cache_vet(const char *staging, rabbet_error *error) {
     return status;
 }
 
-/* The checksum is taken while the disk works. `sums` may be NULL. */
+/* `sums` may be NULL. */
 static rabbet_status seal_file(int folder, const char *name, uint32_t threads, const progress *work, json_t *sums,
                                rabbet_error *error) {
     int file;
     checksum sum;
     TRY(file_open(folder, name, O_NOFOLLOW, &file, error));
-    file_begin_sync(file);
     rabbet_status status = sums ? file_checksum(file, name, threads, work, &sum, error) : RABBET_OK;
     if (status == RABBET_OK && sums && json_object_set_new(sums, name, json_string(sum.hex)) != 0)
         status = fail_memory(error);

@@ -34,6 +34,9 @@ rabbet_status cache_lock(const char *dir, const digest *key, progress *work, int
 /** With the lock held: makes an empty staging folder. */
 rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_staging, rabbet_error *error);
 
+/** Sets the disk to work on a staging folder, so that publishing it later waits less. */
+void cache_begin_sync(const char *staging);
+
 /** Fails unless the folder holds only plain files. For folders that a worker filled. */
 rabbet_status cache_vet(const char *staging, rabbet_error *error);
 

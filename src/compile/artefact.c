@@ -118,6 +118,12 @@ static rabbet_status as_cache_failure(rabbet_status status) {
                : RABBET_CACHE_UNAVAILABLE;
 }
 
+/* The files are whole by then, and the worker is still busy loading them back. */
+static void sync_during_check(void *staging, rabbet_stage stage) {
+    if (stage == RABBET_STAGE_CHECK)
+        cache_begin_sync(staging);
+}
+
 static rabbet_status compile_into_cache(attempt *job, rabbet_error *error) {
     const compile_environment *environment = job->environment;
     artefact *result = job->result;
@@ -128,7 +134,11 @@ static rabbet_status compile_into_cache(attempt *job, rabbet_error *error) {
         return status;
     TRY(recall_refusal(job, error));
     TRY(as_cache_failure(cache_stage(environment->cache_dir, &job->key, &result->entry.folder, error)));
-    TRY(compile(job, error));
+    environment->work->announce = sync_during_check;
+    environment->work->announce_user = result->entry.folder.text;
+    status = compile(job, error);
+    environment->work->announce = NULL;
+    TRY(status);
 
     progress_begin(environment->work, RABBET_STAGE_STORE);
     status = json_object_set_new(result->entry.facts, "source",

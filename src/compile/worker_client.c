@@ -87,7 +87,8 @@ static rabbet_status send_order(const conversation *talk, rabbet_error *error) {
 static void take_message(conversation *talk, json_t *message) {
     json_int_t stage = json_integer_value(json_object_get(message, "stage"));
     json_int_t level = json_integer_value(json_object_get(message, "level"));
-    if (stage >= RABBET_STAGE_READ && stage <= RABBET_STAGE_CHECK)
+    rabbet_stage current = talk->work->stage;
+    if (stage >= RABBET_STAGE_READ && stage > current && stage <= RABBET_STAGE_CHECK)
         progress_begin(talk->work, (rabbet_stage)stage);
     if (json_object_get(message, "log") && level >= RABBET_LOG_ERROR && level <= RABBET_LOG_DEBUG)
         observer_log(talk->work->sink, (rabbet_log_level)level, "%s", json_text_at(message, "log"));

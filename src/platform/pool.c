@@ -10,7 +10,7 @@
 enum {
     HEADER_BYTES = 64,
     HUGE_PAGE_BYTES = 2 << 20,
-    REGION_BYTES = 64 << 20
+    REGION_BYTES = 512 << 20
 };
 
 /* The header of every span. The header of the next one, or a region's tail, serves as the spare bytes. */
@@ -63,8 +63,26 @@ static span *take_free(size_t size) {
     return block;
 }
 
+static void release_free_spans(void) {
+    size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
+    for (span **link = &free_spans; *link;) {
+        span *block = *link;
+        if (block->size + HEADER_BYTES == block->region_size) {
+            *link = block->next;
+            munmap(block, block->region_size);
+            continue;
+        }
+        size_t kept = round_up((uintptr_t)block + HEADER_BYTES, page_size) - (uintptr_t)block;
+        if (block->size > kept + page_size)
+            madvise(span_after(block, kept), (block->size - kept) & ~(page_size - 1), MADV_DONTNEED);
+        link = &block->next;
+    }
+}
+
 /* The region's unused tail keeps its spans from merging with those of a region that the kernel puts next to it. */
 static bool add_region(size_t size) {
+    /* What is free was too small, and would only add to the peak. */
+    release_free_spans();
     size_t region_size = round_up(size_max(size + HEADER_BYTES, REGION_BYTES), HUGE_PAGE_BYTES);
     char *mapped =
         mmap(NULL, region_size + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -104,19 +122,7 @@ void pool_free(void *memory) {
 }
 
 void pool_trim(void) {
-    size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
     pthread_mutex_lock(&lock);
-    for (span **link = &free_spans; *link;) {
-        span *block = *link;
-        if (block->size + HEADER_BYTES == block->region_size) {
-            *link = block->next;
-            munmap(block, block->region_size);
-            continue;
-        }
-        size_t kept = round_up((uintptr_t)block + HEADER_BYTES, page_size) - (uintptr_t)block;
-        if (block->size > kept + page_size)
-            madvise(span_after(block, kept), (block->size - kept) & ~(page_size - 1), MADV_DONTNEED);
-        link = &block->next;
-    }
+    release_free_spans();
     pthread_mutex_unlock(&lock);
 }

@@ -17,6 +17,7 @@
 /** Options being built. The first failure sticks, and later calls are harmless. */
 typedef struct settings {
     const ortc_api *api;
+    const rabbet_backend_request *request;
     OrtSessionOptions *options;
     OrtStatus *failure;
 } settings;
@@ -28,7 +29,11 @@ static void note(settings *config, OrtStatus *result) {
         config->failure = result;
 }
 
+/* One of our own entries, which gives way to the caller's. */
 static void set_entry(settings *config, const char *key, const char *value) {
+    for (size_t i = 0; i < config->request->option_count; i++)
+        if (strcmp(config->request->options[i].key, key) == 0)
+            return;
     note(config, config->api->AddSessionConfigEntry(config->options, key, value));
 }
 
@@ -44,7 +49,7 @@ static rabbet_status settings_begin(settings *config, const rabbet_backend_runti
                                     const rabbet_backend_request *request, bool optimize, rabbet_error *error) {
     const ortc_api *api = &runtime->library->api;
     const rabbet_backend_host *host = runtime->listener.host;
-    *config = (settings){.api = api};
+    *config = (settings){.api = api, .request = request};
     TRY(ort_check(api, api->CreateSessionOptions(&config->options), RABBET_OUT_OF_MEMORY, error));
     note(config, api->SetUserLoggingFunction(config->options, ort_log, (void *)host));
     note(config, api->SetSessionLogSeverityLevel(config->options, (int)ort_log_severity(host)));
@@ -56,12 +61,13 @@ static rabbet_status settings_begin(settings *config, const rabbet_backend_runti
     return RABBET_OK;
 }
 
-/* Opens `path`, or the request's source if that is NULL. The caller's options come last, and so win. */
-static rabbet_status settings_open(settings *config, const OrtEnv *environment, const rabbet_backend_request *request,
-                                   const char *path, OrtSession **out_session, rabbet_error *error) {
+/* Opens `path`, or the request's source if that is NULL. */
+static rabbet_status settings_open(settings *config, const OrtEnv *environment, const char *path,
+                                   OrtSession **out_session, rabbet_error *error) {
     const ortc_api *api = config->api;
+    const rabbet_backend_request *request = config->request;
     for (size_t i = 0; i < request->option_count; i++)
-        set_entry(config, request->options[i].key, request->options[i].value);
+        note(config, api->AddSessionConfigEntry(config->options, request->options[i].key, request->options[i].value));
     rabbet_status status = ort_check(api, config->failure, RABBET_INVALID_ARGUMENT, error);
     if (status == RABBET_OK) {
         OrtStatus *result = path ? api->CreateSession(environment, path, config->options, out_session)
@@ -112,7 +118,7 @@ rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_
         set_entry(&config, "session.model_external_initializers_file_folder_path", request->source_dir);
     fix_dimensions(&config, request);
     OrtSession *session = NULL;
-    TRY(settings_open(&config, runtime->library->environment, request, request->source_path, &session, error));
+    TRY(settings_open(&config, runtime->library->environment, request->source_path, &session, error));
     config.api->ReleaseSession(session);
     return RABBET_OK;
 }
@@ -145,7 +151,7 @@ static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_runt
      * that never spins makes short models 13 to 38% slower. */
     if (!request->spin)
         set_entry(&config, "session.force_spinning_stop", "1");
-    return settings_open(&config, runtime->library->environment, request, path.text, &model->session, error);
+    return settings_open(&config, runtime->library->environment, path.text, &model->session, error);
 }
 
 rabbet_status ort_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
