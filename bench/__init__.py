@@ -1,0 +1,1 @@
+"""Benchmarks of rabbet against its peers. Run them with ./dev bench."""

@@ -1,0 +1,83 @@
+"""The benchmarks' models, downloaded or exported once into build/models."""
+
+import os
+import shutil
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import onnx
+from onnx import TensorProto, helper
+
+FOLDER = Path("build/models")
+
+
+def cached(name: str, write: Callable[[Path], object]) -> Path:
+    path = FOLDER / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(path.name + ".part")
+        write(draft)
+        draft.rename(path)
+    return path
+
+
+def download(repository: str, file: str) -> Path:
+    def fetch(target: Path) -> None:
+        hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
+        with urllib.request.urlopen(f"{hub}/{repository}/resolve/main/{file}") as source, target.open("wb") as sink:
+            shutil.copyfileobj(source, sink)
+
+    return cached(f"{repository}/{file}", fetch)
+
+
+def resnet(name: str) -> Path:
+    def export(target: Path) -> None:
+        import timm
+        import torch
+
+        network = timm.create_model(f"{name}.a1_in1k", pretrained=True).eval()
+        image = torch.zeros(1, 3, 224, 224)
+        torch.onnx.export(network, (image,), target, input_names=["image"], output_names=["logits"], dynamo=False)
+
+    return cached(f"{name}.onnx", export)
+
+
+def one_node() -> Path:
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [4]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "one_node", [x], [y])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    return cached("one_node.onnx", lambda target: onnx.save(model, target, format="protobuf"))
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    path: Callable[[], Path]
+    # The output, then the inputs, as the driver reads them.
+    tensors: tuple[str, ...]
+
+
+def minilm(name: str, file: str, tokens: int) -> Workload:
+    inputs = (f"{port}:i:1x{tokens}" for port in ("input_ids", "attention_mask", "token_type_ids"))
+    return Workload(name, partial(download, "Xenova/all-MiniLM-L6-v2", file), ("last_hidden_state", *inputs))
+
+
+MODELS = [
+    minilm("MiniLM-L6", "onnx/model.onnx", 128),
+    minilm("MiniLM-L6 int8", "onnx/model_quantized.onnx", 128),
+    Workload("ResNet-18", partial(resnet, "resnet18"), ("logits", "image:f:1x3x224x224")),
+    Workload("ResNet-50", partial(resnet, "resnet50"), ("logits", "image:f:1x3x224x224")),
+    Workload(
+        "Whisper-tiny encoder",
+        partial(download, "Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
+        ("last_hidden_state", "input_features:f:1x80x3000"),
+    ),
+]
+SHORT_INPUTS = [
+    minilm("MiniLM-L6, 16 tokens", "onnx/model.onnx", 16),
+    minilm("MiniLM-L6 int8, 16 tokens", "onnx/model_quantized.onnx", 16),
+]
+ONE_NODE = [Workload("output bound", one_node, ("y:f:4", "x:f:4")), Workload("output owned", one_node, ("y", "x:f:4"))]
