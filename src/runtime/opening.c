@@ -28,8 +28,10 @@ static rabbet_status copy_prewarm_input(opening *task, const rabbet_named_tensor
 }
 
 static rabbet_status copy_prewarm(opening *task, const rabbet_open_options *options, rabbet_error *error) {
+    if (options->prewarm_input_count && !options->prewarm_inputs)
+        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
     task->prewarm = options->prewarm;
-    task->prewarm_input_count = options->prewarm_inputs ? options->prewarm_input_count : 0;
+    task->prewarm_input_count = options->prewarm_input_count;
     task->prewarm_inputs = arena_array(&task->memory, task->prewarm_input_count, sizeof *task->prewarm_inputs);
     if (!task->prewarm_inputs)
         return fail_memory(error);
