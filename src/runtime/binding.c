@@ -1,6 +1,8 @@
 /* A tensor that is bound to one input or output. */
 #include "runtime/binding.h"
 
+#include "base/error.h"
+
 #include <stdalign.h>
 #include <string.h>
 
@@ -29,6 +31,21 @@ void binding_set(binding *target, const rabbet_tensor *tensor) {
 void binding_hold(binding *target, rabbet_tensor *tensor) {
     binding_set(target, tensor);
     target->held = tensor;
+}
+
+rabbet_status binding_copy(binding *target, const rabbet_tensor *tensor, rabbet_error *error) {
+    if (target->held && tensors_alike(target->held, tensor)) {
+        memmove(target->held->data, tensor->data, tensor->byte_size);
+        return RABBET_OK;
+    }
+    rabbet_tensor *copy;
+    TRY(tensor_clone(tensor, &copy, error));
+    binding_hold(target, copy);
+    return RABBET_OK;
+}
+
+bool tensors_alike(const rabbet_tensor *a, const rabbet_tensor *b) {
+    return a->dtype == b->dtype && shapes_equal(a->rank, a->shape, b->rank, b->shape);
 }
 
 bool tensors_overlap(const rabbet_tensor *a, const rabbet_tensor *b) {

@@ -88,10 +88,7 @@ rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name
         binding_set(&session->inputs[index], given ? &tensor : NULL);
         return RABBET_OK;
     }
-    rabbet_tensor *copy;
-    TRY(tensor_clone(&tensor, &copy, error));
-    binding_hold(&session->inputs[index], copy);
-    return RABBET_OK;
+    return binding_copy(&session->inputs[index], &tensor, error);
 }
 
 rabbet_status rabbet_session_set_output(rabbet_session *session, const char *name, const rabbet_tensor *given,

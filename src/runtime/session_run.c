@@ -60,12 +60,8 @@ static rabbet_status update_backend(rabbet_session *session, rabbet_error *error
     return RABBET_OK;
 }
 
-static bool same_type(const rabbet_tensor *a, const rabbet_tensor *b) {
-    return a->dtype == b->dtype && shapes_equal(a->rank, a->shape, b->rank, b->shape);
-}
-
 static rabbet_status copy_echo(session_output *output, const rabbet_tensor *input, rabbet_error *error) {
-    if (output->echo && same_type(output->echo, input)) {
+    if (output->echo && tensors_alike(output->echo, input)) {
         memcpy(output->echo->data, input->data, input->byte_size);
     } else {
         rabbet_tensor_release(output->echo);
@@ -87,7 +83,7 @@ static rabbet_status collect_output(rabbet_session *session, size_t index, rabbe
     output->result.struct_size = sizeof output->result;
     if (!target->bound)
         return RABBET_OK;
-    if (!same_type(&output->result, &target->tensor))
+    if (!tensors_alike(&output->result, &target->tensor))
         return fail(error, RABBET_TENSOR_MISMATCH, "the run gave %s, but it is bound as %s",
                     tensor_format(&output->result).text, tensor_format(&target->tensor).text);
     if (output->result.data != target->tensor.data && target->tensor.byte_size)
