@@ -1,0 +1,83 @@
+/* What makes another cache entry, and what does not. */
+#include "platform/file.h"
+#include "support/files.h"
+#include "support/host.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+static void expect_new_entry(fixture *test, const char *path) {
+    assert_string_equal(cache_outcome(test, path), "miss");
+    assert_string_equal(cache_outcome(test, path), "hit");
+}
+
+TEST(test_key_follows_the_models_bytes_and_not_its_name) {
+    copy_file("models/increment.onnx", "model.onnx");
+    expect_new_entry(test, "model.onnx");
+    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "hit");
+    copy_file("models/decrement.onnx", "model.onnx");
+    expect_new_entry(test, "model.onnx");
+}
+
+TEST(test_key_follows_external_weights) {
+    copy_file("models/external/model.onnx", "model.onnx");
+    copy_file("models/external/weights.bin", "weights.bin");
+    expect_new_entry(test, "model.onnx");
+    flip_byte("weights.bin", 2000);
+    expect_new_entry(test, "model.onnx");
+}
+
+static bool is_settled(const char *path) {
+    file_stamp stamp;
+    int file = open(path, O_RDONLY);
+    expect(file_get_stamp(file, path, &stamp, NULL) == RABBET_OK);
+    close(file);
+    return file_stamp_is_settled(&stamp);
+}
+
+TEST(test_settled_file_is_hashed_once_until_it_changes_even_with_its_time_set_back) {
+    struct stat before;
+    copy_file("models/increment.onnx", "model.onnx");
+    wait_until(is_settled("model.onnx"));
+    expect_new_entry(test, "model.onnx");
+    assert_int_equal(test->event_counts[RABBET_STAGE_HASH], 0);
+    expect(stat("model.onnx", &before) == 0);
+    copy_file("models/decrement.onnx", "model.onnx");
+    expect(utimensat(AT_FDCWD, "model.onnx", (struct timespec[]){before.st_atim, before.st_mtim}, 0) == 0);
+    expect_new_entry(test, "model.onnx");
+}
+
+TEST(test_key_follows_each_option_that_changes_the_artefact) {
+    const rabbet_open_options variants[] = {
+        {0},
+        {.device = "npu"},
+        {.precision = "f16"},
+        {.no_optimize = true},
+        {.no_rewrite = true},
+        {.vendor_options = &(rabbet_option){"key", "1"}, .vendor_option_count = 1},
+        {.vendor_options = &(rabbet_option){"key", "2"}, .vendor_option_count = 1},
+        {.shapes = &(rabbet_fixed_shape){"x", 1, (int64_t[]){1}}, .shape_count = 1},
+        {.shapes = &(rabbet_fixed_shape){"x", 1, (int64_t[]){2}}, .shape_count = 1},
+        {.backend = "onnxruntime"},
+    };
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        test->options = variants[i];
+        test->options.struct_size = sizeof test->options;
+        test->options.backend = variants[i].backend ? variants[i].backend : "double";
+        expect_new_entry(test, "models/increment.onnx");
+    }
+}
+
+TEST(test_key_ignores_threads_limits_and_the_order_of_options) {
+    set_vendor_option(test, "a", "1");
+    set_vendor_option(test, "b", "2");
+    expect_new_entry(test, "models/increment.onnx");
+    test->options.vendor_option_count = 0;
+    set_vendor_option(test, "b", "2");
+    set_vendor_option(test, "a", "1");
+    test->options.threads = 1;
+    test->options.prewarm = true;
+    test->options.compile_timeout_ms = PATIENCE_MS;
+    test->options.compile_memory_bytes = 1 << 30;
+    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "hit");
+}

@@ -1,0 +1,122 @@
+/* The cache when it is damaged, contended, read-only or absent. */
+#include "support/files.h"
+#include "support/host.h"
+#include "support/tensors.h"
+
+#include <sys/stat.h>
+
+static const char model[] = "models/increment.onnx";
+
+static void flip(const char *path) {
+    flip_byte(path, 100);
+}
+
+static void cut(const char *path) {
+    expect(truncate(path, 50) == 0);
+}
+
+static void replace_with_link(const char *path) {
+    expect(rename(path, "moved") == 0 && symlink(absolute_path("moved").text, path) == 0);
+}
+
+TEST(test_damaged_entry_is_recompiled) {
+    static const char *const files[] = {"cache/entries/*/artefact.bin", "cache/entries/*/manifest.json"};
+    void (*const damages[])(const char *) = {flip, cut, remove_tree, replace_with_link};
+    expect_ok(open_path(test, model));
+    for (size_t file = 0; file < COUNT_OF(files); file++) {
+        for (size_t damage = 0; damage < COUNT_OF(damages); damage++) {
+            damages[damage](only_path(files[file]).text);
+            assert_string_equal(cache_outcome(test, model), "miss");
+            expect(logged(test, "warning: the cache entry") && logged(test, "damaged"));
+            assert_string_equal(cache_outcome(test, model), "hit");
+        }
+    }
+}
+
+TEST(test_entry_under_anothers_key_is_recompiled) {
+    expect_ok(open_path(test, model));
+    test_path entry = only_path("cache/entries/*");
+    remove_tree(entry.text);
+    expect_ok(open_path(test, "models/static.onnx"));
+    expect(rename(only_path("cache/entries/*").text, entry.text) == 0);
+    assert_string_equal(cache_outcome(test, model), "miss");
+}
+
+TEST(test_damaged_note_costs_only_time) {
+    expect_ok(open_path(test, model));
+    cut(only_path("cache/notes/files-*").text);
+    assert_string_equal(cache_outcome(test, model), "hit");
+}
+
+TEST(test_concurrent_opens_compile_once) {
+    rabbet_source source = {.struct_size = sizeof source, .path = model};
+    rabbet_job *jobs[4];
+    set_vendor_option(test, "fault", "dawdle");
+    /* Separate contexts share nothing but the folder, like separate processes. */
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        expect_ok(rabbet_job_start(context_of(test), &source, &test->options, &jobs[i], &test->error));
+        release_context(test);
+    }
+    size_t hits = 0;
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        test->job = jobs[i];
+        expect_ok(rabbet_job_wait(test->job, &test->model, &test->error));
+        hits += strcmp(model_info(test)->cache, "hit") == 0;
+        release_model(test);
+    }
+    assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], 1);
+    assert_int_equal(hits, COUNT_OF(jobs) - 1);
+}
+
+TEST(test_moved_read_only_cache_hits_for_a_copy_of_the_model) {
+    obey_permissions();
+    test->options.backend = "onnxruntime";
+    expect_ok(open_path(test, model));
+    release_context(test);
+    expect(rename("cache", "shipped") == 0);
+    protect_tree("shipped");
+    copy_file(model, "copy.onnx");
+    test->context_options.cache_dir = "shipped";
+    test->context_options.worker_path = "absent-worker";
+    assert_string_equal(cache_outcome(test, "copy.onnx"), "hit");
+    assert_string_equal(test->log, "");
+    expect_increments();
+}
+
+TEST(test_unwritable_cache_costs_only_time_unless_it_is_required) {
+    obey_permissions();
+    expect(mkdir("cache", 0500) == 0);
+    assert_string_equal(cache_outcome(test, model), "off");
+    expect(logged(test, "will not be cached"));
+    assert_string_not_equal(model_info(test)->isolation, "none");
+    expect_increments();
+    assert_int_equal(count_paths("tmp/*"), 0);
+    test->options.require_cache = true;
+    expect_failure(open_path(test, model), RABBET_CACHE_UNAVAILABLE, "cache");
+}
+
+TEST(test_failure_to_publish_does_not_compile_twice) {
+    expect(mkdir("cache", 0700) == 0);
+    write_file("cache/entries", "", 0);
+    assert_string_equal(cache_outcome(test, model), "off");
+    assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], 1);
+    assert_int_equal(count_paths("cache/staging/*"), 0);
+    test->options.require_cache = true;
+    expect_failure(open_path(test, model), RABBET_CACHE_WRITE_FAILED, "entries");
+}
+
+TEST(test_cache_that_is_off_is_not_touched) {
+    test->context_options.no_cache = true;
+    assert_string_equal(cache_outcome(test, model), "off");
+    assert_int_equal(count_paths("cache") + count_paths("tmp/*"), 0);
+}
+
+TEST(test_default_cache_is_in_the_users_folder_unless_a_variable_names_one) {
+    test->context_options.cache_dir = NULL;
+    expect_ok(open_path(test, model));
+    assert_int_equal(count_paths("home/.cache/rabbet/entries/*"), 1);
+    release_context(test);
+    setenv("RABBET_CACHE_DIR", "named", 1);
+    expect_ok(open_path(test, model));
+    assert_int_equal(count_paths("named/entries/*"), 1);
+}

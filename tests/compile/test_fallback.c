@@ -1,0 +1,67 @@
+/* How "auto" chooses a backend, and what it remembers. */
+#include "support/tensors.h"
+
+static void crash_the_optimiser(fixture *test) {
+    hide_vendors(test);
+    set_vendor_option(test, "fault", "crash");
+    set_vendor_option(test, "stage", "optimize");
+}
+
+TEST(test_auto_takes_the_first_backend_for_the_format) {
+    test->options.backend = NULL;
+    expect_ok(open_path(test, "models/increment.onnx"));
+    assert_string_equal(model_info(test)->backend, "onnxruntime");
+    expect_ok(open_path(test, "models/increment.xml"));
+    assert_string_equal(model_info(test)->backend, "openvino");
+}
+
+TEST(test_auto_passes_a_vendor_that_refuses_and_logs_why) {
+    test->options.backend = "auto";
+    test->options.precision = "bf16";
+    expect_ok(open_path(test, "models/increment.onnx"));
+    expect(logged(test, "falls back to openvino") && logged(test, "no bf16 mode"));
+    expect_increments();
+}
+
+TEST(test_auto_passes_missing_runtimes_without_a_warning) {
+    hide_vendors(test);
+    expect_ok(open_path(test, "models/increment.onnx"));
+    assert_string_equal(model_info(test)->backend, "double");
+    expect(model_info(test)->optimized && !logged(test, "warning"));
+}
+
+TEST(test_crashed_optimiser_is_turned_off_and_not_tried_again) {
+    crash_the_optimiser(test);
+    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "miss");
+    expect(!model_info(test)->optimized && logged(test, "unoptimised") && logged(test, "crashed"));
+    assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], 2);
+    release_context(test);
+    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "hit");
+    expect(!model_info(test)->optimized && logged(test, "at an earlier open"));
+    assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], 0);
+}
+
+TEST(test_named_backend_neither_falls_back_nor_recalls_a_refusal) {
+    crash_the_optimiser(test);
+    expect_ok(open_path(test, "models/increment.onnx"));
+    test->options.backend = "double";
+    expect_failure(open_path(test, "models/increment.onnx"), RABBET_COMPILE_CRASHED, "compile stage");
+    assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], 1);
+}
+
+TEST(test_refusal_is_forgotten_when_the_limit_is_raised) {
+    hide_vendors(test);
+    set_vendor_option(test, "fault", "large_file");
+    test->options.compile_output_bytes = 1 << 20;
+    expect_failure(open_path(test, "models/increment.onnx"), RABBET_LIMIT_EXCEEDED, "limit");
+    test->options.compile_output_bytes = 0;
+    expect_ok(open_path(test, "models/increment.onnx"));
+    expect(model_info(test)->optimized);
+}
+
+TEST(test_when_all_refuse_each_reason_is_given) {
+    hide_vendors(test);
+    set_vendor_option(test, "fault", "refuse");
+    expect_failure(open_path(test, "models/increment.onnx"), RABBET_COMPILE_FAILED, "double: refuse");
+    expect(strstr(test->error.message, "onnxruntime is not") && strstr(test->error.message, "openvino is not"));
+}
