@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    QUOTED_BYTES = 64
+};
+
 /* ONNX has no magic number, so it comes last. */
 static const model_format *const formats[] = {&ort_format, &openvino_ir_format, &onnx_format};
 
@@ -22,7 +26,13 @@ rabbet_status format_recognise(mapping file, const model_format **out_format, ra
         if (formats[i]->matches(file))
             return RABBET_OK;
     }
-    return fail(error, RABBET_UNSUPPORTED, "the file is not an ONNX, ORT-format or OpenVINO IR model");
+    /* A failed download often leaves the server's one-line answer. */
+    mapping start = {file.bytes, size_min(file.size, QUOTED_BYTES)};
+    char quote[2 * QUOTED_BYTES] = "";
+    if (file_is_plain_text(start))
+        text_append(quote, sizeof quote, "; it is text that starts '%.*s'", (int)start.size, (const char *)start.bytes);
+    return fail(error, RABBET_UNSUPPORTED, "the file is %snot an ONNX, ORT-format or OpenVINO IR model%s",
+                file.size < QUOTED_BYTES ? "cut short, or is " : "", quote);
 }
 
 const model_format *format_named(const char *name) {

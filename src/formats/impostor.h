@@ -12,4 +12,10 @@ bool impostor_is_placeholder(mapping file);
 
 bool file_has_magic(mapping file, size_t offset, const char *magic);
 
+/** The file without UTF-8's mark, which Windows puts before text. */
+mapping file_skip_byte_order_mark(mapping file);
+
+/** Whether it is all printable ASCII and white space, after any such mark. */
+bool file_is_plain_text(mapping file);
+
 #endif

@@ -1,4 +1,4 @@
-/* Tensors typed on a command line, such as [[101, 7592, 102]]. */
+/* Tensors as text, such as [[101, 7592, 102]]. */
 #ifndef RABBET_FORMATS_LITERAL_H
 #define RABBET_FORMATS_LITERAL_H
 
@@ -7,10 +7,13 @@
 
 #include <stdbool.h>
 
-/** Whether the text starts like a list or is a single value. */
+/** Whether the text starts with a list or a value. */
 bool literal_matches(const char *text);
 
-/** Reads lists as JSON and Python print them, of numbers, nan, inf, true and false, into a tensor of `dtype`. */
+/**
+ * Reads numbers, nan, inf, true and false into a tensor of `dtype`: lists as JSON, Python and NumPy print them, or rows
+ * as numpy.savetxt writes them.
+ */
 rabbet_status literal_read(const char *text, rabbet_dtype dtype, rabbet_tensor **out_tensor, rabbet_error *error);
 
 #endif

@@ -44,18 +44,28 @@ static rabbet_status read_raw(mapping file, const rabbet_port *target, rabbet_te
 
 static rabbet_status read_text(mapping file, const rabbet_port *target, arena *memory, rabbet_tensor **out_tensor,
                                rabbet_error *error) {
-    size_t skipped = file_has_magic(file, 0, "\xef\xbb\xbf") ? 3 : 0;
+    file = file_skip_byte_order_mark(file);
     char *text = arena_array(memory, file.size + 1, 1);
     if (!text)
         return fail_memory(error);
-    memcpy(text, file.bytes + skipped, file.size - skipped);
-    if (strlen(text) != file.size - skipped || !literal_matches(text))
-        return fail(error, RABBET_CORRUPT_DATA, "a text file must hold a list such as [[1, 2], [3, 4]], in UTF-8");
+    memcpy(text, file.bytes, file.size);
+    if (strlen(text) != file.size)
+        return fail(error, RABBET_CORRUPT_DATA, "the file is not UTF-8 text; it may be UTF-16");
     return literal_read(text, target->dtype, out_tensor, error);
 }
 
-static rabbet_status read_any(const char *path, mapping file, const rabbet_port *target, arena *memory,
-                              rabbet_tensor **out_tensor, const char **out_name, rabbet_error *error) {
+/* Text of a lucky length would pass for raw bytes, so only the name can say that printable bytes are raw. */
+static bool holds_text(const char *path, mapping file) {
+    if (has_extension(path, ".bin") || has_extension(path, ".raw"))
+        return false;
+    return has_extension(path, ".txt") || has_extension(path, ".json") || has_extension(path, ".csv") ||
+           has_extension(path, ".tsv") || file_is_plain_text(file);
+}
+
+rabbet_status tensor_file_parse(const char *path, mapping file, const rabbet_port *target, arena *memory,
+                                rabbet_tensor **out_tensor, const char **out_name, rabbet_error *error) {
+    *out_tensor = NULL;
+    *out_name = NULL;
     if (npy_matches(file))
         return npy_read(file, out_tensor, error);
     if (impostor_explain(file))
@@ -69,8 +79,7 @@ static rabbet_status read_any(const char *path, mapping file, const rabbet_port 
     if (!target->dtype)
         return fail(error, RABBET_UNSUPPORTED,
                     "the model states no type for it, so it needs a .npy or ONNX tensor file");
-    if (has_extension(path, ".txt") || has_extension(path, ".json") || has_extension(path, ".csv") ||
-        has_extension(path, ".tsv"))
+    if (holds_text(path, file))
         return read_text(file, target, memory, out_tensor, error);
     return read_raw(file, target, out_tensor, error);
 }
@@ -81,7 +90,7 @@ rabbet_status tensor_file_read(const char *path, const rabbet_port *target, aren
     *out_name = NULL;
     mapping file;
     TRY(file_map_path(path, &file, error));
-    rabbet_status status = read_any(path, file, target, memory, out_tensor, out_name, error);
+    rabbet_status status = tensor_file_parse(path, file, target, memory, out_tensor, out_name, error);
     file_unmap(&file);
     return status == RABBET_OK ? status : fail_within(error, status, "%s", path);
 }

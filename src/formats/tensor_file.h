@@ -3,6 +3,7 @@
 #define RABBET_FORMATS_TENSOR_FILE_H
 
 #include "base/arena.h"
+#include "platform/file.h"
 #include "rabbet/error.h"
 #include "rabbet/tensor.h"
 
@@ -12,6 +13,10 @@
  */
 rabbet_status tensor_file_read(const char *path, const rabbet_port *target, arena *memory, rabbet_tensor **out_tensor,
                                const char **out_name, rabbet_error *error);
+
+/** The same, for a file that has been mapped. Only the extension of `path` matters. */
+rabbet_status tensor_file_parse(const char *path, mapping file, const rabbet_port *target, arena *memory,
+                                rabbet_tensor **out_tensor, const char **out_name, rabbet_error *error);
 
 /** Adds a leading dimension of 1 to a tensor that the library made, if `target` has one more that allows it. */
 void tensor_add_missing_batch(rabbet_tensor *tensor, const rabbet_port *target);

@@ -22,7 +22,7 @@ typedef struct flag {
 #define AT(field) offsetof(flags, field)
 static const flag all_flags[] = {
     {"input", "[NAME=]FILE", parse_list_item, AT(inputs), FLAGS_INPUTS,
-     ".npy, ONNX .pb, raw bytes, or a literal such as [[1,2,3]]"},
+     ".npy, ONNX .pb, text, raw bytes, or a literal such as [[1,2,3]]"},
     {"data", "DIR", parse_text, AT(data_dir), FLAGS_INPUTS, "input_N.pb and output_N.pb, or NAME.npy"},
     {"random", NULL, NULL, AT(random), FLAGS_INPUTS, "fill the inputs that are missing"},
     {"seed", "N", parse_count, AT(seed), FLAGS_INPUTS, "for the random inputs (default 0)"},
