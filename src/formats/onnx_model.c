@@ -127,9 +127,10 @@ static rabbet_status read_model(reader *state, mapping file, arena *scratch, rab
         return fail(error, RABBET_CORRUPT_MODEL, "the file has no %s: it is cut short, or is not an ONNX model",
                     model->graph ? "operator sets" : "graph");
     state->model->node_count = model->graph->n_node;
+    const char *version = model->producer_version ? model->producer_version : "";
     if (model->producer_name && model->producer_name[0])
-        state->model->producer = arena_format(state->memory, "%s %s", model->producer_name,
-                                              model->producer_version ? model->producer_version : "");
+        state->model->producer =
+            arena_format(state->memory, "%s%s%s", model->producer_name, version[0] ? " " : "", version);
     TRY(add_ports(state, model->graph, scratch, error));
     return onnx_visit(message, &onnx__tensor__descriptor, add_external_file, state, error);
 }

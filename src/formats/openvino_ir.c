@@ -173,16 +173,27 @@ static const element *look_up(const element_index *index, const char *key) {
     return found ? found->node : NULL;
 }
 
-/* Names are separated by commas, and a backslash escapes a comma inside one. */
-static const char *first_name(const char *names, arena *memory) {
-    char *name = arena_string(memory, names);
-    size_t length = 0;
-    for (const char *at = names; name && *at && *at != ','; at++) {
-        at += at[0] == '\\' && at[1] == ',';
-        name[length++] = *at;
+/* Names are separated by commas, and a backslash escapes a comma inside one. Returns where the next one starts. */
+static const char *copy_name(const char *names, char *name) {
+    for (; *names && *names != ','; names++) {
+        names += names[0] == '\\' && names[1] == ',';
+        *name++ = *names;
     }
-    if (name)
-        name[length] = '\0';
+    *name = '\0';
+    return names + (*names == ',');
+}
+
+/* A converted PyTorch model has names such as "45,attention_mask". People know the one that its layer has too. */
+static const char *choose_name(const char *names, const char *layer_name, arena *memory) {
+    char *name = arena_string(memory, names);
+    if (!name || !names[0])
+        return name ? layer_name : NULL;
+    for (const char *rest = names; *rest;) {
+        rest = copy_name(rest, name);
+        if (strcmp(name, layer_name) == 0)
+            return layer_name;
+    }
+    copy_name(names, name);
     return name;
 }
 
@@ -204,7 +215,7 @@ static rabbet_status add_port(description *model, port_list *list, arena *memory
     bool is_input = list == &model->ports.inputs;
     bool unranked = is_input ? strcmp(attribute(child(layer, "data"), "shape"), "...") == 0 : rank == 0;
     port *added;
-    TRY(port_list_add(list, memory, names[0] ? first_name(names, memory) : attribute(layer, "name"), dtype,
+    TRY(port_list_add(list, memory, choose_name(names, attribute(layer, "name"), memory), dtype,
                       unranked ? RABBET_UNKNOWN_RANK : rank, &added, error));
     size_t axis = 0;
     for (const element *size = child(source, "dim"); size && !unranked; size = next_named(size->next, "dim"))

@@ -11,6 +11,7 @@
 
 /* Slots of the tables, and the values of two enumerations. */
 enum {
+    SESSION_VERSION = 0,
     SESSION_MODEL = 1,
     MODEL_PRODUCER = 2,
     MODEL_GRAPH = 7
@@ -121,7 +122,10 @@ static rabbet_status read_graph(reader *state, flat_table graph, rabbet_error *e
 
 static rabbet_status describe(mapping file, arena *memory, description *out, rabbet_error *error) {
     flatbuffer buffer;
-    flat_table model = flat_child(flat_root(&buffer, file), SESSION_MODEL);
+    flat_table session = flat_root(&buffer, file);
+    /* The version is the last thing in the file, so reading it finds a cut in the parts that are not read. */
+    flat_string(session, SESSION_VERSION);
+    flat_table model = flat_child(session, SESSION_MODEL);
     flat_table graph = flat_child(model, MODEL_GRAPH);
     const char *producer = flat_string(model, MODEL_PRODUCER);
     out->producer = producer[0] ? arena_string(memory, producer) : NULL;
