@@ -99,10 +99,14 @@ static rabbet_model *open_model(rabbet_context *context, const char *path, const
 }
 
 int main(int argc, char **argv) {
-    FILE *vocabulary = argc == 3 ? fopen(argv[2], "r") : NULL;
-    if (!vocabulary) {
+    if (argc != 3) {
         fprintf(stderr, "usage: similarity MODEL.onnx VOCAB.txt\n");
         return 2;
+    }
+    FILE *vocabulary = fopen(argv[2], "r");
+    if (!vocabulary) {
+        perror(argv[2]);
+        return 1;
     }
     rabbet_context *context;
     rabbet_session *session;

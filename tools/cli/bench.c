@@ -29,7 +29,7 @@ rabbet_status command_bench(invocation *call, rabbet_error *error) {
     table *rows = &call->rows;
     table_row(rows, "%s", "");
     table_row(rows, "first run\t%s", table_text(rows, "%.3f ms", result.first_run_ms));
-    table_row(rows, "%s\t%s", table_text(rows, "%zu runs", result.runs),
+    table_row(rows, "%s\t%s", table_text(rows, "%zu run%s", result.runs, result.runs == 1 ? "" : "s"),
               table_text(rows, "p50 %.3f ms, p90 %.3f ms, p99 %.3f ms", result.p50_ms, result.p90_ms, result.p99_ms));
     table_row(rows, "peak memory\t%s", table_text(rows, "%.0f MiB", peak_mb));
     return report_add(call,

@@ -9,6 +9,7 @@
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -69,6 +70,19 @@ static rabbet_status read_arguments(invocation *call, bool named, rabbet_error *
     return RABBET_OK;
 }
 
+/* Only a warning, because exporters reuse names such as "dynamic" for sizes that are not related. */
+static rabbet_status note_symbol(json_t *symbols, const rabbet_port *target, size_t axis, int64_t size,
+                                 rabbet_error *error) {
+    const char *symbol = target->symbols[axis];
+    const json_t *earlier = json_object_get(symbols, symbol);
+    if (!earlier)
+        return json_object_set_new(symbols, symbol, json_integer(size)) == 0 ? RABBET_OK : fail_memory(error);
+    if (json_integer_value(earlier) != size)
+        say("warning: input '%s' is %s and makes %s %" PRId64 ", but it was already given as %" JSON_INTEGER_FORMAT,
+            target->name, port_format(target).text, symbol, size, json_integer_value(earlier));
+    return RABBET_OK;
+}
+
 /* Notes in `symbols` the size that the input gives each one. */
 static rabbet_status fit_input(invocation *call, size_t index, json_t *symbols, rabbet_error *error) {
     const rabbet_port *target = rabbet_model_input(call->model, index);
@@ -80,9 +94,8 @@ static rabbet_status fit_input(invocation *call, size_t index, json_t *symbols, 
     if (strcmp(given.text, tensor_format(fitted).text) != 0)
         say("input '%s': %s taken as %s", target->name, given.text, tensor_format(fitted).text);
     for (size_t axis = 0; target->rank == fitted->rank && axis < fitted->rank; axis++)
-        if (target->symbols[axis] &&
-            json_object_set_new(symbols, target->symbols[axis], json_integer(fitted->shape[axis])) != 0)
-            return fail_memory(error);
+        if (target->symbols[axis])
+            TRY(note_symbol(symbols, target, axis, fitted->shape[axis], error));
     return RABBET_OK;
 }
 
@@ -137,7 +150,7 @@ static rabbet_status fill_missing(invocation *call, bool fill, const json_t *sym
     }
     if (missing[0] && !fill)
         return fail(error, RABBET_TENSOR_MISMATCH,
-                    "the model also expects %s; give --input NAME=FILE, --data DIR or --random", missing);
+                    "there is no value for %s; give --input NAME=FILE, --data DIR or --random", missing);
     if (missing[0])
         say("random values for %s", missing);
     return RABBET_OK;

@@ -48,8 +48,9 @@ static rabbet_status describe(invocation *call, const char *path, mapping file, 
         say("warning: rabbet cannot run this model: %s", model.obstacle);
     table *rows = &call->rows;
     table_row(rows, "%s",
-              table_text(rows, "%s model of %zu nodes%s%s", format->name, model.node_count,
-                         model.producer ? ", written by " : "", model.producer ? model.producer : ""));
+              table_text(rows, "%s model of %zu node%s%s%s", format->name, model.node_count,
+                         model.node_count == 1 ? "" : "s", model.producer ? ", written by " : "",
+                         model.producer ? model.producer : ""));
     json_t *files = describe_files(rows, absolute.text, format, &model);
     json_t *inputs = describe_ports(rows, "INPUT", &model.ports.inputs);
     json_t *outputs = describe_ports(rows, "OUTPUT", &model.ports.outputs);

@@ -16,6 +16,14 @@ enum {
     SHOWN_VALUES = 6
 };
 
+/* Jansson's integers are signed, so the upper half of uint64 is rounded. */
+static json_t *json_element(number value) {
+    bool negative = value.real < 0;
+    if (value.is_integer && (negative || value.magnitude <= INT64_MAX))
+        return json_integer((json_int_t)(negative ? 0 - value.magnitude : value.magnitude));
+    return json_measure(value.real);
+}
+
 static json_t *first_values(const rabbet_tensor *tensor, char *text, size_t capacity) {
     rabbet_dtype dtype;
     size_t count = element_view(tensor, &dtype);
@@ -23,10 +31,7 @@ static json_t *first_values(const rabbet_tensor *tensor, char *text, size_t capa
     for (size_t i = 0; i < count && i < SHOWN_VALUES; i++) {
         number value = element_load(dtype, tensor->data, i);
         text_append_item(text, capacity, number_format(value).text);
-        json_int_t magnitude = (json_int_t)value.magnitude;
-        values =
-            json_push(values, value.is_integer && magnitude >= 0 ? json_integer(value.real < 0 ? -magnitude : magnitude)
-                                                                 : json_measure(value.real));
+        values = json_push(values, json_element(value));
     }
     if (count > SHOWN_VALUES)
         text_append_item(text, capacity, "...");
