@@ -1,0 +1,15 @@
+# One libFuzzer target for each parser. seeds.py writes a first corpus for each.
+add_library(fuzz_harness OBJECT harness.c)
+target_link_libraries(fuzz_harness PUBLIC rabbet_internal)
+
+file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_harness)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+endforeach()
+
+set(tools ${PROJECT_SOURCE_DIR}/tools)
+target_sources(fuzz_flags PRIVATE ${tools}/cli/flags.c ${tools}/cli/flag_values.c)
+target_include_directories(fuzz_flags PRIVATE ${tools})

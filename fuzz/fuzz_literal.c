@@ -1,0 +1,20 @@
+/* Tensors as text. The first byte picks the element type. */
+#include "harness.h"
+
+#include "formats/literal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    char *text = size ? strndup((const char *)bytes + 1, size - 1) : NULL;
+    if (!text)
+        return -1;
+    rabbet_error error = {0};
+    rabbet_tensor *tensor;
+    rabbet_status status = literal_read(text, pick_dtype(bytes[0]), &tensor, &error);
+    require(status != RABBET_OK || literal_matches(text));
+    check_tensor(status, tensor, &error);
+    free(text);
+    return 0;
+}

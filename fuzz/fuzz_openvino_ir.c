@@ -1,0 +1,7 @@
+/* The XML of OpenVINO IR models. */
+#include "harness.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    check_model(&openvino_ir_format, (mapping){bytes, size});
+    return 0;
+}

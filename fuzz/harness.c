@@ -1,0 +1,50 @@
+/* What the fuzzers share. */
+#include "harness.h"
+
+#include "tensor/dtype.h"
+
+#include <stdlib.h>
+
+void require(bool condition) {
+    if (!condition)
+        abort();
+}
+
+bool check_status(rabbet_status status, const rabbet_error *error) {
+    require(status == RABBET_OK || (error->status == status && error->message[0]));
+    return status == RABBET_OK;
+}
+
+void check_tensor(rabbet_status status, rabbet_tensor *tensor, const rabbet_error *error) {
+    require(check_status(status, error) == (tensor != NULL));
+    rabbet_tensor accepted;
+    if (tensor)
+        require(tensor_accept(tensor, &accepted, NULL) == RABBET_OK && accepted.byte_size == tensor->byte_size);
+    rabbet_tensor_release(tensor);
+}
+
+void check_signature(const signature *ports) {
+    arena memory = {0};
+    signature copy;
+    json_auto_t *written = signature_to_json(ports);
+    require(written && signature_from_json(written, &memory, &copy, NULL) == RABBET_OK);
+    json_auto_t *rewritten = signature_to_json(&copy);
+    require(json_equal(written, rewritten));
+    arena_free(&memory);
+}
+
+void check_model(const model_format *format, mapping file) {
+    arena memory = {0};
+    rabbet_error error = {0};
+    const model_format *found;
+    description model;
+    if (check_status(format_recognise(file, &found, &error), &error) && found == format &&
+        check_status(format_describe(format, file, &memory, &model, &error), &error))
+        check_signature(&model.ports);
+    arena_free(&memory);
+}
+
+rabbet_dtype pick_dtype(uint8_t choice) {
+    rabbet_dtype dtype = (rabbet_dtype)(choice % DTYPE_END);
+    return dtype_traits_of(dtype) ? dtype : RABBET_FLOAT32;
+}

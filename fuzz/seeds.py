@@ -1,0 +1,104 @@
+"""Writes a first corpus for each fuzzer: seeds.py DIR makes DIR/NAME/ for fuzz_NAME."""
+
+import io
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+LITERALS = [b"[[1, 2], [3, 4]]", b"[-1.5e3 nan inf]", b"[[], []]", b"true", b"1,2\r\n3,4\r\n", b"18446744073709551615"]
+COMMAND_LINES = [
+    "model.onnx --input x=[1] --input=y.npy --json -h -- --file",
+    "--shape x=1x128 --shape=y=[1,2] --option a=b --threads 2 --precision fp16 --sandbox off",
+    "--compile-memory 1.5GiB --compile-output=512M --compile-timeout 0.5 --runs 3 --atol 1e-3",
+]
+
+
+def branching_model() -> onnx.ModelProto:
+    """Has weights, a subgraph, a scalar, and dimensions that are fixed, named and unknown."""
+    x, y, inner = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", None, 2]) for name in ("x", "y", "t"))
+    flag = helper.make_tensor_value_info("flag", TensorProto.BOOL, [])
+    branch = helper.make_graph([helper.make_node("Add", ["x", "w"], ["t"])], "branch", [], [inner])
+    choice = helper.make_node("If", ["flag"], ["y"], then_branch=branch, else_branch=branch)
+    graph = helper.make_graph([choice], "main", [x, flag], [y], [numpy_helper.from_array(np.ones(2, "f4"), "w")])
+    return helper.make_model(graph, producer_name="seeds", ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def onnx_models(scratch: Path) -> list[bytes]:
+    external = scratch / "external.onnx"
+    onnx.save(branching_model(), external, save_as_external_data=True, location="weights", size_threshold=0)
+    unusual = branching_model()
+    unusual.graph.input.append(helper.make_tensor_sequence_value_info("list", TensorProto.FLOAT, None))
+    unusual.graph.sparse_initializer.add().values.name = "x"
+    return [branching_model().SerializeToString(), external.read_bytes(), unusual.SerializeToString()]
+
+
+def ort_model(scratch: Path) -> bytes:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.optimized_model_filepath = str(scratch / "model.ort")
+    onnxruntime.InferenceSession(branching_model().SerializeToString(), options)
+    return (scratch / "model.ort").read_bytes()
+
+
+def openvino_ir(scratch: Path) -> bytes:
+    # The package imports its converter where it can, and that sends telemetry.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    import openvino
+
+    openvino.save_model(openvino.Core().read_model(branching_model().SerializeToString()), scratch / "model.xml")
+    return (scratch / "model.xml").read_bytes()
+
+
+def npy_files() -> list[bytes]:
+    grid = np.arange(8).reshape(2, 2, 2)
+    files = []
+    for i, array in enumerate([grid.astype("<f4"), grid.T.astype(">c8"), grid > 3, grid[:0], np.array(1.5)]):
+        stream = io.BytesIO()
+        np.lib.format.write_array(stream, array, version=(i % 3 + 1, 0))
+        files.append(stream.getvalue())
+    return files
+
+
+def onnx_tensors() -> list[bytes]:
+    numbers = sorted(set(helper.get_all_tensor_dtypes()) - {TensorProto.STRING})
+    tensors = [helper.make_tensor("x", number, [2, 2], [1, 1, 1, 1]) for number in numbers]
+    return [tensor.SerializeToString() for tensor in [*tensors, numpy_helper.from_array(np.eye(2), "x")]]
+
+
+def corpora(scratch: Path) -> dict[str, list[bytes]]:
+    port = {"name": "x", "dtype": "float32", "dimensions": [[-1, "batch"], [3, None]]}
+    others = [bytes(16), b"<!DOCTYPE html><html>", b"version https://git-lfs", b"PK\x03\x04 archive/data.pkl"]
+    files = npy_files() + onnx_tensors() + LITERALS + others
+    return {
+        "flags": [line.replace(" ", "\0").encode() for line in COMMAND_LINES],
+        "literal": [bytes([dtype]) + text for text in LITERALS for dtype in (TensorProto.FLOAT, TensorProto.INT64)],
+        "npy": npy_files(),
+        "onnx_model": onnx_models(scratch),
+        "onnx_tensor": onnx_tensors(),
+        "openvino_ir": [openvino_ir(scratch)],
+        "ort_model": [ort_model(scratch)],
+        "signature": [json.dumps({"inputs": [port], "outputs": [port, port, {"name": "y"}]}).encode()],
+        "tensor_file": [bytes([TensorProto.FLOAT, 0xFF, 0]) + content for content in files],
+    }
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, seeds in corpora(Path(scratch)).items():
+            folder = Path(sys.argv[1]) / name
+            folder.mkdir(parents=True, exist_ok=True)
+            for i, seed in enumerate(seeds):
+                (folder / f"seed-{i}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()
