@@ -1,0 +1,92 @@
+"""Tiny models, written to the working folder in each format."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+WEIGHTS = np.arange(12, dtype=np.float32).reshape(3, 4)
+X = np.array([[1, -2, 3], [0.5, 0, 4]], np.float32)
+Y = X @ WEIGHTS
+X_INPUT = ("--input", f"x={X.tolist()}")
+FORMATS = ["onnx", "ort", "openvino-ir"]
+
+
+def port(name: str, dtype, shape) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+
+
+def save(nodes, inputs, outputs, weights=(), path="model.onnx", **options) -> Path:
+    graph = helper.make_graph(nodes, "test", inputs, outputs, weights)
+    model = helper.make_model(graph, producer_name="tests", ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
+    onnx.save(model, path, **options)
+    return Path(path)
+
+
+def linear(**options) -> Path:
+    """y = x @ WEIGHTS."""
+    ports = [port("x", "f4", ["batch", 3])], [port("y", "f4", ["batch", 4])]
+    return save(
+        [helper.make_node("MatMul", ["x", "w"], ["y"])], *ports, [numpy_helper.from_array(WEIGHTS, "w")], **options
+    )
+
+
+def linear_with_external_data() -> Path:
+    return linear(save_as_external_data=True, location="weights.data", size_threshold=0)
+
+
+def copies(inputs: dict[str, tuple], output_names=None) -> Path:
+    """Copies each input, given as (dtype, shape), to an output. By default that of x is x_out."""
+    pairs = list(zip(inputs, output_names or [f"{name}_out" for name in inputs], strict=True))
+    return save(
+        [helper.make_node("Identity", [name], [output]) for name, output in pairs],
+        [port(name, *inputs[name]) for name, _ in pairs],
+        [port(output, *inputs[name]) for name, output in pairs],
+    )
+
+
+def copy(dtype, shape) -> Path:
+    """Copies x to y."""
+    return copies({"x": (dtype, shape)}, ["y"])
+
+
+def import_openvino():
+    # The package imports its converter where it can, and that sends telemetry.
+    sys.modules["openvino.tools.ovc"] = None
+    import openvino
+
+    return openvino
+
+
+def convert(path: Path, model_format: str) -> Path:
+    """The ONNX model in one of FORMATS, as that format's vendor writes it."""
+    if model_format == "ort":
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(path.with_suffix(".ort"))
+        onnxruntime.InferenceSession(path, options)
+        return path.with_suffix(".ort")
+    if model_format == "openvino-ir":
+        openvino = import_openvino()
+        openvino.save_model(openvino.Core().read_model(path), path.with_suffix(".xml"), compress_to_fp16=False)
+        return path.with_suffix(".xml")
+    return path
+
+
+def write(path, content: bytes | str | np.ndarray) -> Path:
+    """An array becomes an ONNX tensor without a name if the path ends in .pb, and otherwise a .npy file."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not isinstance(content, np.ndarray):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    elif path.suffix == ".pb":
+        onnx.save_tensor(numpy_helper.from_array(content), path)
+    else:
+        np.save(path, content)
+    return path
