@@ -45,8 +45,8 @@ static OrtValue *wrap(const rabbet_tensor *tensor) {
     OrtMemoryInfo *cpu;
     OrtValue *value;
     check(api.CreateCpuMemoryInfo(ORTC_DEVICE_ALLOCATOR, ORTC_DEFAULT_MEMORY, &cpu));
-    check(api.CreateTensorWithDataAsValue(cpu, tensor->data, tensor->byte_size, tensor->shape, tensor->rank,
-                                          tensor->dtype, &value));
+    check(api.CreateTensorWithDataAsOrtValue(cpu, tensor->data, tensor->byte_size, tensor->shape, tensor->rank,
+                                             tensor->dtype, &value));
     return value;
 }
 

@@ -73,6 +73,9 @@ typedef struct rabbet_backend_request {
     const char *source_path;
     /** For compile: the folder that the source's external files are relative to, or NULL if it has none. */
     const char *source_dir;
+    /** For compile: the external files, by the names that the source gives them. */
+    const char *const *source_files;
+    size_t source_file_count;
     /** For compile: the weights of a format that keeps them in a second file, or NULL. */
     const char *weights_path;
 } rabbet_backend_request;

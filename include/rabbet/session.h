@@ -46,7 +46,7 @@ RABBET_API rabbet_status rabbet_session_take_output(rabbet_session *session, con
 /** Callable from any thread. The run in progress, if any, stops at its next operator with RABBET_CANCELLED. */
 RABBET_API void rabbet_session_cancel(rabbet_session *session);
 
-/** Gives scratch memory and the outputs that the session owns back to the system. Bindings stay. */
+/** Frees the outputs that the session owns, and as much scratch memory as the vendor lets go of. Bindings stay. */
 RABBET_API rabbet_status rabbet_session_trim(rabbet_session *session, rabbet_error *error);
 
 #ifdef __cplusplus

@@ -32,6 +32,18 @@ static rabbet_status list_files(const description *model, json_t **out_result, r
     return *out_result ? RABBET_OK : fail_memory(error);
 }
 
+static rabbet_status list_names(const description *model, arena *memory, rabbet_backend_request *request,
+                                rabbet_error *error) {
+    const char **names = arena_array(memory, model->file_count, sizeof *names);
+    if (!names)
+        return fail_memory(error);
+    request->source_files = names;
+    for (size_t i = 0; i < model->file_count; i++)
+        if (model->files[i].name[0])
+            names[request->source_file_count++] = model->files[i].name;
+    return RABBET_OK;
+}
+
 static rabbet_status compile_and_check(backend *vendor, rabbet_backend_request *request, progress *work,
                                        rabbet_error *error) {
     progress_begin(work, RABBET_STAGE_COMPILE);
@@ -77,6 +89,7 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     request.source_path = paths.source_path;
     request.source_dir = paths.source_dir;
     request.weights_path = paths.weights_path;
+    TRY(list_names(&model, memory, &request, error));
     TRY(compile_and_check(vendor, &request, work, error));
     *out_result = json_pack("{s:o, s:[]}", "signature", signature_to_json(&model.ports), "rewrites");
     return *out_result ? RABBET_OK : fail_memory(error);

@@ -116,17 +116,20 @@ bool file_write(int file, const void *bytes, size_t size) {
     return true;
 }
 
+rabbet_status file_create(const char *path, const void *bytes, size_t size, rabbet_error *error) {
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    bool written = file >= 0 && file_write(file, bytes, size);
+    return file >= 0 && close(file) == 0 && written ? RABBET_OK : fail_system(error, "cannot write '%s'", path);
+}
+
 rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error) {
     static _Atomic unsigned serial;
     path_buffer draft;
     TRY(path_format(&draft, error, "%s.%d-%u-%llx.tmp", path, getpid(), serial++, (unsigned long long)clock_ns()));
-    int file = open(draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (file < 0)
-        return fail_system(error, "cannot write '%s'", path);
-    bool written = file_write(file, bytes, size);
-    if (close(file) == 0 && written && rename(draft.text, path) == 0)
-        return RABBET_OK;
-    rabbet_status status = fail_system(error, "cannot write '%s'", path);
-    unlink(draft.text);
+    rabbet_status status = file_create(draft.text, bytes, size, error);
+    if (status == RABBET_OK && rename(draft.text, path) != 0)
+        status = fail_system(error, "cannot write '%s'", path);
+    if (status != RABBET_OK)
+        unlink(draft.text);
     return status;
 }

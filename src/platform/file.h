@@ -47,6 +47,9 @@ rabbet_status file_read(int file, const char *name, uint64_t offset, void *bytes
 /** Writes everything, or returns false with errno set. */
 bool file_write(int file, const void *bytes, size_t size);
 
+/** Makes a file that does not exist yet. */
+rabbet_status file_create(const char *path, const void *bytes, size_t size, rabbet_error *error);
+
 /** Replaces the file at `path`, so that readers see all of the old or all of the new. It does not sync. */
 rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error);
 

@@ -111,6 +111,8 @@ static const char *const allowed_calls[] = {
     "readv",
     "stat",
     "statx",
+    "unlink",
+    "unlinkat",
     "write",
     "writev",
     /* Threads and time. */
@@ -154,9 +156,9 @@ static int add_rules(scmp_filter_ctx filter) {
     } conditional[] = {
         {SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)},
         /* For abort(). */
-        {SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_EQ, (uint64_t)getpid())},
-        {SCMP_SYS(sched_setaffinity), SCMP_A0(SCMP_CMP_EQ, 0)},
-        {SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0)},
+        {SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_EQ, (uint64_t)getpid(), 0)},
+        {SCMP_SYS(sched_setaffinity), SCMP_A0(SCMP_CMP_EQ, 0, 0)},
+        {SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0, 0)},
         /* The other commands can signal a process or lock a file. */
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_GETFD)},
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_SETFD)},

@@ -13,6 +13,9 @@
 TEST(test_structs_have_the_vendors_layout) {
     expect(sizeof(ovc_version) == sizeof(ov_version_t) && sizeof(ovc_shape) == sizeof(ov_shape_t));
     expect(sizeof(ovc_range) == sizeof(ov_dimension_t) && sizeof(ovc_partial_shape) == sizeof(ov_partial_shape_t));
+    expect(sizeof(ovc_node_profile) == sizeof(ov_profiling_info_t) && (int)OVC_INVALID_PARAMETER == INVALID_C_PARAM);
+    SAME_FIELD(ovc_node_profile, node_type, ov_profiling_info_t, node_type);
+    SAME_FIELD(ovc_profile, count, ov_profiling_info_list_t, size);
     SAME_FIELD(ovc_version, build, ov_version_t, buildNumber);
     SAME_FIELD(ovc_version, description, ov_version_t, description);
     SAME_FIELD(ovc_shape, rank, ov_shape_t, rank);
@@ -33,6 +36,7 @@ TEST(test_enumerations_have_the_vendors_numbers) {
 /* The layouts agree, so the vendor's structs may stand in for ours. */
 #define ovc_version ov_version_t
 #define ovc_shape ov_shape_t
+#define ovc_profile ov_profiling_info_list_t
 #define ovc_partial_shape ov_partial_shape_t
 #define CHECK_FUNCTION(result, name, ...) \
     expect_that(__builtin_types_compatible_p(__typeof__(ov_##name), result(__VA_ARGS__)), "ov_%s differs", #name);

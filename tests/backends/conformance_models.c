@@ -154,10 +154,6 @@ TEST(test_bytes_find_external_data_beside_their_path_where_the_vendor_can) {
     rabbet_source source = read_file("models/external/model.onnx");
     expect_failure(open_source(test, &source), RABBET_NOT_FOUND, "weights.bin");
     source.path = "models/external/never_opened.onnx";
-    if (backend_is(test, "openvino")) {
-        expect_failure(open_source(test, &source), RABBET_UNSUPPORTED, "by path");
-        return;
-    }
     expect_ok(open_source(test, &source));
     expect_external_weights(test);
 }

@@ -51,7 +51,7 @@ TEST(test_nothing_outside_staging_can_be_written) {
 }
 
 TEST(test_files_cannot_be_removed) {
-    expect_denied(test, "remove", "neighbour", "not permitted");
+    expect_denied(test, "remove", "neighbour", "denied");
 }
 
 TEST(test_socket_cannot_be_made) {

@@ -22,6 +22,8 @@ RABBET = Path(os.environ.get("RABBET_BUILD", "build")) / "bin" / "rabbet"
 FULL = os.environ.get("RABBET_TEST_FULL") and not os.environ.get("RABBET_SANITIZE")
 SAMPLE = 120
 SEED = 3
+# OpenVINO exports the first wrongly, and cannot report the shape of the second's result.
+ALWAYS = {"test_rotary_embedding", "test_einsum_scalar"}
 
 
 def uses_plain_tensors(case):
@@ -37,7 +39,8 @@ def chosen_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = sorted(filter(uses_plain_tensors, collect_testcases()), key=lambda case: case.name)
-    return cases if FULL else random.Random(SEED).sample(cases, SAMPLE)
+    sampled = {case.name for case in random.Random(SEED).sample(cases, SAMPLE)}
+    return [case for case in cases if FULL or case.name in sampled | ALWAYS]
 
 
 def write_case(case, folder):

@@ -123,7 +123,7 @@ TEST(test_integers_fit_exactly_or_not_at_all) {
     expect(fits(RABBET_UINT64, number_from_real(0x1p63)) && !fits(RABBET_UINT64, number_from_real(0x1p64)));
     expect(!fits(RABBET_INT32, number_from_real(0.5)) && !fits(RABBET_INT32, number_from_real(NAN)));
     expect(!fits(RABBET_FLOAT64, number_from_integer(INT64_MAX)) && !fits(RABBET_FLOAT32, number_from_real(1e39)));
-    assert_string_equal(number_format(number_from_integer(INT64_MIN)).text, "-9223372036854775808");
+    assert_string_equal(number_format(number_from_integer(INT64_MIN), 6).text, "-9223372036854775808");
 }
 
 TEST(test_conversion_packs_lowest_bits_first_and_names_what_does_not_fit) {

@@ -1,9 +1,14 @@
 /* rabbet-worker: the process in which models are parsed and compiled. */
 #include "compile/worker.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 int main(void) {
+#ifdef __SANITIZE_ADDRESS__
+    /* Otherwise OpenVINO's thread library loads a part of itself in a way that the sanitizer refuses. */
+    setenv("TBB_ENABLE_SANITIZERS", "1", 1);
+#endif
     /* The vendors' destructors would only delay the parent. */
     _exit(worker_serve());
 }

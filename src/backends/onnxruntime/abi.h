@@ -78,7 +78,7 @@ typedef struct ortc_allocator {
     X(39, OrtStatus *, CreateRunOptions, OrtRunOptions **) \
     X(46, OrtStatus *, RunOptionsSetTerminate, OrtRunOptions *) \
     X(47, OrtStatus *, RunOptionsUnsetTerminate, OrtRunOptions *) \
-    X(49, OrtStatus *, CreateTensorWithDataAsValue, const OrtMemoryInfo *, void *, size_t, const int64_t *, size_t, \
+    X(49, OrtStatus *, CreateTensorWithDataAsOrtValue, const OrtMemoryInfo *, void *, size_t, const int64_t *, size_t, \
       unsigned, OrtValue **) \
     X(51, OrtStatus *, GetTensorMutableData, OrtValue *, void **) \
     X(60, OrtStatus *, GetTensorElementType, const OrtTensorTypeAndShapeInfo *, unsigned *) \

@@ -10,7 +10,6 @@
 #include "platform/folder.h"
 #include "platform/pool.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,15 +88,6 @@ static void fix_dimensions(settings *config, const rabbet_backend_request *reque
     }
 }
 
-static rabbet_status copy_source(const rabbet_backend_request *request, const char *path, rabbet_error *error) {
-    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-    rabbet_status status = file >= 0 && file_write(file, request->source, request->source_size)
-                               ? RABBET_OK
-                               : fail_system(error, "cannot write '%s'", path);
-    file_close(&file);
-    return status;
-}
-
 rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error) {
     if (strcmp(request->precision, "f32") != 0)
         return fail(error, RABBET_UNSUPPORTED, "it computes in the model's own types, and has no %s mode",
@@ -106,7 +96,7 @@ rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_
     TRY(artefact_path(request, &path, error));
     /* A model in the vendor's own format is optimised already. */
     if (is_ort_format(request))
-        return copy_source(request, path.text, error);
+        return file_create(path.text, request->source, request->source_size, error);
 
     settings config;
     TRY(settings_begin(&config, runtime, request, request->optimize, error));

@@ -96,9 +96,9 @@ static rabbet_status wrap(const rabbet_backend_session *session, const rabbet_te
     OrtValue *wrapped = NULL;
     if (tensor)
         TRY(ort_check(session->api,
-                      session->api->CreateTensorWithDataAsValue(session->model->library->cpu, tensor->data,
-                                                                tensor->byte_size, tensor->shape, tensor->rank,
-                                                                type_to_vendor(tensor->dtype), &wrapped),
+                      session->api->CreateTensorWithDataAsOrtValue(session->model->library->cpu, tensor->data,
+                                                                   tensor->byte_size, tensor->shape, tensor->rank,
+                                                                   type_to_vendor(tensor->dtype), &wrapped),
                       RABBET_UNSUPPORTED, error));
     release_value(session, value);
     *value = wrapped;

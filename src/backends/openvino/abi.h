@@ -6,6 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum {
+    OVC_INVALID_PARAMETER = -14
+};
+
 typedef struct ov_compiled_model ovc_compiled_model;
 typedef struct ov_core ovc_core;
 typedef struct ov_infer_request ovc_request;
@@ -33,6 +37,20 @@ typedef struct {
     ovc_range *dims;
 } ovc_partial_shape;
 
+typedef struct {
+    unsigned status;
+    int64_t real_time;
+    int64_t cpu_time;
+    const char *node_name;
+    const char *exec_type;
+    const char *node_type;
+} ovc_node_profile;
+
+typedef struct {
+    ovc_node_profile *nodes;
+    size_t count;
+} ovc_profile;
+
 /* Our type, the vendor's name, and its number from release 2025.1 on. */
 /* clang-format off */
 #define OVC_TYPES(X) \
@@ -40,7 +58,7 @@ typedef struct {
     X(RABBET_FLOAT64, F64, 5) X(RABBET_INT4, I4, 6) X(RABBET_INT8, I8, 7) X(RABBET_INT16, I16, 8) \
     X(RABBET_INT32, I32, 9) X(RABBET_INT64, I64, 10) X(RABBET_UINT2, U2, 12) X(RABBET_UINT4, U4, 14) \
     X(RABBET_UINT8, U8, 16) X(RABBET_UINT16, U16, 17) X(RABBET_UINT32, U32, 18) X(RABBET_UINT64, U64, 19) \
-    X(RABBET_FLOAT8_E4M3FN, F8E4M3, 21) X(RABBET_FLOAT8_E5M2, F8E5M2, 22) X(RABBET_FLOAT4_E2M1, F4E2M1, 24) \
+    X(RABBET_FLOAT8_E4M3FN, F8E4M3, 21) X(RABBET_FLOAT8_E5M2, F8E5M3, 22) X(RABBET_FLOAT4_E2M1, F4E2M1, 24) \
     X(RABBET_FLOAT8_E8M0, F8E8M0, 25)
 
 /* The result, the name without its "ov_", and the parameters. A status is 0 for success. */
@@ -79,6 +97,8 @@ typedef struct {
     X(int, infer_request_get_tensor_by_const_port, const ovc_request *, const ovc_port *, ovc_tensor **) \
     X(int, infer_request_infer, ovc_request *) \
     X(int, infer_request_cancel, ovc_request *) \
+    X(int, infer_request_get_profiling_info, const ovc_request *, ovc_profile *) \
+    X(void, profiling_info_list_free, ovc_profile *) \
     X(void, infer_request_free, ovc_request *) \
     X(int, tensor_create, unsigned, ovc_shape, ovc_tensor **) \
     X(int, tensor_create_from_host_ptr, unsigned, ovc_shape, void *, ovc_tensor **) \

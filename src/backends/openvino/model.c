@@ -1,143 +1,11 @@
-/* Compiling and loading with OpenVINO. The artefact is an exported blob. */
+/* Loading what OpenVINO compiled, and finding its ports. */
 #include "backends/openvino/openvino.h"
 
-#include "base/checked.h"
 #include "base/error.h"
-#include "platform/folder.h"
+#include "tensor/tensor.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-static const char device[] = "CPU";
-
-static rabbet_status blob_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
-    return path_format(out_path, error, "%s/model.blob", request->artefact_dir);
-}
-
-/* Left alone, the vendor pins threads, computes in bf16 where the CPU can, and quantises activations and caches. */
-static rabbet_status configure(const ovc_api *api, ovc_core *core, const rabbet_backend_request *request,
-                               rabbet_error *error) {
-    char threads[16];
-    snprintf(threads, sizeof threads, "%u", request->threads);
-    const rabbet_option ours[] = {
-        {"EXECUTION_MODE_HINT", strcmp(request->precision, "f32") == 0 ? "ACCURACY" : "PERFORMANCE"},
-        {"INFERENCE_PRECISION_HINT", request->precision},
-        {"INFERENCE_NUM_THREADS", threads},
-        {"ENABLE_CPU_PINNING", "NO"},
-    };
-    for (size_t i = 0; i < COUNT_OF(ours) + request->option_count; i++) {
-        const rabbet_option *option = i < COUNT_OF(ours) ? &ours[i] : &request->options[i - COUNT_OF(ours)];
-        if (vino_check(api, api->core_set_property(core, device, option->key, option->value, NULL),
-                       RABBET_INVALID_ARGUMENT, error) != RABBET_OK)
-            return fail_within(error, RABBET_INVALID_ARGUMENT, "cannot set %s=%s", option->key, option->value);
-    }
-    return RABBET_OK;
-}
-
-/* Front ends load system libraries at their first use. */
-rabbet_status vino_prepare(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
-                           rabbet_error *error) {
-    (void)request;
-    (void)error;
-    /* An ONNX model whose one input is also its output. */
-    static const char tiny[] = "\x08\x08\x3a\x1d\x12\x01g\x5a\x0b\x0a\x01x\x12\x06\x0a\x04\x08\x01\x12\x00"
-                               "\x62\x0b\x0a\x01x\x12\x06\x0a\x04\x08\x01\x12\x00\x42\x02\x10\x0d";
-    ovc_model *model;
-    if (runtime->api.core_read_model_from_memory_buffer(runtime->core, tiny, sizeof tiny - 1, NULL, &model) == 0)
-        runtime->api.model_free(model);
-    return RABBET_OK;
-}
-
-/** What a compile holds, for one place to free. */
-typedef struct compilation {
-    mapping weights_file;
-    ovc_tensor *weights;
-    ovc_model *model;
-    ovc_compiled_model *compiled;
-    arena memory;
-} compilation;
-
-static rabbet_status read_source(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
-                                 compilation *work, rabbet_error *error) {
-    const ovc_api *api = &runtime->api;
-    if (request->source_path)
-        return vino_check(
-            api, api->core_read_model(runtime->core, request->source_path, request->weights_path, &work->model),
-            RABBET_COMPILE_FAILED, error);
-    if (request->weights_path) {
-        TRY(file_map_path(request->weights_path, &work->weights_file, error));
-        int64_t size = (int64_t)work->weights_file.size;
-        TRY(vino_check(api,
-                       api->tensor_create_from_host_ptr(vino_type_of(RABBET_UINT8), (ovc_shape){1, &size},
-                                                        (void *)work->weights_file.bytes, &work->weights),
-                       RABBET_COMPILE_FAILED, error));
-    } else if (request->source_dir) {
-        return fail(error, RABBET_UNSUPPORTED,
-                    "it finds an ONNX model's external data only when that is opened by path");
-    }
-    return vino_check(api,
-                      api->core_read_model_from_memory_buffer(runtime->core, request->source, request->source_size,
-                                                              work->weights, &work->model),
-                      RABBET_COMPILE_FAILED, error);
-}
-
-static rabbet_status reshape(const ovc_api *api, const rabbet_backend_request *request, compilation *work,
-                             rabbet_error *error) {
-    const char **names = arena_array(&work->memory, request->input_count, sizeof *names);
-    ovc_partial_shape *shapes = arena_array(&work->memory, request->input_count, sizeof *shapes);
-    if (!names || !shapes)
-        return fail_memory(error);
-    size_t count = 0;
-    for (size_t i = 0; i < request->input_count; i++) {
-        const rabbet_port *input = request->inputs[i];
-        if (input->rank == RABBET_UNKNOWN_RANK)
-            continue;
-        ovc_range *sizes = arena_array(&work->memory, input->rank, sizeof *sizes);
-        if (!sizes)
-            return fail_memory(error);
-        for (size_t axis = 0; axis < input->rank; axis++)
-            sizes[axis] = (ovc_range){input->shape[axis], input->shape[axis]};
-        names[count] = input->name;
-        shapes[count++] = (ovc_partial_shape){{(int64_t)input->rank, (int64_t)input->rank}, sizes};
-    }
-    return vino_check(api, api->model_reshape(work->model, names, shapes, count), RABBET_COMPILE_FAILED, error);
-}
-
-static rabbet_status compile_and_export(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
-                                        compilation *work, rabbet_error *error) {
-    const ovc_api *api = &runtime->api;
-    path_buffer path;
-    TRY(blob_path(request, &path, error));
-    TRY(read_source(runtime, request, work, error));
-    if (request->fixed_shapes)
-        TRY(reshape(api, request, work, error));
-    ovc_core *core;
-    TRY(vino_check(api, api->core_create(&core), RABBET_COMPILE_FAILED, error));
-    rabbet_status status = configure(api, core, request, error);
-    if (status == RABBET_OK)
-        status = vino_check(api, api->core_compile_model(core, work->model, device, 0, &work->compiled),
-                            RABBET_COMPILE_FAILED, error);
-    /* This reports success after a short write. Loading the blob back is what catches that. */
-    if (status == RABBET_OK)
-        status =
-            vino_check(api, api->compiled_model_export_model(work->compiled, path.text), RABBET_COMPILE_FAILED, error);
-    api->core_free(core);
-    return status;
-}
-
-rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
-                           rabbet_error *error) {
-    const ovc_api *api = &runtime->api;
-    compilation work = {0};
-    rabbet_status status = compile_and_export(runtime, request, &work, error);
-    api->compiled_model_free(work.compiled);
-    api->model_free(work.model);
-    api->tensor_free(work.weights);
-    file_unmap(&work.weights_file);
-    arena_free(&work.memory);
-    return status;
-}
+#include <unistd.h>
 
 static rabbet_status read_port(rabbet_backend_model *model, vino_port *port, rabbet_error *error) {
     const ovc_api *api = model->api;
@@ -175,19 +43,44 @@ static rabbet_status find_ports(rabbet_backend_model *model, port_queries query,
     return RABBET_OK;
 }
 
+/* Where an input goes straight to an output, the vendor copies a byte for each element, even if elements are narrower.
+ * It does not say which outputs those are, so any that looks like an input is refused. */
+static rabbet_status refuse_packed_passthrough(const rabbet_backend_model *model, const rabbet_backend_request *request,
+                                               rabbet_error *error) {
+    for (size_t i = 0; i < model->output_count; i++) {
+        const vino_port *output = &model->outputs[i];
+        rabbet_dtype dtype = vino_dtype_of(output->type);
+        for (size_t j = 0; rabbet_dtype_bits(dtype) % 8 && j < model->input_count; j++) {
+            const vino_port *input = &model->inputs[j];
+            if (input->type == output->type && shapes_equal(input->rank, input->shape, output->rank, output->shape))
+                return fail(error, RABBET_UNSUPPORTED, "it cannot safely pass %s from input '%s' to output '%s'",
+                            rabbet_dtype_name(dtype), request->inputs[j]->name, request->outputs[i]->name);
+        }
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status load_artefact(rabbet_backend_model *model, const rabbet_backend_request *request,
+                                   rabbet_error *error) {
+    const ovc_api *api = model->api;
+    path_buffer path;
+    TRY(vino_check(api, api->core_create(&model->core), RABBET_COMPILE_FAILED, error));
+    TRY(vino_configure(api, model->core, request, error));
+    TRY(vino_copy_path(request, &path, error));
+    if (access(path.text, F_OK) == 0)
+        return vino_compile_file(api, model->core, request, path.text, NULL, &model->compiled, error);
+    TRY(path_format(&path, error, "%s/" VINO_BLOB, request->artefact_dir));
+    TRY(file_map_path(path.text, &model->blob, error));
+    return vino_check(api,
+                      api->core_import_model(model->core, (const char *)model->blob.bytes, model->blob.size,
+                                             VINO_DEVICE, &model->compiled),
+                      RABBET_COMPILE_FAILED, error);
+}
+
 static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_request *request,
                           const char **out_precision, rabbet_error *error) {
     const ovc_api *api = model->api;
-    path_buffer path;
-    TRY(blob_path(request, &path, error));
-    TRY(file_map_path(path.text, &model->blob, error));
-    TRY(vino_check(api, api->core_create(&model->core), RABBET_COMPILE_FAILED, error));
-    TRY(configure(api, model->core, request, error));
-    TRY(vino_check(api,
-                   api->core_import_model(model->core, (const char *)model->blob.bytes, model->blob.size, device,
-                                          &model->compiled),
-                   RABBET_COMPILE_FAILED, error));
-
+    TRY(load_artefact(model, request, error));
     model->inputs = arena_array(&model->memory, request->input_count, sizeof *model->inputs);
     model->outputs = arena_array(&model->memory, request->output_count + 1, sizeof *model->outputs);
     if (!model->inputs || !model->outputs)
@@ -202,6 +95,7 @@ static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_requ
                    (port_queries){api->compiled_model_outputs_size, api->compiled_model_output_by_name,
                                   api->compiled_model_output_by_index},
                    request->outputs, request->output_count, model->outputs, error));
+    TRY(refuse_packed_passthrough(model, request, error));
 
     /* A CPU that lacks the precision runs in f32 and says nothing. */
     char *precision;

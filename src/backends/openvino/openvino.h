@@ -6,10 +6,14 @@
 #include "backends/vendor_log.h"
 #include "base/arena.h"
 #include "platform/file.h"
+#include "platform/folder.h"
+
+#define VINO_DEVICE "CPU"
+#define VINO_BLOB "model.blob"
 
 struct rabbet_backend_runtime {
     ovc_api api;
-    /** Keeps the CPU plugin loaded, and reads models. */
+    /** Keeps the CPU plugin loaded. */
     ovc_core *core;
     log_listener listener;
     rabbet_backend_identity identity;
@@ -51,6 +55,17 @@ rabbet_dtype vino_dtype_of(unsigned type);
 rabbet_status vino_create_runtime(const rabbet_backend_host *host, rabbet_backend_runtime **out_runtime,
                                   const rabbet_backend_identity **out_identity, rabbet_error *error);
 void vino_destroy_runtime(rabbet_backend_runtime *runtime);
+
+rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_backend_request *request,
+                             rabbet_error *error);
+
+/** Where the artefact is, when it is a copy of the source. */
+rabbet_status vino_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error);
+
+/** With no `weights_path`, the vendor looks beside the model. */
+rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const rabbet_backend_request *request,
+                                const char *path, const char *weights_path, ovc_compiled_model **out_compiled,
+                                rabbet_error *error);
 
 rabbet_status vino_prepare(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error);
 rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error);

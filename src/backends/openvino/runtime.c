@@ -44,7 +44,8 @@ rabbet_status vino_check(const ovc_api *api, int result, rabbet_status status, r
     /* The message is a line for each frame that it passed through, then the cause. Only the cause is kept. */
     static const char frame[] = "Exception from ";
     char cause[sizeof error->message] = "";
-    const char *message = api->get_last_err_msg();
+    /* This status comes without a message, and an older one would be taken for it. */
+    const char *message = result == OVC_INVALID_PARAMETER ? NULL : api->get_last_err_msg();
     for (const char *line = message ? message : ""; *line; line += strspn(line, "\n")) {
         int length = (int)strcspn(line, "\n");
         if (length && strncmp(line, frame, strlen(frame)) != 0)
@@ -107,7 +108,7 @@ static rabbet_status start(rabbet_backend_runtime *runtime, void *library, rabbe
     TRY(vino_check(api, api->core_create(&runtime->core), RABBET_BACKEND_UNAVAILABLE, error));
     /* This loads the plugin, which reads /sys and /proc now. In the sandbox it would spin for ever. */
     char *name;
-    TRY(vino_check(api, api->core_get_property(runtime->core, "CPU", "FULL_DEVICE_NAME", &name),
+    TRY(vino_check(api, api->core_get_property(runtime->core, VINO_DEVICE, "FULL_DEVICE_NAME", &name),
                    RABBET_BACKEND_UNAVAILABLE, error));
     api->free(name);
     return RABBET_OK;

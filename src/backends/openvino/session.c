@@ -119,10 +119,13 @@ static void set_cancelled(rabbet_backend_session *session, bool cancelled) {
 
 static rabbet_status read_result(const ovc_api *api, const ovc_tensor *result, output_slot *slot, rabbet_error *error) {
     unsigned type;
-    ovc_shape shape;
+    ovc_shape shape = {0};
     rabbet_tensor *view = &slot->view;
     TRY(vino_check(api, api->tensor_get_element_type(result, &type), RABBET_RUN_FAILED, error));
-    TRY(vino_check(api, api->tensor_get_shape(result, &shape), RABBET_RUN_FAILED, error));
+    /* The vendor cannot make a shape of rank 0, and blames the arguments. */
+    int outcome = api->tensor_get_shape(result, &shape);
+    if (outcome != OVC_INVALID_PARAMETER)
+        TRY(vino_check(api, outcome, RABBET_RUN_FAILED, error));
     *view = (rabbet_tensor){.dtype = vino_dtype_of(type), .rank = (size_t)shape.rank, .shape = slot->shape};
     if (view->rank && view->rank <= RABBET_MAX_RANK)
         memcpy(slot->shape, shape.dims, view->rank * sizeof *slot->shape);

@@ -1,0 +1,218 @@
+/* Compiling with OpenVINO. The artefact is an exported blob, or a copy of the source where a blob would be wrong. */
+#include "backends/openvino/openvino.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Left alone, the vendor pins threads, computes in bf16 where the CPU can, and quantises activations and caches. */
+rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_backend_request *request,
+                             rabbet_error *error) {
+    char threads[16];
+    snprintf(threads, sizeof threads, "%u", request->threads);
+    const rabbet_option ours[] = {
+        {"EXECUTION_MODE_HINT", strcmp(request->precision, "f32") == 0 ? "ACCURACY" : "PERFORMANCE"},
+        {"INFERENCE_PRECISION_HINT", request->precision},
+        {"INFERENCE_NUM_THREADS", threads},
+        {"ENABLE_CPU_PINNING", "NO"},
+    };
+    /* Once the plugin exists, a bad property is reported as that, and not as a plugin that cannot be made. */
+    char *name;
+    TRY(vino_check(api, api->core_get_property(core, VINO_DEVICE, "FULL_DEVICE_NAME", &name), RABBET_COMPILE_FAILED,
+                   error));
+    api->free(name);
+    for (size_t i = 0; i < COUNT_OF(ours) + request->option_count; i++) {
+        const rabbet_option *option = i < COUNT_OF(ours) ? &ours[i] : &request->options[i - COUNT_OF(ours)];
+        if (vino_check(api, api->core_set_property(core, VINO_DEVICE, option->key, option->value, NULL),
+                       RABBET_INVALID_ARGUMENT, error) != RABBET_OK)
+            return fail_within(error, RABBET_INVALID_ARGUMENT, "cannot set %s=%s", option->key, option->value);
+    }
+    return RABBET_OK;
+}
+
+/* Front ends load system libraries at their first use. */
+rabbet_status vino_prepare(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                           rabbet_error *error) {
+    (void)request;
+    (void)error;
+    /* An ONNX model whose one input is also its output. */
+    static const char tiny[] = "\x08\x08\x3a\x1d\x12\x01g\x5a\x0b\x0a\x01x\x12\x06\x0a\x04\x08\x01\x12\x00"
+                               "\x62\x0b\x0a\x01x\x12\x06\x0a\x04\x08\x01\x12\x00\x42\x02\x10\x0d";
+    ovc_model *model;
+    if (runtime->api.core_read_model_from_memory_buffer(runtime->core, tiny, sizeof tiny - 1, NULL, &model) == 0)
+        runtime->api.model_free(model);
+    return RABBET_OK;
+}
+
+static rabbet_status copy_file(const char *from, const char *folder, const char *name, rabbet_error *error) {
+    path_buffer to;
+    mapping file;
+    TRY(path_format(&to, error, "%s/%s", folder, name));
+    TRY(file_map_path(from, &file, error));
+    rabbet_status status = file_create(to.text, file.bytes, file.size, error);
+    file_unmap(&file);
+    return status;
+}
+
+rabbet_status vino_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
+    return path_format(out_path, error, "%s/rabbet-source.%s", request->artefact_dir,
+                       strcmp(request->format, "onnx") == 0 ? "onnx" : "xml");
+}
+
+/* Puts the source and its weights in the artefact folder, under the names by which the vendor looks for them. */
+static rabbet_status copy_source(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
+    TRY(vino_copy_path(request, out_path, error));
+    TRY(file_create(out_path->text, request->source, request->source_size, error));
+    if (request->weights_path)
+        TRY(copy_file(request->weights_path, request->artefact_dir, "rabbet-source.bin", error));
+    for (size_t i = 0; i < request->source_file_count; i++) {
+        const char *name = request->source_files[i];
+        path_buffer from;
+        TRY(path_format(&from, error, "%s/%s", request->source_dir, name));
+        name += strncmp(name, "./", 2) == 0 ? 2 : 0;
+        if (strchr(name, '/'))
+            return fail(error, RABBET_UNSUPPORTED, "this model's external data '%s' must be right beside it", name);
+        TRY(copy_file(from.text, request->artefact_dir, name, error));
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status remove_copy(const char *folder, arena *memory, rabbet_error *error) {
+    const char **names;
+    size_t count;
+    TRY(folder_list(folder, LIMIT_ARTEFACTS, memory, &names, &count, error));
+    for (size_t i = 0; i < count; i++) {
+        path_buffer path;
+        TRY(path_format(&path, error, "%s/%s", folder, names[i]));
+        if (unlink(path.text) != 0)
+            return fail_system(error, "cannot remove '%s'", path.text);
+    }
+    return RABBET_OK;
+}
+
+/* The vendor finds weights only beside a model that it opens by path, and follows no link out of that folder. */
+static bool can_read_in_place(const rabbet_backend_request *request) {
+    path_buffer folder;
+    if (!request->source_path ||
+        (request->source_file_count && path_resolve(&folder, request->source_dir, NULL) != RABBET_OK))
+        return false;
+    for (size_t i = 0; i < request->source_file_count; i++) {
+        path_buffer path;
+        path_buffer target;
+        if (path_format(&path, NULL, "%s/%s", request->source_dir, request->source_files[i]) != RABBET_OK ||
+            path_resolve(&target, path.text, NULL) != RABBET_OK || !path_is_inside(target.text, folder.text))
+            return false;
+    }
+    return true;
+}
+
+static rabbet_status reshape(const ovc_api *api, const rabbet_backend_request *request, ovc_model *model, arena *memory,
+                             rabbet_error *error) {
+    const char **names = arena_array(memory, request->input_count, sizeof *names);
+    ovc_partial_shape *shapes = arena_array(memory, request->input_count, sizeof *shapes);
+    if (!names || !shapes)
+        return fail_memory(error);
+    size_t count = 0;
+    for (size_t i = 0; i < request->input_count; i++) {
+        const rabbet_port *input = request->inputs[i];
+        if (input->rank == RABBET_UNKNOWN_RANK)
+            continue;
+        ovc_range *sizes = arena_array(memory, input->rank, sizeof *sizes);
+        if (!sizes)
+            return fail_memory(error);
+        for (size_t axis = 0; axis < input->rank; axis++)
+            sizes[axis] = (ovc_range){input->shape[axis], input->shape[axis]};
+        names[count] = input->name;
+        shapes[count++] = (ovc_partial_shape){{(int64_t)input->rank, (int64_t)input->rank}, sizes};
+    }
+    return vino_check(api, api->model_reshape(model, names, shapes, count), RABBET_COMPILE_FAILED, error);
+}
+
+rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const rabbet_backend_request *request,
+                                const char *path, const char *weights_path, ovc_compiled_model **out_compiled,
+                                rabbet_error *error) {
+    ovc_model *model;
+    arena memory = {0};
+    TRY(vino_check(api, api->core_read_model(core, path, weights_path, &model), RABBET_COMPILE_FAILED, error));
+    rabbet_status status = request->fixed_shapes ? reshape(api, request, model, &memory, error) : RABBET_OK;
+    if (status == RABBET_OK)
+        status = vino_check(api, api->core_compile_model(core, model, VINO_DEVICE, 0, out_compiled),
+                            RABBET_COMPILE_FAILED, error);
+    api->model_free(model);
+    arena_free(&memory);
+    return status;
+}
+
+static bool mentions(const rabbet_backend_request *request, const char *word) {
+    return memmem(request->source, request->source_size, word, strlen(word));
+}
+
+/* Exporting drops the width of the sine and cosine tables from a fused rotary embedding. The imported model then reads
+ * past them, and gives wrong numbers with no error. A profile lists the fused operators, but not those in subgraphs. */
+static rabbet_status survives_export(const ovc_api *api, const rabbet_backend_request *request,
+                                     const ovc_compiled_model *compiled, bool *out_survives, rabbet_error *error) {
+    static const char *const with_subgraphs[] = {"If", "Loop", "TensorIterator", NULL};
+    ovc_request *probe;
+    ovc_profile profile;
+    TRY(vino_check(api, api->compiled_model_create_infer_request(compiled, &probe), RABBET_COMPILE_FAILED, error));
+    int result = api->infer_request_get_profiling_info(probe, &profile);
+    api->infer_request_free(probe);
+    TRY(vino_check(api, result, RABBET_COMPILE_FAILED, error));
+    bool has_rotary = false;
+    bool has_subgraphs = false;
+    for (size_t i = 0; i < profile.count; i++) {
+        has_rotary |= strcmp(profile.nodes[i].node_type, "RoPE") == 0;
+        has_subgraphs |= text_in_list(profile.nodes[i].node_type, with_subgraphs);
+    }
+    api->profiling_info_list_free(&profile);
+    *out_survives =
+        !has_rotary && !(has_subgraphs && (mentions(request, "otary") || mentions(request, "GroupQueryAttention")));
+    return RABBET_OK;
+}
+
+/** What a compile holds, for one place to free. */
+typedef struct compilation {
+    ovc_core *core;
+    ovc_compiled_model *compiled;
+    arena memory;
+} compilation;
+
+static rabbet_status compile_and_export(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                                        compilation *work, rabbet_error *error) {
+    const ovc_api *api = &runtime->api;
+    bool in_place = can_read_in_place(request);
+    path_buffer path;
+    if (!in_place)
+        TRY(copy_source(request, &path, error));
+    TRY(vino_check(api, api->core_create(&work->core), RABBET_COMPILE_FAILED, error));
+    TRY(vino_configure(api, work->core, request, error));
+    TRY(vino_compile_file(api, work->core, request, in_place ? request->source_path : path.text,
+                          in_place ? request->weights_path : NULL, &work->compiled, error));
+
+    bool exportable;
+    TRY(survives_export(api, request, work->compiled, &exportable, error));
+    if (!exportable) {
+        vendor_log(runtime->listener.host, RABBET_LOG_WARNING, runtime->listener.vendor,
+                   "it exports rotary embeddings wrongly, so this model will be compiled again at each open");
+        return in_place ? copy_source(request, &path, error) : RABBET_OK;
+    }
+    TRY(remove_copy(request->artefact_dir, &work->memory, error));
+    TRY(path_format(&path, error, "%s/" VINO_BLOB, request->artefact_dir));
+    /* This reports success after a short write. Loading the blob back is what catches that. */
+    return vino_check(api, api->compiled_model_export_model(work->compiled, path.text), RABBET_COMPILE_FAILED, error);
+}
+
+rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                           rabbet_error *error) {
+    compilation work = {0};
+    rabbet_status status = compile_and_export(runtime, request, &work, error);
+    runtime->api.compiled_model_free(work.compiled);
+    runtime->api.core_free(work.core);
+    arena_free(&work.memory);
+    return status;
+}
