@@ -32,6 +32,9 @@ typedef struct conversation {
     char *pending;
     size_t pending_size;
     bool closed;
+    /** A vendor that is refused memory may skip an optimisation and go on, which must not be cached as the real thing.
+     */
+    bool ran_short;
     json_t *isolation;
     json_t *reply;
     /** The end of what the worker printed: often the only word on a crash. */
@@ -72,15 +75,20 @@ static rabbet_status send_order(const conversation *talk, rabbet_error *error) {
         !vendor ? json_null()
                 : json_pack("{s:s, s:o, s:o}", "name", vendor->table.name, "plugin", json_path(vendor->plugin_path),
                             "runtime", json_path(vendor->table.library_name ? vendor->library_path.text : NULL));
-    json_auto_t *order = json_pack(
-        "{s:s, s:O, s:o, s:O*, s:i, s:b, s:I, s:I}", "version", RABBET_VERSION, "task", talk->order->task, "backend",
-        described, "readable", talk->order->readable, "log_level", sink->log ? sink->log_level : RABBET_LOG_ERROR,
-        "full_sandbox", talk->settings->sandbox == RABBET_SANDBOX_FULL, "memory_bytes",
-        as_limit(talk->settings->memory_bytes), "output_bytes", as_limit(talk->settings->output_bytes));
+    json_auto_t *order =
+        json_pack("{s:s, s:O, s:o, s:O*, s:i, s:b, s:I, s:I}", "version", RABBET_VERSION, "task", talk->order->task,
+                  "backend", described, "readable", talk->order->readable, "log_level",
+                  sink->log && sink->log_level > RABBET_LOG_WARNING ? sink->log_level : RABBET_LOG_WARNING,
+                  "full_sandbox", talk->settings->sandbox == RABBET_SANDBOX_FULL, "memory_bytes",
+                  as_limit(talk->settings->memory_bytes), "output_bytes", as_limit(talk->settings->output_bytes));
     /* If the worker has gone already, following it tells how. */
     if (!order || (!worker_send(talk->child.channel, true, order) && errno == ENOMEM))
         return fail_memory(error);
     return RABBET_OK;
+}
+
+static bool tells_of_no_memory(const char *text) {
+    return strstr(text, "bad_alloc") || strcasestr(text, "failed to allocate") || strcasestr(text, "cannot allocate");
 }
 
 /* The worker may be in a model's power, so a message counts only as far as it is well formed. */
@@ -92,6 +100,7 @@ static void take_message(conversation *talk, json_t *message) {
         progress_begin(talk->work, (rabbet_stage)stage);
     if (json_object_get(message, "log") && level >= RABBET_LOG_ERROR && level <= RABBET_LOG_DEBUG)
         observer_log(talk->work->sink, (rabbet_log_level)level, "%s", json_text_at(message, "log"));
+    talk->ran_short |= strstr(json_text_at(message, "log"), "bad_alloc") != NULL;
     if (!talk->isolation)
         talk->isolation = json_incref(json_object_get(message, "isolation"));
     if (!talk->reply && json_object_get(message, "status"))
@@ -173,10 +182,6 @@ static rabbet_status follow(conversation *talk, rabbet_error *error) {
     return RABBET_OK;
 }
 
-static bool tells_of_no_memory(const char *text) {
-    return strstr(text, "bad_alloc") || strcasestr(text, "failed to allocate") || strcasestr(text, "cannot allocate");
-}
-
 static rabbet_status over_memory_limit(const conversation *talk, rabbet_error *error) {
     return fail(error, RABBET_LIMIT_EXCEEDED, "the worker ran out of memory in the %s stage; its limit is %.0f MiB",
                 rabbet_stage_name(talk->work->stage), (double)talk->settings->memory_bytes / (1 << 20));
@@ -211,7 +216,7 @@ static rabbet_status conclude(const conversation *talk, int wait_status, json_t 
         return explain_silence(talk, wait_status, error);
     rabbet_status status = status_from_name(json_text_at(talk->reply, "status"), RABBET_COMPILE_FAILED);
     const char *message = json_text_at(talk->reply, "message");
-    if (status == RABBET_OUT_OF_MEMORY || (status != RABBET_OK && tells_of_no_memory(message)))
+    if (talk->ran_short || status == RABBET_OUT_OF_MEMORY || (status != RABBET_OK && tells_of_no_memory(message)))
         return over_memory_limit(talk, error);
     if (status != RABBET_OK)
         return fail(error, status, "%s", message);

@@ -135,11 +135,11 @@ bool element_store(rabbet_dtype dtype, void *data, size_t index, number value) {
     return fpclassify(stored.real) == fpclassify(value.real) || (isfinite(stored.real) && isfinite(value.real));
 }
 
-number_text number_format(number value) {
+number_text number_format(number value, int digits) {
     number_text result;
     if (value.is_integer)
         snprintf(result.text, sizeof result.text, "%s%" PRIu64, value.real < 0 ? "-" : "", value.magnitude);
     else
-        snprintf(result.text, sizeof result.text, "%.6g", value.real);
+        snprintf(result.text, sizeof result.text, "%.*g", digits, value.real);
     return result;
 }

@@ -42,6 +42,7 @@ typedef struct number_text {
     char text[32];
 } number_text;
 
-number_text number_format(number value);
+/** An integer is always written in full. */
+number_text number_format(number value, int digits);
 
 #endif

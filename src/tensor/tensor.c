@@ -8,6 +8,7 @@
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -167,7 +168,7 @@ rabbet_status tensor_convert(const rabbet_tensor *source, rabbet_dtype dtype, ra
         if (!element_store(to, result->data, i, value)) {
             rabbet_tensor_release(result);
             return fail(error, RABBET_TENSOR_MISMATCH, "element %zu is %s, which does not fit %s", i,
-                        number_format(value).text, rabbet_dtype_name(dtype));
+                        number_format(value, DBL_DIG).text, rabbet_dtype_name(dtype));
         }
     }
     *out_tensor = result;

@@ -30,7 +30,7 @@ static json_t *first_values(const rabbet_tensor *tensor, char *text, size_t capa
     json_t *values = json_array();
     for (size_t i = 0; i < count && i < SHOWN_VALUES; i++) {
         number value = element_load(dtype, tensor->data, i);
-        text_append_item(text, capacity, number_format(value).text);
+        text_append_item(text, capacity, number_format(value, 6).text);
         values = json_push(values, json_element(value));
     }
     if (count > SHOWN_VALUES)
