@@ -103,7 +103,7 @@ typedef struct rabbet_backend {
 
     /**
      * Optional. Runs in the worker just before it is confined, to load what the vendor would load late. Afterwards only
-     * the source, the artefact folder and the folder of the vendor's library can be opened. It must start no thread.
+     * the source, the artefact folder and the libraries beside the vendor's can be opened. It must start no thread.
      */
     rabbet_status (*prepare)(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
                              rabbet_error *error);

@@ -4,7 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "cache/record.h"
-#include "platform/folder.h"
+#include "cache/store.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -33,9 +33,7 @@ void note_write(const char *cache_dir, const char *kind, const char *name, json_
     path_buffer path;
     if (!note_path(cache_dir, kind, name, &path) || record_write(path.text, content, NULL) != RABBET_NOT_FOUND)
         return;
-    path_buffer folder = path;
-    path_to_parent(&folder);
-    if (folder_make(folder.text, FOLDER_PRIVATE, NULL) == RABBET_OK)
+    if (cache_make_part(cache_dir, "notes", NULL) == RABBET_OK)
         record_write(path.text, content, NULL);
 }
 

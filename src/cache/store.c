@@ -1,6 +1,7 @@
 /* Finding, locking and publishing entries. */
 #include "cache/store.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
@@ -33,6 +34,8 @@ rabbet_status cache_default_dir(path_buffer *out_dir, rabbet_error *error) {
 
 static rabbet_status hold_folder(cache_entry *entry, rabbet_error *error) {
     entry->hold = open(entry->folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (entry->hold < 0 && errno == EACCES)
+        return fail(error, RABBET_CACHE_UNAVAILABLE, "this user may not read '%s'", entry->folder.text);
     if (entry->hold < 0 || !lock_try(entry->hold, LOCK_SHARED))
         return fail(error, RABBET_NOT_FOUND, "the cache has no entry '%s'", entry->folder.text);
     return RABBET_OK;
@@ -88,37 +91,55 @@ void cache_entry_close(cache_entry *entry) {
     entry->facts = NULL;
 }
 
+rabbet_status cache_make_part(const char *dir, const char *part, rabbet_error *error) {
+    path_buffer path;
+    TRY(path_format(&path, error, "%s/%s", dir, part));
+    TRY(folder_make(dir, FOLDER_PRIVATE, error));
+    return folder_make(path.text, FOLDER_READABLE, error);
+}
+
 /* Makes dir/part, and gives the path of the key's item in it. */
 static rabbet_status prepare_path(const char *dir, const char *part, const digest *key, path_buffer *out_path,
                                   rabbet_error *error) {
-    TRY(path_format(out_path, error, "%s/%s", dir, part));
-    TRY(folder_make(out_path->text, FOLDER_PRIVATE, error));
+    TRY(cache_make_part(dir, part, error));
     return path_format(out_path, error, "%s/%s/%s", dir, part, key->hex);
 }
 
-rabbet_status cache_lock(const char *dir, const digest *key, progress *work, int *out_lock, rabbet_error *error) {
+rabbet_status cache_lock(const char *dir, const digest *key, uint64_t timeout_ms, progress *work, int *out_lock,
+                         rabbet_error *error) {
     path_buffer path;
     *out_lock = -1;
     TRY(prepare_path(dir, "locks", key, &path, error));
     *out_lock = open(path.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (*out_lock < 0)
         return fail_system(error, "cannot write '%s'", path.text);
+    uint64_t start_ns = clock_ns();
     /* Polled, since a blocked flock could not be cancelled. */
     for (bool waiting = false; !lock_try(*out_lock, LOCK_EXCLUSIVE); waiting = true) {
         if (!waiting)
             progress_begin(work, RABBET_STAGE_WAIT);
         TRY(progress_check(work, error));
+        if ((clock_ns() - start_ns) / NS_PER_MS > timeout_ms)
+            return fail(error, RABBET_TIMED_OUT,
+                        "another process has been compiling it for longer than the time limit");
         usleep(PROGRESS_POLL_MS * 1000);
     }
     return RABBET_OK;
+}
+
+void cache_unlock(int *lock) {
+    if (*lock >= 0)
+        lock_release(*lock);
+    file_close(lock);
 }
 
 rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_staging, rabbet_error *error) {
     TRY(prepare_path(dir, "staging", key, out_staging, error));
     /* Whatever is there was left by a process that died holding the lock. */
     folder_remove(out_staging->text);
-    return mkdir(out_staging->text, 0700) == 0 ? RABBET_OK
-                                               : fail_system(error, "cannot make the folder '%s'", out_staging->text);
+    return mkdir(out_staging->text, FOLDER_READABLE) == 0
+               ? RABBET_OK
+               : fail_system(error, "cannot make the folder '%s'", out_staging->text);
 }
 
 void cache_begin_sync(const char *staging) {

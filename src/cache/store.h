@@ -15,6 +15,9 @@
 /** RABBET_CACHE_DIR, else rabbet/ in the user's cache folder. */
 rabbet_status cache_default_dir(path_buffer *out_dir, rabbet_error *error);
 
+/** The cache folder, if this makes it, is private. What is inside is not, so that one chmod shares it all. */
+rabbet_status cache_make_part(const char *dir, const char *part, rabbet_error *error);
+
 typedef struct cache_entry {
     path_buffer folder;
     /** Holds the shared lock; -1 if there is none. */
@@ -28,8 +31,11 @@ rabbet_status cache_find(const char *dir, const digest *key, uint32_t threads, c
                          cache_entry *out_entry, rabbet_error *error);
 void cache_entry_close(cache_entry *entry);
 
-/** Waits for the right to build `key`, which lasts until `out_lock` is closed. */
-rabbet_status cache_lock(const char *dir, const digest *key, progress *work, int *out_lock, rabbet_error *error);
+/** Waits for the right to build `key`. Unlock it even after a failure. */
+rabbet_status cache_lock(const char *dir, const digest *key, uint64_t timeout_ms, progress *work, int *out_lock,
+                         rabbet_error *error);
+
+void cache_unlock(int *lock);
 
 /** With the lock held: makes an empty staging folder. */
 rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_staging, rabbet_error *error);

@@ -2,6 +2,7 @@
 #include "compile/artefact.h"
 
 #include "base/error.h"
+#include "platform/machine.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -41,14 +42,15 @@ static rabbet_status make_key(attempt *job, rabbet_error *error) {
     return RABBET_OK;
 }
 
-/* RABBET_NOT_FOUND for any entry that cannot be used. */
+/* RABBET_NOT_FOUND for a damaged entry too. */
 static rabbet_status look_up(attempt *job, rabbet_error *error) {
     const compile_environment *environment = job->environment;
     progress_begin(environment->work, RABBET_STAGE_LOOKUP);
     rabbet_status status = cache_find(environment->cache_dir, &job->key, environment->threads, environment->work,
                                       &job->result->entry, error);
     progress_end(environment->work, status == RABBET_OK ? "hit" : "miss");
-    if (status == RABBET_OK || status == RABBET_CANCELLED || status == RABBET_OUT_OF_MEMORY) {
+    if (status == RABBET_OK || status == RABBET_CANCELLED || status == RABBET_OUT_OF_MEMORY ||
+        status == RABBET_CACHE_UNAVAILABLE) {
         job->result->outcome = "hit";
         return status;
     }
@@ -60,23 +62,12 @@ static rabbet_status look_up(attempt *job, rabbet_error *error) {
     return RABBET_NOT_FOUND;
 }
 
-/* Whoever demands the full sandbox does not take what was made outside it, and has a key of their own for that case. */
-static rabbet_status look_up_trusted(attempt *job, rabbet_error *error) {
-    TRY(look_up(job, error));
-    if (job->environment->worker.sandbox != RABBET_SANDBOX_FULL ||
-        strcmp(json_text_at(job->result->entry.facts, "isolation"), "full") == 0)
-        return RABBET_OK;
-    cache_entry_close(&job->result->entry);
-    job->key = digest_of_pair(job->key.hex, "full");
-    return look_up(job, error);
-}
-
 /* A refusal holds only under the limits that it met. */
 static digest refusal_name(const attempt *job) {
     const worker_settings *worker = &job->environment->worker;
     char limits[96];
-    snprintf(limits, sizeof limits, "%" PRIu64 " %" PRIu64 " %d", worker->memory_bytes, worker->output_bytes,
-             worker->sandbox == RABBET_SANDBOX_OFF);
+    snprintf(limits, sizeof limits, RABBET_VERSION " %" PRIu64 " %" PRIu64 " %d", worker->memory_bytes,
+             worker->output_bytes, worker->sandbox == RABBET_SANDBOX_OFF);
     return digest_of_pair(job->key.hex, limits);
 }
 
@@ -88,8 +79,9 @@ static rabbet_status recall_refusal(const attempt *job, rabbet_error *error) {
 }
 
 static void remember_refusal(const attempt *job, rabbet_status status, const rabbet_error *error) {
-    /* These two say more of the machine at the time than of the model. */
-    if (!failure_is_refusal(status) || status == RABBET_TIMED_OUT || status == RABBET_BACKEND_UNAVAILABLE)
+    /* These say more of the machine at the time, or of the host's own limits, than of the model. */
+    if (!failure_is_refusal(status) || status == RABBET_TIMED_OUT || status == RABBET_BACKEND_UNAVAILABLE ||
+        (status == RABBET_LIMIT_EXCEEDED && process_has_limits()))
         return;
     json_auto_t *note =
         json_pack("{s:s, s:o}", "status", rabbet_status_name(status), "message", json_readable(error->message));
@@ -127,7 +119,8 @@ static void sync_during_check(void *staging, rabbet_stage stage) {
 static rabbet_status compile_into_cache(attempt *job, rabbet_error *error) {
     const compile_environment *environment = job->environment;
     artefact *result = job->result;
-    TRY(as_cache_failure(cache_lock(environment->cache_dir, &job->key, environment->work, &result->lock, error)));
+    TRY(as_cache_failure(cache_lock(environment->cache_dir, &job->key, environment->worker.timeout_ms,
+                                    environment->work, &result->lock, error)));
     /* Somebody else may have finished since the first look. */
     rabbet_status status = look_up(job, error);
     if (status != RABBET_NOT_FOUND)
@@ -154,15 +147,26 @@ static rabbet_status compile_into_cache(attempt *job, rabbet_error *error) {
     return RABBET_OK;
 }
 
-static rabbet_status obtain_through_cache(attempt *job, rabbet_error *error) {
-    rabbet_status status = look_up_trusted(job, error);
+static rabbet_status find_or_compile(attempt *job, rabbet_error *error) {
+    rabbet_status status = look_up(job, error);
     if (status != RABBET_NOT_FOUND)
         return status;
     TRY(recall_refusal(job, error));
     status = compile_into_cache(job, error);
     if (!job->result->temporary)
-        file_close(&job->result->lock);
+        cache_unlock(&job->result->lock);
     return status;
+}
+
+/* Whoever demands the full sandbox does not take what was made outside it, and has a key of their own for that case. */
+static rabbet_status obtain_through_cache(attempt *job, rabbet_error *error) {
+    TRY(find_or_compile(job, error));
+    if (job->environment->worker.sandbox != RABBET_SANDBOX_FULL ||
+        strcmp(json_text_at(job->result->entry.facts, "isolation"), "full") == 0)
+        return RABBET_OK;
+    cache_entry_close(&job->result->entry);
+    job->key = digest_of_pair(job->key.hex, "full");
+    return find_or_compile(job, error);
 }
 
 rabbet_status artefact_obtain(model_source *source, const compile_environment *environment, backend *vendor,
@@ -195,5 +199,5 @@ void artefact_close(artefact *result) {
     if (result->temporary)
         folder_remove(result->entry.folder.text);
     result->temporary = false;
-    file_close(&result->lock);
+    cache_unlock(&result->lock);
 }

@@ -4,8 +4,10 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/sized.h"
+#include "compile/recipe.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -143,7 +145,9 @@ static rabbet_status identify_model(model_source *source, const compile_environm
 
 static rabbet_status list_files(model_source *source, const compile_environment *environment, json_t **out_listing,
                                 rabbet_error *error) {
-    const char *name = source->identity.content.hex;
+    /* Another version's reader may find other files. */
+    char name[sizeof(digest) + 16];
+    snprintf(name, sizeof name, "%s-%d", source->identity.content.hex, RECIPE_VERSION);
     *out_listing = note_read(environment->cache_dir, "files", name);
     if (*out_listing)
         return RABBET_OK;

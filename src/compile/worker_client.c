@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "platform/library.h"
+#include "platform/machine.h"
 #include "platform/process.h"
 
 #include <errno.h>
@@ -143,9 +144,14 @@ static bool receive_output(conversation *talk) {
     return true;
 }
 
+static const char *inherited_limits(void) {
+    return process_has_limits() ? ", unless the application's own (ulimit) is lower" : "";
+}
+
 static rabbet_status over_output_limit(const conversation *talk, rabbet_error *error) {
-    return fail(error, RABBET_LIMIT_EXCEEDED, "the worker wrote more than its limit of %.0f MiB in the %s stage",
-                (double)talk->settings->output_bytes / (1 << 20), rabbet_stage_name(talk->work->stage));
+    return fail(error, RABBET_LIMIT_EXCEEDED, "the worker wrote too much in the %s stage; its limit is %.0f MiB%s",
+                rabbet_stage_name(talk->work->stage), (double)talk->settings->output_bytes / (1 << 20),
+                inherited_limits());
 }
 
 static rabbet_status check_output(const conversation *talk, rabbet_error *error) {
@@ -183,8 +189,9 @@ static rabbet_status follow(conversation *talk, rabbet_error *error) {
 }
 
 static rabbet_status over_memory_limit(const conversation *talk, rabbet_error *error) {
-    return fail(error, RABBET_LIMIT_EXCEEDED, "the worker ran out of memory in the %s stage; its limit is %.0f MiB",
-                rabbet_stage_name(talk->work->stage), (double)talk->settings->memory_bytes / (1 << 20));
+    return fail(error, RABBET_LIMIT_EXCEEDED, "the worker ran out of memory in the %s stage; its limit is %.0f MiB%s",
+                rabbet_stage_name(talk->work->stage), (double)talk->settings->memory_bytes / (1 << 20),
+                inherited_limits());
 }
 
 static rabbet_status explain_silence(const conversation *talk, int wait_status, rabbet_error *error) {
@@ -203,9 +210,8 @@ static rabbet_status explain_silence(const conversation *talk, int wait_status, 
     /* Until it is confined it has not looked at the model, so the fault is not the model's. */
     if (!talk->isolation)
         return fail(error, RABBET_WORKER_UNAVAILABLE, "the worker ended before it was ready%s", how);
-    if (signal_number == SIGKILL)
-        return fail(error, RABBET_SYSTEM_ERROR,
-                    "the worker was killed in the %s stage%s; the machine may be short of memory",
+    if (signal_number == SIGKILL || signal_number == SIGTERM || signal_number == SIGINT || signal_number == SIGHUP)
+        return fail(error, RABBET_SYSTEM_ERROR, "the worker was killed from outside in the %s stage%s",
                     rabbet_stage_name(talk->work->stage), how);
     return fail(error, RABBET_COMPILE_CRASHED, "the worker crashed in the %s stage%s",
                 rabbet_stage_name(talk->work->stage), how);

@@ -66,7 +66,7 @@ static rabbet_status start_backend(worker *self, rabbet_error *error) {
 
 static rabbet_status confine(worker *self, rabbet_error *error) {
     const json_t *granted = json_object_get(self->order, "readable");
-    const char **readable = arena_array(&self->memory, json_array_size(granted) + 1, sizeof *readable);
+    const char **readable = arena_array(&self->memory, json_array_size(granted), sizeof *readable);
     if (!readable)
         return fail_memory(error);
     sandbox_policy policy = {
@@ -77,12 +77,8 @@ static rabbet_status confine(worker *self, rabbet_error *error) {
     };
     for (size_t i = 0; i < json_array_size(granted); i++)
         readable[policy.readable_count++] = json_path_value(json_array_get(granted, i), &self->memory);
-    path_buffer vendor_folder;
-    if (self->vendor && self->vendor->table.library_name) {
-        vendor_folder = self->vendor->library_path;
-        path_to_parent(&vendor_folder);
-        readable[policy.readable_count++] = vendor_folder.text;
-    }
+    if (self->vendor && self->vendor->table.library_name)
+        policy.library = self->vendor->library_path.text;
 
     sandbox_outcome outcome;
     if (sandbox_enter(&policy, &outcome, error) != RABBET_OK)

@@ -151,3 +151,7 @@ void folder_remove(const char *path) {
 bool lock_try(int descriptor, lock_kind kind) {
     return flock(descriptor, (kind == LOCK_SHARED ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
+
+void lock_release(int descriptor) {
+    flock(descriptor, LOCK_UN);
+}

@@ -32,6 +32,7 @@ bool path_is_inside(const char *path, const char *folder);
 
 typedef enum folder_access {
     FOLDER_PRIVATE = 0700,
+    FOLDER_READABLE = 0755,
     FOLDER_ORDINARY = 0777,
 } folder_access;
 
@@ -64,5 +65,8 @@ typedef enum lock_kind {
  * holds a lock that conflicts. On a file system without locks it succeeds.
  */
 bool lock_try(int descriptor, lock_kind kind);
+
+/** Closing alone would leave the lock held by any child that the host has forked meanwhile. */
+void lock_release(int descriptor);
 
 #endif

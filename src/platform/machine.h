@@ -2,6 +2,7 @@
 #ifndef RABBET_PLATFORM_MACHINE_H
 #define RABBET_PLATFORM_MACHINE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /** The cores that this process may run on, counting hyperthreads of one core once. At least 1. */
@@ -20,6 +21,9 @@ cpu_features machine_cpu_features(void);
 uint64_t process_peak_resident_bytes(void);
 
 uint32_t process_thread_count(void);
+
+/** Whether its memory or the size of its files is limited, which a child inherits. */
+bool process_has_limits(void);
 
 /** The private writable memory that this process has mapped, which is what RLIMIT_DATA counts. */
 uint64_t process_data_bytes(void);

@@ -9,9 +9,10 @@
 #include <stdint.h>
 
 typedef struct sandbox_policy {
-    /** Files, and folders with all below them. */
     const char *const *readable;
     size_t readable_count;
+    /** A shared library that may load those beside it, or NULL. Its folder can be listed. */
+    const char *library;
     /** A folder in which plain files may be made, or NULL. */
     const char *writable;
     /** Beyond what the process has mapped already. */

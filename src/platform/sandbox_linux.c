@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "platform/folder.h"
 #include "platform/machine.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -39,12 +41,12 @@ static uint64_t handled_access(long version) {
     return (UINT64_C(1) << right_counts[size_min((size_t)version, COUNT_OF(right_counts) - 1)]) - 1;
 }
 
-static rabbet_status allow_path(int ruleset, const char *path, uint64_t folder_access, rabbet_error *error) {
+static rabbet_status allow_path(int ruleset, const char *path, uint64_t if_folder, rabbet_error *error) {
     landlock_path_rule rule = {.descriptor = open(path, O_PATH | O_CLOEXEC)};
     if (rule.descriptor < 0)
         return fail_system(error, "cannot open '%s'", path);
     struct stat facts;
-    rule.access = fstat(rule.descriptor, &facts) == 0 && S_ISDIR(facts.st_mode) ? folder_access : ACCESS_READ_FILE;
+    rule.access = fstat(rule.descriptor, &facts) == 0 && S_ISDIR(facts.st_mode) ? if_folder : ACCESS_READ_FILE;
     rabbet_status status = RABBET_OK;
     if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_PATH_RULE, &rule, 0) != 0)
         status = fail_system(error, "cannot give the worker access to '%s'", path);
@@ -52,11 +54,36 @@ static rabbet_status allow_path(int ruleset, const char *path, uint64_t folder_a
     return status;
 }
 
+/* Not the whole folder, which could be somebody's home. */
+static rabbet_status allow_libraries_beside(int ruleset, const char *library, arena *memory, rabbet_error *error) {
+    path_buffer folder;
+    const char **names;
+    size_t count;
+    TRY(path_format(&folder, error, "%s", library));
+    path_to_parent(&folder);
+    TRY(allow_path(ruleset, folder.text, ACCESS_READ_FOLDER, error));
+    TRY(folder_list(folder.text, SIZE_MAX, memory, &names, &count, error));
+    for (size_t i = 0; i < count; i++) {
+        const char *path = strncmp(names[i], "lib", 3) == 0 && strstr(names[i], ".so")
+                               ? arena_format(memory, "%s/%s", folder.text, names[i])
+                               : NULL;
+        /* One that cannot be opened, such as a dangling link, is simply not allowed. */
+        if (path)
+            allow_path(ruleset, path, ACCESS_READ_FOLDER, NULL);
+    }
+    return RABBET_OK;
+}
+
 static rabbet_status apply_ruleset(int ruleset, uint64_t handled, const sandbox_policy *policy, rabbet_error *error) {
     const uint64_t reading = ACCESS_READ_FILE | ACCESS_READ_FOLDER;
     const uint64_t writing = ACCESS_WRITE_FILE | ACCESS_REMOVE_FILE | ACCESS_MAKE_FILE | ACCESS_TRUNCATE;
     for (size_t i = 0; i < policy->readable_count; i++)
         TRY(allow_path(ruleset, policy->readable[i], reading, error));
+    arena memory = {0};
+    rabbet_status status =
+        policy->library ? allow_libraries_beside(ruleset, policy->library, &memory, error) : RABBET_OK;
+    arena_free(&memory);
+    TRY(status);
     if (policy->writable)
         TRY(allow_path(ruleset, policy->writable, (reading | writing) & handled, error));
     return syscall(SYS_landlock_restrict_self, ruleset, 0) == 0 ? RABBET_OK

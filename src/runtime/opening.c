@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "compile/recipe.h"
 #include "platform/machine.h"
-#include "rabbet/session.h"
+#include "runtime/session.h"
 
 #include <string.h>
 
@@ -185,6 +185,12 @@ static rabbet_status choose_and_open(opening *task, rabbet_model **out_model, ra
                          so_far.status == RABBET_BACKEND_UNAVAILABLE ? RABBET_LOG_INFO : RABBET_LOG_WARNING,
                          "'%s' falls back to %s%s: %s", task->source.name, vendor->table.name,
                          (*out_model)->info.optimized ? "" : ", unoptimised", so_far.reasons);
+        if (status == RABBET_OK && json_object_size(json_object_get(task->choices, "options")))
+            observer_log(task->work.sink, RABBET_LOG_WARNING,
+                         "the vendor options went to %s, which may ignore another vendor's; name the backend",
+                         vendor->table.name);
+        if (status != RABBET_OK && status != RABBET_CANCELLED && !failure_is_refusal(status) && so_far.reasons[0])
+            return fail_within(error, status, "%s; %s", so_far.reasons, vendor->table.name);
         if (!failure_is_refusal(status))
             return status;
     }
@@ -194,6 +200,8 @@ static rabbet_status choose_and_open(opening *task, rabbet_model **out_model, ra
 static void set_prewarm_session(opening *task, rabbet_session *session) {
     pthread_mutex_lock(&task->prewarm_lock);
     task->prewarm_session = session;
+    if (session)
+        session->abandoned = &task->work.cancelled;
     pthread_mutex_unlock(&task->prewarm_lock);
 }
 
@@ -203,7 +211,7 @@ static void prewarm(opening *task, rabbet_model *model) {
     rabbet_session *session;
     rabbet_status status = rabbet_session_create(model, &session, &error);
     set_prewarm_session(task, session);
-    if (status == RABBET_OK && !task->work.cancelled)
+    if (status == RABBET_OK)
         status = model_prewarm(session, task->prewarm_inputs, task->prewarm_input_count, &error);
     set_prewarm_session(task, NULL);
     rabbet_session_release(session);

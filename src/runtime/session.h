@@ -28,6 +28,8 @@ struct rabbet_session {
     pthread_mutex_t cancel_lock;
     bool running;
     atomic_bool cancelled;
+    /** Optional: once set, no run starts. Unlike a cancel, it is not lost if it comes just before one. */
+    const atomic_bool *abandoned;
 };
 
 /** Forgets the results of the last run. */

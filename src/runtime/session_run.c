@@ -125,8 +125,9 @@ static rabbet_status run_backend(rabbet_session *session, rabbet_error *error) {
     TRY(check_bindings(session, &changed, error));
     if (changed)
         TRY(update_backend(session, error));
-    if (!budget_acquire(&model->context->budget, &model->claim, &session->cancelled))
-        return RABBET_CANCELLED;
+    if ((session->abandoned && *session->abandoned) ||
+        !budget_acquire(&model->context->budget, &model->claim, &session->cancelled))
+        return fail(error, RABBET_CANCELLED, "the run was cancelled");
     rabbet_status status = session->table->run(session->vendor, error);
     budget_release(&model->context->budget, &model->claim);
     return status == RABBET_OK ? status : fail_within(error, status, "%s", model->info.backend);

@@ -106,12 +106,25 @@ static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_requ
     return *out_precision ? RABBET_OK : fail_memory(error);
 }
 
+/* Wide inputs are nearly always small indices. A wide output is a result that may have lost its upper half. */
+static void warn_of_narrowing(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request) {
+    for (size_t i = 0; i < request->output_count; i++) {
+        if (rabbet_dtype_bits(request->outputs[i]->dtype) == 64) {
+            vendor_log(runtime->listener.host, RABBET_LOG_WARNING, runtime->listener.vendor,
+                       "this model has a 64-bit output, which is computed in 32 bits");
+            return;
+        }
+    }
+}
+
 rabbet_status vino_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
                               rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error) {
     rabbet_backend_model *model = calloc(1, sizeof *model);
     if (!model)
         return fail_memory(error);
     model->api = &runtime->api;
+    if (!request->check_only)
+        warn_of_narrowing(runtime, request);
     rabbet_status status = load(model, request, out_precision, error);
     if (status == RABBET_OK)
         *out_model = model;
