@@ -51,7 +51,7 @@ TEST(test_output_is_capped_in_one_file_and_in_all) {
     static const char *const faults[] = {"large_file", "many_files"};
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         test->options.compile_output_bytes = 1 << 20;
-        expect_failure(open_with_fault(test, faults[i], "compile"), RABBET_LIMIT_EXCEEDED, "limit of 1 MiB");
+        expect_failure(open_with_fault(test, faults[i], "compile"), RABBET_LIMIT_EXCEEDED, "limit is 1 MiB");
         assert_int_equal(count_paths("cache/staging/*"), 0);
         test->options.compile_output_bytes = 16 << 20;
         expect_ok(open_with_fault(test, faults[i], "compile"));

@@ -1,4 +1,4 @@
-"""ONNX's own node cases: whatever a vendor passes when it is called directly must pass through rabbet, cold and warm."""
+"""ONNX's node cases: whatever a vendor passes when called directly must pass through rabbet, cold and warm."""
 
 import functools
 import json
