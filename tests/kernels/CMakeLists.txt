@@ -1,0 +1,12 @@
+if(RABBET_KERNELS_ONLY)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/*.c)
+  add_library(rabbet_internal STATIC ${sources})
+  target_include_directories(rabbet_internal PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+endif()
+
+foreach(kernel convert layout)
+  add_executable(check_${kernel} check_${kernel}.c check_support.c)
+  target_link_libraries(check_${kernel} PRIVATE rabbet_internal m)
+  set_target_properties(check_${kernel} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME kernels/${kernel} COMMAND check_${kernel})
+endforeach()
