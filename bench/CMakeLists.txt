@@ -6,3 +6,7 @@ foreach(subject direct_onnxruntime direct_openvino through_rabbet)
   set_target_properties(${subject} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
 target_link_libraries(through_rabbet PRIVATE rabbet)
+
+add_executable(staging staging.c)
+target_link_libraries(staging PRIVATE rabbet_internal)
+set_target_properties(staging PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -4,10 +4,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import spine
+from . import spine, staging
 from .harness import BUILD, Settings
 
-BENCHMARKS = {"open": spine.opens, "run": spine.runs, "overhead": spine.overhead}
+BENCHMARKS = {"open": spine.opens, "run": spine.runs, "overhead": spine.overhead, "staging": staging.staging}
 
 
 def main() -> None:
