@@ -74,6 +74,13 @@ def onnx_tensors() -> list[bytes]:
     return [tensor.SerializeToString() for tensor in [*tensors, numpy_helper.from_array(np.eye(2), "x")]]
 
 
+def saved_state() -> bytes:
+    tensor = {"dtype": "uint8", "shape": [2, 1]}
+    state = [{"input": "past", "tensor": tensor}, {"input": "unstarted", "tensor": None}]
+    header = json.dumps({"model": "digest", "position": 2, "state": state, "hidden": tensor}).encode()
+    return b"RBSTATE\0" + (1).to_bytes(4, "little") + len(header).to_bytes(4, "little") + header + bytes(4)
+
+
 def corpora(scratch: Path) -> dict[str, list[bytes]]:
     port = {"name": "x", "dtype": "float32", "dimensions": [[-1, "batch"], [3, None]]}
     others = [bytes(16), b"<!DOCTYPE html><html>", b"version https://git-lfs", b"PK\x03\x04 archive/data.pkl"]
@@ -86,6 +93,7 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         "onnx_tensor": onnx_tensors(),
         "openvino_ir": [openvino_ir(scratch)],
         "ort_model": [ort_model(scratch)],
+        "saved_state": [saved_state()],
         "signature": [json.dumps({"inputs": [port], "outputs": [port, port, {"name": "y"}]}).encode()],
         "tensor_file": [bytes([TensorProto.FLOAT, 0xFF, 0]) + content for content in files],
     }

@@ -18,7 +18,8 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
                                                ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA rabbet_dependencies)
-target_compile_definitions(test_support PUBLIC TEST_MODELS="${models}" TEST_DOUBLE="$<TARGET_FILE:backend_double>")
+target_compile_definitions(test_support PUBLIC TEST_MODELS="${models}" TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
+                                                TEST_DOUBLE="$<TARGET_FILE:backend_double>")
 add_dependencies(test_support backend_double rabbet_worker)
 
 # Builds backends/abi_openvino.c as backends_abi_openvino, and sets `program` to that name.

@@ -36,6 +36,30 @@ INCREMENT_IR = """<?xml version="1.0"?>
 </edges></net>
 """
 
+# y = total + x, where the total is a variable of the model's own.
+VARIABLE_IR = """<?xml version="1.0"?>
+<net name="variable" version="11"><layers>
+<layer id="0" name="x" type="Parameter" version="opset1"><data shape="1" element_type="f32"/>
+<output><port id="0" precision="FP32" names="x"><dim>1</dim></port></output></layer>
+<layer id="1" name="read" type="ReadValue" version="opset6">
+<data variable_id="total" variable_type="f32" variable_shape="1"/>
+<output><port id="0" precision="FP32"><dim>1</dim></port></output></layer>
+<layer id="2" name="add" type="Add" version="opset1"><data auto_broadcast="numpy"/>
+<input><port id="0" precision="FP32"><dim>1</dim></port><port id="1" precision="FP32"><dim>1</dim></port></input>
+<output><port id="2" precision="FP32" names="y"><dim>1</dim></port></output></layer>
+<layer id="3" name="result" type="Result" version="opset1">
+<input><port id="0" precision="FP32"><dim>1</dim></port></input></layer>
+<layer id="4" name="write" type="Assign" version="opset6"><data variable_id="total"/>
+<input><port id="0" precision="FP32"><dim>1</dim></port></input>
+<output><port id="1" precision="FP32"><dim>1</dim></port></output></layer>
+</layers><edges>
+<edge from-layer="0" from-port="0" to-layer="2" to-port="0"/>
+<edge from-layer="1" from-port="0" to-layer="2" to-port="1"/>
+<edge from-layer="2" from-port="2" to-layer="3" to-port="0"/>
+<edge from-layer="2" from-port="2" to-layer="4" to-port="0"/>
+</edges></net>
+"""
+
 
 def port(name, shape, element_type=TensorProto.FLOAT):
     return helper.make_tensor_value_info(name, element_type, shape)
@@ -136,6 +160,37 @@ def write_types():
             Path(f"types/{number}.bin").write_bytes(numpy_helper.from_array(values).raw_data)
 
 
+def write_state():
+    """Accumulators give y = state + x, which is also their next state. `shape` makes a run fail when it does not fit."""
+    for name, rows in {"accumulate": ["batch", 2], "accumulate_static": [1, 2]}.items():
+        nodes = [node("Add", "state x", "new_state"), node("Mul", "new_state one", "y")]
+        inputs, outputs = [port("x", rows), port("state", rows)], [port("y", rows), port("new_state", rows)]
+        save(name, nodes, inputs, outputs, [constant("one", 1)])
+        nodes[1] = node("Reshape", "new_state shape", "y")
+        inputs.append(port("shape", [2], TensorProto.INT64))
+        save(f"{name}_failing", nodes, inputs, [port("y", [None, None]), outputs[1]])
+    for name, (before, after) in {"history": ("length", "total"), "history_unnamed": (None, None)}.items():
+        nodes = [node("Concat", "earlier x", "later", axis=0), node("ReduceSum", "later", "y")]
+        save(name, nodes, [port("x", [1]), port("earlier", [before])], [port("y", [1]), port("later", [after])])
+    Path("variable.xml").write_text(VARIABLE_IR)
+
+
+def write_narrow_types():
+    """Each doubles its input, in float32 between two conversions."""
+    double = node("Add", "real real", "doubled")
+    for name, number in {"half": TensorProto.FLOAT16, "bfloat": TensorProto.BFLOAT16}.items():
+        nodes = [node("Cast", "x", "real", to=TensorProto.FLOAT), double, node("Cast", "doubled", "y", to=number)]
+        save(name, nodes, [port("x", ["n"], number)], [port("y", ["n"], number)])
+    nodes = [
+        node("DequantizeLinear", "x scales zeros", "real", axis=-1),
+        double,
+        node("QuantizeLinear", "doubled scale zero", "y"),
+    ]
+    zero_points = [numpy_helper.from_array(np.int8([0, 10]), "zeros"), numpy_helper.from_array(np.uint8(100), "zero")]
+    weights = [constant("scales", [0.5, 0.25]), constant("scale", 2), *zero_points]
+    save("quantised", nodes, [port("x", ["n", 2], TensorProto.INT8)], [port("y", ["n", 2], TensorProto.UINT8)], weights)
+
+
 def write_vendor_formats():
     Path("increment.xml").write_text(INCREMENT_IR)
     np.ones(1, np.float32).tofile("increment.bin")
@@ -156,4 +211,6 @@ if __name__ == "__main__":
     write_odd_graphs()
     write_external()
     write_types()
+    write_state()
+    write_narrow_types()
     write_vendor_formats()

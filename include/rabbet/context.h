@@ -46,6 +46,8 @@ typedef enum rabbet_stage {
     RABBET_STAGE_PREWARM,
     RABBET_STAGE_RUN,
     RABBET_STAGE_DONE,
+    /** Converting an input from float32, or an output to it. */
+    RABBET_STAGE_CONVERT,
 } rabbet_stage;
 
 /** A stage that has just ended. Stages may nest. */

@@ -7,6 +7,7 @@
 #include "rabbet/job.h"
 #include "rabbet/model.h"
 #include "rabbet/session.h"
+#include "rabbet/state.h"
 #include "rabbet/tensor.h"
 #include "rabbet/version.h"
 

@@ -18,6 +18,8 @@ RABBET_API void rabbet_session_release(rabbet_session *session);
  * Binds an input until it is set again; NULL unbinds it. The struct and the shape are copied. The data is not: each
  * run reads what it holds then, and never writes it. The exception is an output that the session owns, which is copied,
  * since the next run would overwrite it. A tensor that is refused leaves the binding as it was.
+ *
+ * A float32 tensor may stand in for float16, bfloat16, or 8-bit integers whose port has scales. Each run converts it.
  */
 RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name,
                                                   const rabbet_tensor *tensor, rabbet_error *error);
@@ -26,6 +28,9 @@ RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const
  * Has runs write an output straight into the caller's memory; NULL hands the output back to the session. A run fails
  * if it gives another shape, so leave an output unbound when only the run can size it. It also fails if the
  * memory overlaps another bound tensor.
+ *
+ * A float32 tensor may stand in as it may for an input. With a rank of RABBET_UNKNOWN_RANK and no data, it asks for
+ * float32 in memory that the session owns.
  */
 RABBET_API rabbet_status rabbet_session_set_output(rabbet_session *session, const char *name,
                                                    const rabbet_tensor *tensor, rabbet_error *error);

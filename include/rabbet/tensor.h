@@ -77,6 +77,14 @@ typedef struct rabbet_port {
     const int64_t *shape;
     /** A symbol such as "batch", or NULL, for each dimension. */
     const char *const *symbols;
+    /**
+     * For 8-bit integers that the model takes to mean `(value - zero_point) * scale`: 1 for one scale, the size of
+     * `channel_axis` for one scale a channel, and 0 when there are none.
+     */
+    size_t channel_count;
+    size_t channel_axis;
+    const float *scales;
+    const int32_t *zero_points;
 } rabbet_port;
 
 /** A fixed name such as "float32", as NumPy spells it; "unknown" for a value that is not a type. */

@@ -4,11 +4,23 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "runtime/state/state.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-static rabbet_status time_run(rabbet_session *session, double *out_ms, rabbet_error *error) {
+static bool state_grows(const rabbet_session *session) {
+    const session_state *state = session->state;
+    bool grows = state && is_decoder(&state->decoding);
+    for (size_t i = 0; state && i < state->count; i++)
+        grows |= state->slots[i].axis != NO_AXIS;
+    return grows;
+}
+
+static rabbet_status time_run(rabbet_session *session, const rabbet_tensor *start, double *out_ms,
+                              rabbet_error *error) {
+    if (start)
+        TRY(rabbet_session_restore_state(session, start->data, start->byte_size, error));
     uint64_t start_ns = clock_ns();
     rabbet_status status = rabbet_session_run(session, error);
     *out_ms = ns_to_ms(clock_ns() - start_ns);
@@ -24,11 +36,12 @@ static double percentile(const double *sorted, size_t count, double fraction) {
     return sorted[(size_t)ceil(fraction * (double)count) - 1];
 }
 
-static rabbet_status measure(rabbet_session *session, const bench_plan *plan, arena *memory, bench_result *result,
-                             rabbet_error *error) {
-    TRY(time_run(session, &result->first_run_ms, error));
+static rabbet_status measure(rabbet_session *session, const rabbet_tensor *start, const bench_plan *plan, arena *memory,
+                             bench_result *result, rabbet_error *error) {
+    TRY(time_run(session, NULL, &result->first_run_ms, error));
+    double unused;
     for (uint64_t i = 0; i < plan->warmup; i++)
-        TRY(rabbet_session_run(session, error));
+        TRY(time_run(session, start, &unused, error));
     double *times = NULL;
     size_t count = 0;
     uint64_t start_ns = clock_ns();
@@ -36,7 +49,7 @@ static rabbet_status measure(rabbet_session *session, const bench_plan *plan, ar
         times = arena_grow(memory, times, count, sizeof *times);
         if (!times)
             return fail_memory(error);
-        TRY(time_run(session, &times[count++], error));
+        TRY(time_run(session, start, &times[count++], error));
     } while (count != plan->runs && count < BENCH_MOST_RUNS &&
              (plan->seconds == 0 || ns_to_ms(clock_ns() - start_ns) < plan->seconds * 1000));
     qsort(times, count, sizeof *times, compare_times);
@@ -50,8 +63,12 @@ static rabbet_status measure(rabbet_session *session, const bench_plan *plan, ar
 
 rabbet_status bench_session(rabbet_session *session, const bench_plan *plan, bench_result *out_result,
                             rabbet_error *error) {
+    rabbet_tensor *start = NULL;
+    if (state_grows(session) && !session->model->ports.has_variables)
+        TRY(rabbet_session_save_state(session, &start, error));
     arena memory = {0};
-    rabbet_status status = measure(session, plan, &memory, out_result, error);
+    rabbet_status status = measure(session, start, plan, &memory, out_result, error);
+    rabbet_tensor_release(start);
     arena_free(&memory);
     return status;
 }

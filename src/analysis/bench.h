@@ -26,7 +26,7 @@ enum {
     BENCH_MOST_RUNS = 10000000
 };
 
-/** The session's inputs are bound. */
+/** The session's inputs are bound. State that would grow is put back before each run, outside the timing. */
 rabbet_status bench_session(rabbet_session *session, const bench_plan *plan, bench_result *out_result,
                             rabbet_error *error);
 

@@ -19,6 +19,10 @@ void text_append_item(char *buffer, size_t capacity, const char *item) {
     text_append(buffer, capacity, "%s%s", buffer[0] ? ", " : "", item);
 }
 
+bool text_equal(const char *a, const char *b) {
+    return a && b && strcmp(a, b) == 0;
+}
+
 bool text_in_list(const char *text, const char *const *list) {
     while (*list && strcmp(*list, text) != 0)
         list++;

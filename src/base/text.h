@@ -11,6 +11,9 @@ __attribute__((format(printf, 3, 4))) void text_append(char *buffer, size_t capa
 /** Appends `item` to a list that is separated by commas. */
 void text_append_item(char *buffer, size_t capacity, const char *item);
 
+/** NULL equals nothing. */
+bool text_equal(const char *a, const char *b);
+
 /** `list` ends with NULL. */
 bool text_in_list(const char *text, const char *const *list);
 

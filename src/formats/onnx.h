@@ -9,7 +9,8 @@
 
 enum {
     ONNX_STRING = 8,
-    ONNX_EXTERNAL_LOCATION = 1
+    ONNX_EXTERNAL_LOCATION = 1,
+    ONNX_INT_ATTRIBUTE = 2
 };
 
 /** The message lives in `memory`, except that each tensor's raw_data points into `file`. */

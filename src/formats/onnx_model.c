@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/onnx.h"
+#include "formats/onnx_ports.h"
 #include "tensor/dtype.h"
 
 #include <errno.h>
@@ -131,7 +131,10 @@ static rabbet_status read_model(reader *state, mapping file, arena *scratch, rab
     if (model->producer_name && model->producer_name[0])
         state->model->producer =
             arena_format(state->memory, "%s%s%s", model->producer_name, version[0] ? " " : "", version);
+    onnx_index index;
     TRY(add_ports(state, model->graph, scratch, error));
+    TRY(onnx_index_build(model->graph, scratch, &index, error));
+    TRY(onnx_annotate_ports(&index, &state->model->ports, state->memory, error));
     return onnx_visit(message, &onnx__tensor__descriptor, add_external_file, state, error);
 }
 

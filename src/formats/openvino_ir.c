@@ -255,6 +255,7 @@ static rabbet_status read_net(document *xml, arena *memory, description *model, 
     model->node_count = layers.count;
     for (const element *layer = child(net, "layers")->first_child; layer; layer = layer->next) {
         const char *type = attribute(layer, "type");
+        model->ports.has_variables |= strcmp(type, "ReadValue") == 0;
         if (strcmp(type, "Parameter") == 0)
             TRY(add_port(model, &model->ports.inputs, memory, layer, child(child(layer, "output"), "port"), error));
         else if (strcmp(type, "Result") == 0)

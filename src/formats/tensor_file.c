@@ -7,6 +7,7 @@
 #include "formats/literal.h"
 #include "formats/npy.h"
 #include "formats/onnx.h"
+#include "tensor/dtype.h"
 #include "tensor/signature.h"
 
 #include <string.h>
@@ -109,10 +110,12 @@ rabbet_status tensor_fit(rabbet_tensor **tensor, const rabbet_port *target, rabb
     if (!port_accepts_shape(target, (*tensor)->rank, (*tensor)->shape))
         return fail(error, RABBET_TENSOR_MISMATCH, "it is %s, but the model expects %s", tensor_format(*tensor).text,
                     port_format(target).text);
-    if ((*tensor)->dtype == target->dtype)
+    /* Floats for a quantised input are real values, which the session quantises. */
+    rabbet_dtype dtype = target->channel_count && !dtype_is_exact((*tensor)->dtype) ? RABBET_FLOAT32 : target->dtype;
+    if ((*tensor)->dtype == dtype)
         return RABBET_OK;
     rabbet_tensor *converted;
-    TRY(tensor_convert(*tensor, target->dtype, &converted, error));
+    TRY(tensor_convert(*tensor, dtype, &converted, error));
     rabbet_tensor_release(*tensor);
     *tensor = converted;
     return RABBET_OK;

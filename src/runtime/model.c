@@ -42,8 +42,13 @@ static rabbet_status load(rabbet_model *model, const model_plan *plan, const art
         .cache = compiled->outcome,
         .optimized = request.optimize,
     };
-    if (!info->format || !info->device || !info->isolation)
+    model->content = plan->source->content;
+    model->source_path = plan->source->path ? arena_string(&model->memory, plan->source->path) : NULL;
+    if (!info->format || !info->device || !info->isolation || (plan->source->path && !model->source_path))
         return fail_memory(error);
+    const state_extension *extras = model->table->extension ? model->table->extension(STATE_EXTENSION) : NULL;
+    if (extras)
+        model->extras = *extras;
     TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
     TRY(model->table->load_model(plan->vendor->runtime, &request, &model->loaded, &info->precision, error));
     if (strcmp(info->precision, request.precision) != 0)

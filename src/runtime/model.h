@@ -2,6 +2,7 @@
 #ifndef RABBET_RUNTIME_MODEL_H
 #define RABBET_RUNTIME_MODEL_H
 
+#include "backends/extensions.h"
 #include "compile/artefact.h"
 #include "rabbet/session.h"
 #include "runtime/context.h"
@@ -14,6 +15,11 @@ struct rabbet_model {
     arena memory;
     signature ports;
     rabbet_model_info info;
+    /** All zero for a backend without the extension. */
+    state_extension extras;
+    /** The digest of the source, and its path or NULL. */
+    digest content;
+    const char *source_path;
     budget_claim claim;
     /** Keeps the cache entry marked as in use; -1 if there is none. */
     int entry_hold;
@@ -27,6 +33,7 @@ typedef struct model_plan {
     uint32_t threads;
     backend *vendor;
     json_t *recipe;
+    const model_source *source;
 } model_plan;
 
 /** Loads the artefact into the application, and takes over its hold on the cache. */

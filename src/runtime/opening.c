@@ -122,7 +122,11 @@ static rabbet_status open_with(opening *task, backend *vendor, bool optimize, ra
         status = progress_check(&task->work, error);
     if (status == RABBET_OK) {
         progress_begin(&task->work, RABBET_STAGE_LOAD);
-        model_plan plan = {.id = task->work.model_id, .threads = task->threads, .vendor = vendor, .recipe = recipe};
+        model_plan plan = {.id = task->work.model_id,
+                           .threads = task->threads,
+                           .vendor = vendor,
+                           .recipe = recipe,
+                           .source = &task->source};
         status = model_load(task->context, &plan, &compiled, out_model, error);
         progress_end(&task->work, vendor->table.name);
     }

@@ -7,9 +7,8 @@ static rabbet_status bind_zeros(rabbet_session *session, size_t index, rabbet_er
     const rabbet_port *input = session->model->ports.inputs.ports[index];
     int64_t shape[RABBET_MAX_RANK];
     size_t rank = port_sample_shape(input, 1, shape);
-    rabbet_tensor *zeros;
-    TRY(tensor_create(input->dtype, rank, shape, &zeros, error));
-    binding_hold(&session->inputs[index], zeros);
+    TRY(tensor_create(input->dtype, rank, shape, &session->inputs[index].buffer, error));
+    binding_set(&session->inputs[index].value, session->inputs[index].buffer);
     return RABBET_OK;
 }
 
@@ -18,7 +17,7 @@ rabbet_status model_prewarm(rabbet_session *session, const rabbet_named_tensor *
     for (size_t i = 0; i < count; i++)
         TRY(rabbet_session_set_input(session, inputs[i].name, inputs[i].tensor, error));
     for (size_t i = 0; i < session->model->ports.inputs.count; i++)
-        if (!session->inputs[i].bound)
+        if (!input_is_set(&session->inputs[i]))
             TRY(bind_zeros(session, i, error));
     return rabbet_session_run(session, error);
 }

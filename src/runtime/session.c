@@ -1,7 +1,8 @@
-/* Sessions: their lives, their bindings and their results. */
+/* Sessions: their lives and their results. */
 #include "runtime/session.h"
 
 #include "base/error.h"
+#include "runtime/state/state.h"
 
 #include <stdlib.h>
 
@@ -43,81 +44,54 @@ void rabbet_session_release(rabbet_session *session) {
     const signature *ports = &session->model->ports;
     if (session->vendor)
         session->table->destroy_session(session->vendor);
+    state_destroy(session);
     for (size_t i = 0; session->inputs && i < ports->inputs.count; i++)
-        binding_set(&session->inputs[i], NULL);
+        rabbet_tensor_release(session->inputs[i].buffer);
     for (size_t i = 0; session->outputs && i < ports->outputs.count; i++)
-        rabbet_tensor_release(session->outputs[i].echo);
+        rabbet_tensor_release(session->outputs[i].buffer);
     pthread_mutex_destroy(&session->cancel_lock);
     arena_free(&session->memory);
     rabbet_model_release(session->model);
     free(session);
 }
 
-static rabbet_status accept_for_port(const rabbet_port *info, const char *role, const rabbet_tensor *given,
-                                     rabbet_tensor *out_tensor, rabbet_error *error) {
-    rabbet_status status = tensor_accept(given, out_tensor, error);
-    if (status != RABBET_OK)
-        return fail_within(error, status, "%s '%s'", role, info->name);
-    if ((info->dtype && info->dtype != out_tensor->dtype) ||
-        !port_accepts_shape(info, out_tensor->rank, out_tensor->shape))
-        return fail(error, RABBET_TENSOR_MISMATCH, "%s '%s' is %s, but the model expects %s", role, info->name,
-                    tensor_format(out_tensor).text, port_format(info).text);
-    return RABBET_OK;
-}
-
-static bool is_owned_result(const rabbet_session *session, const rabbet_tensor *tensor) {
-    for (size_t i = 0; i < session->model->ports.outputs.count; i++) {
-        const session_output *output = &session->outputs[i];
-        if (output->has_result && !output->target.bound && tensors_overlap(&output->result, tensor))
-            return true;
-    }
-    return false;
-}
-
-rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name, const rabbet_tensor *given,
-                                       rabbet_error *error) {
-    if (!session)
-        return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
-    const port_list *inputs = &session->model->ports.inputs;
-    size_t index;
-    rabbet_tensor tensor;
-    TRY(port_list_require(inputs, "input", name, &index, error));
-    if (given)
-        TRY(accept_for_port(inputs->ports[index], "input", given, &tensor, error));
-    if (!given || !is_owned_result(session, &tensor)) {
-        binding_set(&session->inputs[index], given ? &tensor : NULL);
-        return RABBET_OK;
-    }
-    return binding_copy(&session->inputs[index], &tensor, error);
-}
-
-rabbet_status rabbet_session_set_output(rabbet_session *session, const char *name, const rabbet_tensor *given,
-                                        rabbet_error *error) {
-    if (!session)
-        return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
-    const port_list *outputs = &session->model->ports.outputs;
-    size_t index;
-    rabbet_tensor tensor;
-    TRY(port_list_require(outputs, "output", name, &index, error));
-    if (given)
-        TRY(accept_for_port(outputs->ports[index], "output", given, &tensor, error));
-    if (given && is_owned_result(session, &tensor))
-        return fail(error, RABBET_INVALID_ARGUMENT,
-                    "output '%s' cannot be bound to memory that the session owns; take that first", name);
-    binding_set(&session->outputs[index].target, given ? &tensor : NULL);
-    session->outputs[index].has_result = false;
-    return RABBET_OK;
+static rabbet_status view_result(const rabbet_session *session, const session_output *output,
+                                 const rabbet_tensor **out_result, rabbet_error *error) {
+    *out_result = &output->result;
+    return output->slot ? slot_view(session, output->slot, out_result, error) : RABBET_OK;
 }
 
 const rabbet_tensor *rabbet_session_output(const rabbet_session *session, const char *name) {
     size_t index = session ? port_list_find(&session->model->ports.outputs, name) : PORT_NOT_FOUND;
-    return index != PORT_NOT_FOUND && session->outputs[index].has_result ? &session->outputs[index].result : NULL;
+    const rabbet_tensor *result;
+    return index != PORT_NOT_FOUND && session->outputs[index].has_result &&
+                   view_result(session, &session->outputs[index], &result, NULL) == RABBET_OK
+               ? result
+               : NULL;
 }
 
 static void return_to_vendor(void *owner, void *detached) {
     rabbet_model *model = owner;
     model->table->free_output(model->loaded, detached);
     rabbet_model_release(model);
+}
+
+static rabbet_status give_away(rabbet_session *session, size_t index, rabbet_tensor **out_tensor, rabbet_error *error) {
+    session_output *output = &session->outputs[index];
+    if (output->as_floats || output->echoed_input != PORT_NOT_FOUND) {
+        *out_tensor = output->buffer;
+        output->buffer = NULL;
+        return RABBET_OK;
+    }
+    const rabbet_tensor *result;
+    TRY(view_result(session, output, &result, error));
+    if (output->slot || !session->table->detach_output)
+        return tensor_clone(result, out_tensor, error);
+    tensor_loan *loan;
+    TRY(tensor_wrap(result, out_tensor, &loan, error));
+    reference_add(&session->model->references);
+    *loan = (tensor_loan){return_to_vendor, session->model, session->table->detach_output(session->vendor, index)};
+    return RABBET_OK;
 }
 
 rabbet_status rabbet_session_take_output(rabbet_session *session, const char *name, rabbet_tensor **out_tensor,
@@ -129,18 +103,11 @@ rabbet_status rabbet_session_take_output(rabbet_session *session, const char *na
     size_t index;
     TRY(port_list_require(&session->model->ports.outputs, "output", name, &index, error));
     session_output *output = &session->outputs[index];
-    if (!output->has_result || output->target.bound)
+    if (!output->has_result || output_destination(output))
         return fail(error, RABBET_INVALID_ARGUMENT, "the session does not own output '%s': %s", name,
-                    output->target.bound ? "it is bound to the caller's memory"
-                                         : "it has not been computed, or was taken");
-    if (session->table->detach_output && output->echoed_input == PORT_NOT_FOUND) {
-        tensor_loan *loan;
-        TRY(tensor_wrap(&output->result, out_tensor, &loan, error));
-        reference_add(&session->model->references);
-        *loan = (tensor_loan){return_to_vendor, session->model, session->table->detach_output(session->vendor, index)};
-    } else {
-        TRY(tensor_clone(&output->result, out_tensor, error));
-    }
+                    output_destination(output) ? "it is bound to the caller's memory"
+                                               : "it has not been computed, or was taken");
+    TRY(give_away(session, index, out_tensor, error));
     output->has_result = false;
     return RABBET_OK;
 }
@@ -150,19 +117,29 @@ void session_drop_results(rabbet_session *session) {
         session->outputs[i].has_result = false;
 }
 
+void session_forget_backend(rabbet_session *session) {
+    session_drop_results(session);
+    for (size_t i = 0; i < session->model->ports.inputs.count; i++)
+        session->inputs[i].value.stale = true;
+    for (size_t i = 0; i < session->model->ports.outputs.count; i++)
+        session->outputs[i].target.stale = true;
+}
+
 rabbet_status rabbet_session_trim(rabbet_session *session, rabbet_error *error) {
     if (!session)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
     const signature *ports = &session->model->ports;
-    session_drop_results(session);
-    for (size_t i = 0; i < ports->inputs.count; i++)
-        session->inputs[i].stale = true;
+    session_forget_backend(session);
     for (size_t i = 0; i < ports->outputs.count; i++) {
-        session->outputs[i].target.stale = true;
-        rabbet_tensor_release(session->outputs[i].echo);
-        session->outputs[i].echo = NULL;
+        session_output *output = &session->outputs[i];
+        if (output->slot)
+            TRY(slot_trim(session, output->slot, error));
+        rabbet_tensor_release(output->buffer);
+        output->buffer = NULL;
     }
+    /* A backend's scratch memory may be where a model's own variables are. */
+    if (!session->table->trim || ports->has_variables)
+        return RABBET_OK;
     rabbet_error cause = {0};
-    return session->table->trim ? error_forward(error, session->table->trim(session->vendor, &cause), &cause)
-                                : RABBET_OK;
+    return error_forward(error, session->table->trim(session->vendor, &cause), &cause);
 }

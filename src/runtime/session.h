@@ -6,23 +6,49 @@
 #include "runtime/binding.h"
 #include "runtime/model.h"
 
+typedef struct session_input {
+    /** What the backend reads. */
+    binding value;
+    /** The caller's float32, which each run converts into `buffer`. */
+    binding floats;
+    /** The session's own memory for the value, or NULL. */
+    rabbet_tensor *buffer;
+    /** The session provides a value when the caller does not; and the value now bound is such a one. */
+    bool optional;
+    bool filled;
+    /** NULL unless it is state. */
+    struct state_slot *slot;
+} session_input;
+
 typedef struct session_output {
+    /** What the backend writes. */
     binding target;
+    /** The result is converted to float32: into `floats` if that is bound, and otherwise into `buffer`. */
+    bool as_floats;
+    binding floats;
+    /** The session's own memory for the result, or NULL. */
+    rabbet_tensor *buffer;
     /** The input that this output merely repeats, or PORT_NOT_FOUND. Vendors do not write such an output. */
     size_t echoed_input;
     bool has_result;
     rabbet_tensor result;
-    /** The session's own copy of an echoed input. */
-    rabbet_tensor *echo;
+    /** NULL unless it is state. */
+    struct state_slot *slot;
 } session_output;
+
+typedef struct session_state session_state;
 
 struct rabbet_session {
     rabbet_model *model;
     const rabbet_backend *table;
     rabbet_backend_session *vendor;
     arena memory;
-    binding *inputs;
+    session_input *inputs;
     session_output *outputs;
+    /** NULL unless the session keeps state. */
+    session_state *state;
+    /** Why the state or the model's variables need a reset; otherwise NULL. */
+    const char *state_lost;
 
     /** Keeps a cancel from reaching the backend outside the run that it was meant for. */
     pthread_mutex_t cancel_lock;
@@ -32,7 +58,29 @@ struct rabbet_session {
     const atomic_bool *abandoned;
 };
 
+static inline bool input_is_set(const session_input *input) {
+    return input->value.bound || input->floats.bound;
+}
+
+/** The caller's memory that an output is bound to, or NULL. */
+static inline const rabbet_tensor *output_destination(const session_output *output) {
+    return output->floats.bound                    ? &output->floats.tensor
+           : output->target.bound && !output->slot ? &output->target.tensor
+                                                   : NULL;
+}
+
+/** Copies `tensor` into the input's own buffer, converting float32 to the model's type if they differ. */
+rabbet_status session_stage_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor,
+                                  rabbet_error *error);
+
+/** Converts between a port's type and float32, and tells the event callback. */
+void session_convert(const rabbet_session *session, const rabbet_port *info, const rabbet_tensor *source,
+                     const rabbet_tensor *target);
+
 /** Forgets the results of the last run. */
 void session_drop_results(rabbet_session *session);
+
+/** The same, and has every binding repeated before the next run. */
+void session_forget_backend(rabbet_session *session);
 
 #endif

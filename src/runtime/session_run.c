@@ -3,44 +3,59 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "runtime/state/state.h"
+#include "tensor/staging.h"
 
 #include <string.h>
 
-/* Vendors assume that an output is apart from every other tensor, and give wrong numbers if it is not. */
-static rabbet_status check_apart(const rabbet_session *session, rabbet_error *error) {
-    const signature *ports = &session->model->ports;
-    for (size_t i = 0; i < ports->outputs.count; i++) {
-        const binding *output = &session->outputs[i].target;
-        for (size_t j = 0; output->bound && j < ports->inputs.count + i; j++) {
-            bool is_input = j < ports->inputs.count;
-            const binding *other = is_input ? &session->inputs[j] : &session->outputs[j - ports->inputs.count].target;
-            if (other->bound && tensors_overlap(&output->tensor, &other->tensor))
-                return fail(error, RABBET_INVALID_ARGUMENT, "output '%s' overlaps %s '%s'",
-                            ports->outputs.ports[i]->name, is_input ? "input" : "output",
-                            (is_input ? ports->inputs.ports[j] : ports->outputs.ports[j - ports->inputs.count])->name);
+static rabbet_status gather_inputs(rabbet_session *session, rabbet_error *error) {
+    const port_list *inputs = &session->model->ports.inputs;
+    for (size_t i = 0; i < inputs->count; i++) {
+        session_input *input = &session->inputs[i];
+        if (!input_is_set(input) && !input->optional)
+            return fail(error, RABBET_TENSOR_MISMATCH, "input '%s' is not set; the model expects %s",
+                        inputs->ports[i]->name, port_format(inputs->ports[i]).text);
+        if (input->floats.bound) {
+            TRY(session_stage_input(session, i, &input->floats.tensor, error));
+            binding_set(&input->value, input->buffer);
         }
+    }
+    return session->state ? state_prepare(session, error) : RABBET_OK;
+}
+
+/* Vendors assume that an output is apart from every other tensor, and give wrong numbers if it is not. */
+static rabbet_status check_apart(const rabbet_session *session, size_t index, rabbet_error *error) {
+    const signature *ports = &session->model->ports;
+    const rabbet_tensor *memory = output_destination(&session->outputs[index]);
+    const char *name = ports->outputs.ports[index]->name;
+    for (size_t i = 0; memory && i < ports->inputs.count; i++)
+        if (tensors_overlap(memory, &session->inputs[i].value.tensor))
+            return fail(error, RABBET_INVALID_ARGUMENT, "output '%s' overlaps input '%s'", name,
+                        ports->inputs.ports[i]->name);
+    for (size_t i = 0; memory && i < index; i++) {
+        const rabbet_tensor *other = output_destination(&session->outputs[i]);
+        if (other && tensors_overlap(memory, other))
+            return fail(error, RABBET_INVALID_ARGUMENT, "output '%s' overlaps output '%s'", name,
+                        ports->outputs.ports[i]->name);
     }
     return RABBET_OK;
 }
 
-static rabbet_status check_bindings(const rabbet_session *session, bool *out_changed, rabbet_error *error) {
-    const signature *ports = &session->model->ports;
-    *out_changed = false;
-    for (size_t i = 0; i < ports->inputs.count; i++) {
-        if (!session->inputs[i].bound)
-            return fail(error, RABBET_TENSOR_MISMATCH, "input '%s' is not set; the model expects %s",
-                        ports->inputs.ports[i]->name, port_format(ports->inputs.ports[i]).text);
-        *out_changed |= session->inputs[i].stale;
-    }
-    for (size_t i = 0; i < ports->outputs.count; i++)
-        *out_changed |= session->outputs[i].target.stale;
-    return *out_changed ? check_apart(session, error) : RABBET_OK;
+static bool bindings_changed(const rabbet_session *session) {
+    bool changed = false;
+    for (size_t i = 0; i < session->model->ports.inputs.count; i++)
+        changed |= session->inputs[i].value.stale;
+    for (size_t i = 0; i < session->model->ports.outputs.count; i++)
+        changed |= session->outputs[i].target.stale || session->outputs[i].floats.stale;
+    return changed;
 }
 
 static rabbet_status update_backend(rabbet_session *session, rabbet_error *error) {
     const signature *ports = &session->model->ports;
+    for (size_t i = 0; i < ports->outputs.count; i++)
+        TRY(check_apart(session, i, error));
     for (size_t i = 0; i < ports->inputs.count; i++) {
-        binding *input = &session->inputs[i];
+        binding *input = &session->inputs[i].value;
         rabbet_status status =
             input->stale ? session->table->bind_input(session->vendor, i, &input->tensor, error) : RABBET_OK;
         if (status != RABBET_OK)
@@ -55,53 +70,59 @@ static rabbet_status update_backend(rabbet_session *session, rabbet_error *error
                  : RABBET_OK;
         if (status != RABBET_OK)
             return fail_within(error, status, "output '%s'", ports->outputs.ports[i]->name);
-        output->stale = false;
+        output->stale = session->outputs[i].floats.stale = false;
     }
     return RABBET_OK;
 }
 
-static rabbet_status copy_echo(session_output *output, const rabbet_tensor *input, rabbet_error *error) {
-    if (output->echo && tensors_alike(output->echo, input)) {
-        memcpy(output->echo->data, input->data, input->byte_size);
-    } else {
-        rabbet_tensor_release(output->echo);
-        TRY(tensor_clone(input, &output->echo, error));
+/* Moves a result from where the backend left it to `destination`, or with none to the output's own buffer. */
+static rabbet_status deliver(rabbet_session *session, size_t index, const rabbet_tensor *destination,
+                             rabbet_error *error) {
+    const rabbet_port *info = session->model->ports.outputs.ports[index];
+    session_output *output = &session->outputs[index];
+    const rabbet_tensor *result = &output->result;
+    rabbet_tensor wanted = {
+        .dtype = output->as_floats ? RABBET_FLOAT32 : result->dtype, .rank = result->rank, .shape = result->shape};
+    if (!destination) {
+        TRY(tensor_reserve(&output->buffer, &wanted, error));
+        destination = output->buffer;
     }
-    output->result = *output->echo;
+    if (!tensors_alike(&wanted, destination) || (output->as_floats && result->dtype != info->dtype))
+        return fail(error, RABBET_TENSOR_MISMATCH, "the run gave %s, but it is bound as %s", tensor_format(result).text,
+                    tensor_format(destination).text);
+    if (output->as_floats) {
+        TRY(staging_check(info, result, error));
+        session_convert(session, info, result, destination);
+    } else if (result->data != destination->data && destination->byte_size) {
+        memcpy(destination->data, result->data, destination->byte_size);
+    }
+    output->result = *destination;
     return RABBET_OK;
 }
 
 static rabbet_status collect_output(rabbet_session *session, size_t index, rabbet_error *error) {
     session_output *output = &session->outputs[index];
-    const binding *target = &output->target;
-    if (output->echoed_input == PORT_NOT_FOUND)
-        TRY(session->table->get_output(session->vendor, index, &output->result, error));
-    else if (target->bound)
-        output->result = session->inputs[output->echoed_input].tensor;
+    bool echoed = output->echoed_input != PORT_NOT_FOUND;
+    if (echoed)
+        output->result = session->inputs[output->echoed_input].value.tensor;
     else
-        TRY(copy_echo(output, &session->inputs[output->echoed_input].tensor, error));
+        TRY(session->table->get_output(session->vendor, index, &output->result, error));
     output->result.struct_size = sizeof output->result;
-    if (!target->bound)
-        return RABBET_OK;
-    if (!tensors_alike(&output->result, &target->tensor))
-        return fail(error, RABBET_TENSOR_MISMATCH, "the run gave %s, but it is bound as %s",
-                    tensor_format(&output->result).text, tensor_format(&target->tensor).text);
-    if (output->result.data != target->tensor.data && target->tensor.byte_size)
-        memcpy(target->tensor.data, output->result.data, target->tensor.byte_size);
-    output->result = target->tensor;
-    return RABBET_OK;
+    const rabbet_tensor *destination = output->target.bound ? &output->target.tensor : output_destination(output);
+    return destination || echoed || output->as_floats ? deliver(session, index, destination, error) : RABBET_OK;
 }
 
 static rabbet_status collect_outputs(rabbet_session *session, rabbet_error *error) {
     const port_list *outputs = &session->model->ports.outputs;
     for (size_t i = 0; i < outputs->count; i++) {
         rabbet_status status = collect_output(session, i, error);
-        if (status != RABBET_OK) {
-            session_drop_results(session);
+        if (status != RABBET_OK)
             return fail_within(error, status, "output '%s'", outputs->ports[i]->name);
-        }
-        session->outputs[i].has_result = true;
     }
+    if (session->state)
+        TRY(state_commit(session, error));
+    for (size_t i = 0; i < outputs->count; i++)
+        session->outputs[i].has_result = true;
     return RABBET_OK;
 }
 
@@ -119,15 +140,16 @@ static bool set_running(rabbet_session *session, bool running) {
     return cancelled;
 }
 
-static rabbet_status run_backend(rabbet_session *session, rabbet_error *error) {
+static rabbet_status run_backend(rabbet_session *session, bool *out_entered, rabbet_error *error) {
     rabbet_model *model = session->model;
-    bool changed;
-    TRY(check_bindings(session, &changed, error));
-    if (changed)
+    TRY(state_check_usable(session, error));
+    TRY(gather_inputs(session, error));
+    if (bindings_changed(session))
         TRY(update_backend(session, error));
     if ((session->abandoned && *session->abandoned) ||
         !budget_acquire(&model->context->budget, &model->claim, &session->cancelled))
         return fail(error, RABBET_CANCELLED, "the run was cancelled");
+    *out_entered = true;
     rabbet_status status = session->table->run(session->vendor, error);
     budget_release(&model->context->budget, &model->claim);
     return status == RABBET_OK ? status : fail_within(error, status, "%s", model->info.backend);
@@ -144,11 +166,14 @@ rabbet_status rabbet_session_run(rabbet_session *session, rabbet_error *error) {
 
     session_drop_results(session);
     set_running(session, true);
-    rabbet_status status = run_backend(session, error);
+    bool entered = false;
+    rabbet_status status = run_backend(session, &entered, error);
     if (set_running(session, false) && status != RABBET_OK)
         status = fail(error, RABBET_CANCELLED, "the run was cancelled");
     if (status == RABBET_OK)
         status = collect_outputs(session, error);
+    if (status != RABBET_OK)
+        state_abort(session, entered);
     observer_event(sink, RABBET_STAGE_RUN, session->model->info.id, start_ns, rabbet_status_name(status));
     return status;
 }

@@ -63,6 +63,20 @@ rabbet_status port_set_dimension(port *target, arena *memory, size_t axis, int64
     return symbol && symbol[0] ? copy_name(memory, symbol, &target->symbols[axis], error) : RABBET_OK;
 }
 
+rabbet_status port_set_channels(port *target, arena *memory, size_t count, size_t axis, rabbet_error *error) {
+    target->info.channel_count = count;
+    target->info.channel_axis = axis;
+    target->info.scales = target->scales = arena_array(memory, count, sizeof *target->scales);
+    target->info.zero_points = target->zero_points = arena_array(memory, count, sizeof *target->zero_points);
+    return target->scales && target->zero_points ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status port_set_sharing(port *input, arena *memory, sharing kind, const char *output, rabbet_error *error) {
+    TRY(copy_name(memory, output, &input->shared_with, error));
+    input->shared = kind;
+    return RABBET_OK;
+}
+
 static rabbet_status index_names(port_list *list, arena *memory, rabbet_error *error) {
     list->names = arena_array(memory, list->count, sizeof *list->names);
     if (!list->names)
@@ -183,9 +197,9 @@ rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shap
     json_object_foreach (shapes, name, sizes) {
         size_t index;
         TRY(port_list_require(&ports->inputs, "input", name, &index, error));
-        TRY(fix_input((port *)ports->inputs.ports[index], memory, sizes, symbols, error));
+        TRY(fix_input(port_at(&ports->inputs, index), memory, sizes, symbols, error));
     }
     for (size_t i = 0; i < ports->inputs.count; i++)
-        spread_symbols((port *)ports->inputs.ports[i], symbols);
+        spread_symbols(port_at(&ports->inputs, i), symbols);
     return RABBET_OK;
 }

@@ -6,11 +6,25 @@
 #include "base/json.h"
 #include "tensor/tensor.h"
 
+/** What happens if an input and an output are one buffer. */
+typedef enum sharing {
+    SHARING_NONE,
+    /** The output replaces the input. */
+    SHARING_OVERWRITES,
+    /** The buffer may be longer than the input, and the output is written after it. */
+    SHARING_APPENDS,
+} sharing;
+
 /** The public description, with arrays that can be written while it is built. */
 typedef struct port {
     rabbet_port info;
     int64_t *shape;
     const char **symbols;
+    float *scales;
+    int32_t *zero_points;
+    /** For an input whose only reader allows it, with the output's name. */
+    sharing shared;
+    const char *shared_with;
 } port;
 
 typedef struct port_list {
@@ -24,7 +38,13 @@ typedef struct port_list {
 typedef struct signature {
     port_list inputs;
     port_list outputs;
+    /** The model keeps state of its own from run to run. */
+    bool has_variables;
 } signature;
+
+static inline port *port_at(const port_list *list, size_t index) {
+    return (port *)list->ports[index];
+}
 
 /** Adds a port whose dimensions are all dynamic. `rank` may be RABBET_UNKNOWN_RANK. */
 rabbet_status port_list_add(port_list *list, arena *memory, const char *name, rabbet_dtype dtype, size_t rank,
@@ -33,6 +53,11 @@ rabbet_status port_list_add(port_list *list, arena *memory, const char *name, ra
 /** A negative size means dynamic. `symbol` may be NULL or empty. */
 rabbet_status port_set_dimension(port *target, arena *memory, size_t axis, int64_t size, const char *symbol,
                                  rabbet_error *error);
+
+/** Makes room for the scales and zero points, which start at 0. */
+rabbet_status port_set_channels(port *target, arena *memory, size_t count, size_t axis, rabbet_error *error);
+
+rabbet_status port_set_sharing(port *input, arena *memory, sharing kind, const char *output, rabbet_error *error);
 
 /** Makes the names searchable. */
 rabbet_status signature_finish(signature *ports, arena *memory, rabbet_error *error);

@@ -4,51 +4,76 @@
 #include "base/error.h"
 #include "tensor/dtype.h"
 
-static json_t *port_to_json(const rabbet_port *info) {
-    json_t *json = json_pack("{s:s, s:s}", "name", info->name, "dtype", rabbet_dtype_name(info->dtype));
+static json_t *dimensions_to_json(const rabbet_port *info) {
     if (info->rank == RABBET_UNKNOWN_RANK)
-        return json;
+        return json_null();
     json_t *dimensions = json_array();
     for (size_t axis = 0; axis < info->rank; axis++)
         dimensions = json_push(dimensions, json_pack("[I, s?]", (json_int_t)info->shape[axis], info->symbols[axis]));
-    if (json_object_set_new(json, "dimensions", dimensions) == 0)
-        return json;
-    json_decref(json);
-    return NULL;
+    return dimensions;
+}
+
+static json_t *port_to_json(const port *item) {
+    const rabbet_port *info = &item->info;
+    json_t *channels = json_array();
+    for (size_t i = 0; i < info->channel_count; i++)
+        channels = json_push(channels, json_pack("[f, i]", (double)info->scales[i], info->zero_points[i]));
+    return json_pack("{s:s, s:s, s:o, s:o, s:i, s:i, s:s?}", "name", info->name, "dtype",
+                     rabbet_dtype_name(info->dtype), "dimensions", dimensions_to_json(info), "channels", channels,
+                     "channel_axis", (int)info->channel_axis, "shared", item->shared, "shared_with", item->shared_with);
 }
 
 static json_t *list_to_json(const port_list *list) {
     json_t *array = json_array();
     for (size_t i = 0; i < list->count; i++)
-        array = json_push(array, port_to_json(list->ports[i]));
+        array = json_push(array, port_to_json(port_at(list, i)));
     return array;
 }
 
 json_t *signature_to_json(const signature *ports) {
-    return json_pack("{s:o, s:o}", "inputs", list_to_json(&ports->inputs), "outputs", list_to_json(&ports->outputs));
+    return json_pack("{s:o, s:o, s:b}", "inputs", list_to_json(&ports->inputs), "outputs",
+                     list_to_json(&ports->outputs), "has_variables", ports->has_variables);
+}
+
+static rabbet_status channels_from_json(const json_t *json, arena *memory, port *target, rabbet_error *error) {
+    const json_t *channels = json_object_get(json, "channels");
+    if (json_array_size(channels))
+        TRY(port_set_channels(target, memory, json_array_size(channels),
+                              (size_t)json_integer_value(json_object_get(json, "channel_axis")), error));
+    for (size_t i = 0; i < json_array_size(channels); i++) {
+        target->scales[i] = (float)json_number_value(json_array_get(json_array_get(channels, i), 0));
+        target->zero_points[i] = (int32_t)json_integer_value(json_array_get(json_array_get(channels, i), 1));
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status port_from_json(const json_t *json, arena *memory, port_list *list, rabbet_error *error) {
+    const json_t *dimensions = json_object_get(json, "dimensions");
+    size_t rank = json_array_size(dimensions);
+    port *added;
+    TRY(port_list_add(list, memory, json_text_at(json, "name"), dtype_from_name(json_text_at(json, "dtype")),
+                      json_is_array(dimensions) ? rank : RABBET_UNKNOWN_RANK, &added, error));
+    for (size_t axis = 0; axis < rank; axis++) {
+        const json_t *pair = json_array_get(dimensions, axis);
+        TRY(port_set_dimension(added, memory, axis, json_integer_value(json_array_get(pair, 0)),
+                               json_string_value(json_array_get(pair, 1)), error));
+    }
+    json_int_t shared = json_integer_value(json_object_get(json, "shared"));
+    if (shared == SHARING_OVERWRITES || shared == SHARING_APPENDS)
+        TRY(port_set_sharing(added, memory, (sharing)shared, json_text_at(json, "shared_with"), error));
+    return channels_from_json(json, memory, added, error);
 }
 
 static rabbet_status list_from_json(const json_t *array, arena *memory, port_list *list, rabbet_error *error) {
     if (!json_is_array(array))
         return fail(error, RABBET_CORRUPT_METADATA, "the list of inputs or outputs is missing");
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        const json_t *json = json_array_get(array, i);
-        const json_t *dimensions = json_object_get(json, "dimensions");
-        size_t rank = json_array_size(dimensions);
-        port *added;
-        TRY(port_list_add(list, memory, json_text_at(json, "name"), dtype_from_name(json_text_at(json, "dtype")),
-                          dimensions ? rank : RABBET_UNKNOWN_RANK, &added, error));
-        for (size_t axis = 0; axis < rank; axis++) {
-            const json_t *pair = json_array_get(dimensions, axis);
-            TRY(port_set_dimension(added, memory, axis, json_integer_value(json_array_get(pair, 0)),
-                                   json_string_value(json_array_get(pair, 1)), error));
-        }
-    }
+    for (size_t i = 0; i < json_array_size(array); i++)
+        TRY(port_from_json(json_array_get(array, i), memory, list, error));
     return RABBET_OK;
 }
 
 rabbet_status signature_from_json(const json_t *json, arena *memory, signature *out_ports, rabbet_error *error) {
-    *out_ports = (signature){0};
+    *out_ports = (signature){.has_variables = json_is_true(json_object_get(json, "has_variables"))};
     TRY(list_from_json(json_object_get(json, "inputs"), memory, &out_ports->inputs, error));
     TRY(list_from_json(json_object_get(json, "outputs"), memory, &out_ports->outputs, error));
     return signature_finish(out_ports, memory, error);

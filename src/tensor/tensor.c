@@ -20,6 +20,7 @@ enum {
 typedef struct owned_tensor {
     rabbet_tensor tensor;
     int64_t shape[RABBET_MAX_RANK];
+    size_t capacity;
     tensor_loan loan;
 } owned_tensor;
 
@@ -38,6 +39,10 @@ bool shape_byte_size(rabbet_dtype dtype, size_t rank, const int64_t *shape, size
 
 bool shapes_equal(size_t rank, const int64_t *shape, size_t other_rank, const int64_t *other_shape) {
     return rank == other_rank && (rank == 0 || memcmp(shape, other_shape, rank * sizeof *shape) == 0);
+}
+
+bool tensors_alike(const rabbet_tensor *a, const rabbet_tensor *b) {
+    return a->dtype == b->dtype && shapes_equal(a->rank, a->shape, b->rank, b->shape);
 }
 
 type_text type_format(rabbet_dtype dtype, size_t rank, const int64_t *shape, const char *const *symbols) {
@@ -120,6 +125,7 @@ rabbet_status tensor_create(rabbet_dtype dtype, size_t rank, const int64_t *shap
     data += round_up((uintptr_t)data, DATA_ALIGNMENT) - (uintptr_t)data;
     owned->tensor =
         (rabbet_tensor){.struct_size = sizeof(rabbet_tensor), .dtype = dtype, .data = data, .byte_size = size};
+    owned->capacity = size;
     tensor_reshape(&owned->tensor, rank, shape);
     *out_tensor = &owned->tensor;
     return RABBET_OK;
@@ -129,6 +135,22 @@ rabbet_status tensor_clone(const rabbet_tensor *source, rabbet_tensor **out_tens
     TRY(tensor_create(source->dtype, source->rank, source->shape, out_tensor, error));
     if ((*out_tensor)->byte_size)
         memcpy((*out_tensor)->data, source->data, (*out_tensor)->byte_size);
+    return RABBET_OK;
+}
+
+rabbet_status tensor_reserve(rabbet_tensor **buffer, const rabbet_tensor *like, rabbet_error *error) {
+    size_t size;
+    TRY(measure(like->dtype, like->rank, like->shape, &size, error));
+    rabbet_tensor *former = *buffer;
+    rabbet_tensor *tensor = former;
+    if (!former || ((owned_tensor *)former)->capacity < size)
+        TRY(tensor_create(RABBET_UINT8, 1, &(int64_t){(int64_t)(former ? size + size / 2 : size)}, &tensor, error));
+    tensor->dtype = like->dtype;
+    tensor->byte_size = size;
+    tensor_reshape(tensor, like->rank, like->shape);
+    if (tensor != former)
+        rabbet_tensor_release(former);
+    *buffer = tensor;
     return RABBET_OK;
 }
 

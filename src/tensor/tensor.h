@@ -12,6 +12,9 @@ bool shape_byte_size(rabbet_dtype dtype, size_t rank, const int64_t *shape, size
 
 bool shapes_equal(size_t rank, const int64_t *shape, size_t other_rank, const int64_t *other_shape);
 
+/** The same type and shape. */
+bool tensors_alike(const rabbet_tensor *a, const rabbet_tensor *b);
+
 typedef struct type_text {
     char text[256];
 } type_text;
@@ -30,6 +33,12 @@ rabbet_status tensor_accept(const rabbet_tensor *given, rabbet_tensor *out_tenso
 rabbet_status tensor_create(rabbet_dtype dtype, size_t rank, const int64_t *shape, rabbet_tensor **out_tensor,
                             rabbet_error *error);
 rabbet_status tensor_clone(const rabbet_tensor *source, rabbet_tensor **out_tensor, rabbet_error *error);
+
+/**
+ * Gives `*buffer`, which may be NULL, the type and shape of `like`; its contents are then undefined. It allocates only
+ * to grow, and leaves room to grow further. After a failure the buffer is as it was.
+ */
+rabbet_status tensor_reserve(rabbet_tensor **buffer, const rabbet_tensor *like, rabbet_error *error);
 
 /** Memory that belongs to somebody else until `release` is called. */
 typedef struct tensor_loan {

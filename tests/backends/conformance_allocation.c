@@ -55,3 +55,19 @@ TEST(test_rebinding_costs_no_allocation) {
 TEST(test_feeding_back_costs_no_allocation) {
     expect_steady(test, "models/increment.onnx", run_on_last_output);
 }
+
+static void expect_steady_state(fixture *test, const char *path) {
+    expect_ok(open_path(test, path));
+    expect_ok(rabbet_session_keep_state(test->session, NULL, &test->error));
+    for (int index = 0; index < 12; index++) {
+        if (index == 2)
+            allocations = 0;
+        expect_ok(run_on(test, FLOATS(buffers[0], 1, 2)));
+    }
+    assert_int_equal(allocations, 0);
+}
+
+TEST(test_state_costs_no_allocation) {
+    expect_steady_state(test, "models/accumulate.onnx");
+    expect_steady_state(test, "models/accumulate_static.onnx");
+}

@@ -99,7 +99,7 @@ rabbet_status parse_list_item(const char *text, void *field, arena *memory, rabb
 rabbet_status parse_pair(const char *text, void *field, arena *memory, rabbet_error *error) {
     const char *equals = strchr(text, '=');
     if (!equals || equals == text)
-        return fail(error, RABBET_INVALID_ARGUMENT, "expected KEY=VALUE");
+        return fail(error, RABBET_INVALID_ARGUMENT, "expected a name, '=' and a value");
     pair_list *list = field;
     const char *key = arena_format(memory, "%.*s", (int)(equals - text), text);
     list->items = arena_grow(memory, list->items, list->count, sizeof *list->items);

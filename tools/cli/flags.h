@@ -58,6 +58,9 @@ typedef struct flags {
 
     text_list inputs;
     const char *data_dir;
+    pair_list state_pairs;
+    bool no_state;
+    uint64_t max_length;
     bool random;
     uint64_t seed;
     const char *output_dir;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/data_dir.h"
+#include "cli/state.h"
 #include "formats/literal.h"
 #include "formats/tensor_file.h"
 #include "tensor/dtype.h"
@@ -93,6 +94,8 @@ static rabbet_status fit_input(invocation *call, size_t index, json_t *symbols, 
     const rabbet_tensor *fitted = call->inputs[index];
     if (strcmp(given.text, tensor_format(fitted).text) != 0)
         say("input '%s': %s taken as %s", target->name, given.text, tensor_format(fitted).text);
+    if (fitted->dtype != target->dtype)
+        say("input '%s': quantised to %s with the model's scale", target->name, rabbet_dtype_name(target->dtype));
     for (size_t axis = 0; target->rank == fitted->rank && axis < fitted->rank; axis++)
         if (target->symbols[axis])
             TRY(note_symbol(symbols, target, axis, fitted->shape[axis], error));
@@ -141,7 +144,7 @@ static rabbet_status fill_missing(invocation *call, bool fill, const json_t *sym
     uint64_t state = call->options.seed;
     char missing[1024] = "";
     for (size_t i = 0; i < inputs->count; i++) {
-        if (call->inputs[i])
+        if (call->inputs[i] || rabbet_session_fills_input(call->session, inputs->ports[i]->name))
             continue;
         if (fill)
             TRY(fill_input(call, i, symbols, &state, error));
@@ -162,6 +165,7 @@ rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error) {
     call->inputs = arena_array(&call->options.memory, inputs->count, sizeof(rabbet_tensor *));
     if (!symbols || !call->inputs)
         return fail_memory(error);
+    TRY(invocation_keep_state(call, error));
     TRY(read_arguments(call, true, error));
     TRY(read_arguments(call, false, error));
     if (call->options.data_dir)
@@ -171,6 +175,7 @@ rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error) {
             TRY(fit_input(call, i, symbols, error));
     TRY(fill_missing(call, fill, symbols, error));
     for (size_t i = 0; i < inputs->count; i++)
-        TRY(rabbet_session_set_input(call->session, inputs->ports[i]->name, call->inputs[i], error));
+        if (call->inputs[i])
+            TRY(rabbet_session_set_input(call->session, inputs->ports[i]->name, call->inputs[i], error));
     return RABBET_OK;
 }

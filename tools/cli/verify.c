@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cli/data_dir.h"
 #include "cli/inputs.h"
+#include "cli/state.h"
 #include "formats/tensor_file.h"
 #include "tensor/compare.h"
 #include "tensor/dtype.h"
@@ -79,7 +80,8 @@ rabbet_status command_verify(invocation *call, rabbet_error *error) {
             outputs = json_push(outputs, check_output(call, name, call->expected[i]));
         } else {
             unchecked = json_push(unchecked, json_string(name));
-            say("warning: output '%s' is not checked: the folder has no file for it", name);
+            if (!invocation_output_is_state(call, i))
+                say("warning: output '%s' is not checked: the folder has no file for it", name);
         }
     }
     return report_add(

@@ -1,6 +1,7 @@
 /* Binding and running with ONNX Runtime, and the backend's table. */
 #include "backends/onnxruntime/onnxruntime.h"
 
+#include "backends/extensions.h"
 #include "backends/registry.h"
 #include "base/checked.h"
 #include "base/error.h"
@@ -186,6 +187,11 @@ static rabbet_status trim(rabbet_backend_session *session, rabbet_error *error) 
     return RABBET_OK;
 }
 
+static const void *extension(const char *name) {
+    static const state_extension state = {.shares_buffers = true};
+    return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
+}
+
 const rabbet_backend onnxruntime_backend = {
     .struct_size = sizeof(rabbet_backend),
     .version = RABBET_BACKEND_VERSION,
@@ -209,4 +215,5 @@ const rabbet_backend onnxruntime_backend = {
     .free_output = free_output,
     .set_cancelled = set_cancelled,
     .trim = trim,
+    .extension = extension,
 };

@@ -1,6 +1,7 @@
 /* Binding and running with OpenVINO, and the backend's table. */
 #include "backends/openvino/openvino.h"
 
+#include "backends/extensions.h"
 #include "backends/registry.h"
 #include "base/error.h"
 #include "tensor/tensor.h"
@@ -154,6 +155,18 @@ static rabbet_status get_output(rabbet_backend_session *session, size_t index, r
     return RABBET_OK;
 }
 
+/* The vendor keeps two buffers for a dynamic output, and writes the other when one is an input. */
+static bool result_can_feed_back(const rabbet_backend_model *model, size_t output) {
+    return !model->outputs[output].is_static && vino_dtype_of(model->outputs[output].type) == RABBET_FLOAT32;
+}
+
+static const void *extension(const char *name) {
+    /* The C interface has no call for variables, but a new request starts with fresh ones. */
+    static const state_extension state = {.result_can_feed_back = result_can_feed_back,
+                                          .reset_variables = renew_request};
+    return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
+}
+
 const rabbet_backend openvino_backend = {
     .struct_size = sizeof(rabbet_backend),
     .version = RABBET_BACKEND_VERSION,
@@ -175,4 +188,5 @@ const rabbet_backend openvino_backend = {
     .get_output = get_output,
     .set_cancelled = set_cancelled,
     .trim = renew_request,
+    .extension = extension,
 };

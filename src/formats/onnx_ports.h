@@ -1,0 +1,11 @@
+/* What the nodes next to an ONNX model's inputs and outputs say about them. */
+#ifndef RABBET_FORMATS_ONNX_PORTS_H
+#define RABBET_FORMATS_ONNX_PORTS_H
+
+#include "formats/onnx_index.h"
+#include "tensor/signature.h"
+
+/** Notes which inputs can share memory with an output, and the scales of quantised ports. */
+rabbet_status onnx_annotate_ports(const onnx_index *index, signature *ports, arena *memory, rabbet_error *error);
+
+#endif

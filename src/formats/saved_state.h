@@ -1,0 +1,29 @@
+/* The saved form of a session's state. docs/state.md gives the layout. */
+#ifndef RABBET_FORMATS_SAVED_STATE_H
+#define RABBET_FORMATS_SAVED_STATE_H
+
+#include "base/arena.h"
+#include "platform/file.h"
+#include "rabbet/tensor.h"
+
+enum {
+    SAVED_STATE_VERSION = 1
+};
+
+typedef struct saved_state {
+    /** The digest of the model's bytes. */
+    const char *model;
+    uint64_t position;
+    /** By input name. The tensor is NULL for state that has not started. */
+    rabbet_named_tensor *tensors;
+    size_t count;
+    /** Which positions the mask hid, as uint8 [position, batch]; NULL if none. */
+    const rabbet_tensor *hidden;
+} saved_state;
+
+rabbet_status saved_state_write(const saved_state *state, rabbet_tensor **out_bytes, rabbet_error *error);
+
+/** The result lives in `memory`. Its tensors' data is in `file`, and may be misaligned. */
+rabbet_status saved_state_read(mapping file, arena *memory, saved_state *out_state, rabbet_error *error);
+
+#endif

@@ -1,0 +1,55 @@
+/* A decoder's position, and the inputs that follow from it. */
+#ifndef RABBET_RUNTIME_STATE_DECODER_H
+#define RABBET_RUNTIME_STATE_DECODER_H
+
+#include "formats/genai_config.h"
+#include "runtime/session.h"
+
+typedef enum decoder_input {
+    DECODER_MASK,
+    DECODER_POSITIONS,
+    DECODER_CACHE_POSITIONS,
+    DECODER_CACHE_SWITCH,
+    DECODER_INPUT_COUNT,
+} decoder_input;
+
+typedef struct decoder {
+    /** The input that holds the tokens; PORT_NOT_FOUND if the model is no decoder. */
+    size_t tokens;
+    /** Each is PORT_NOT_FOUND if the model lacks it, or has it in a form that rabbet does not know. */
+    size_t inputs[DECODER_INPUT_COUNT];
+    /** The mask covers earlier tokens as well as new ones. */
+    bool mask_has_past;
+    /** 0 for none. */
+    int64_t max_length;
+
+    int64_t position;
+    /** Which positions the caller's masks hid, as uint8 [position, batch]; NULL while they have hidden none. */
+    rabbet_tensor *hidden;
+
+    /* Of the run in progress. */
+    int64_t batch;
+    int64_t count;
+    rabbet_tensor *next_hidden;
+    bool hides;
+} decoder;
+
+static inline bool is_decoder(const decoder *self) {
+    return self->tokens != PORT_NOT_FOUND;
+}
+
+/** Finds the tokens and the inputs that can be filled. `has_cache` is whether some state grows with the tokens. */
+void decoder_init(decoder *self, const port_list *inputs, const genai_config *config, bool has_cache);
+void decoder_destroy(decoder *self);
+
+/** Checks the inputs that the caller bound, and fills the rest. Nothing moves until decoder_commit. */
+rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_error *error);
+void decoder_commit(decoder *self);
+
+/** Goes back to an earlier position. */
+void decoder_rewind(decoder *self, int64_t position);
+
+/** Goes to any position, and takes `hidden`, which may be NULL. */
+void decoder_jump(decoder *self, int64_t position, rabbet_tensor *hidden);
+
+#endif

@@ -1,0 +1,222 @@
+/* The memory behind one piece of state. */
+#include "runtime/state/slot.h"
+
+#include "base/error.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const rabbet_tensor *bound_value(const rabbet_session *session, const state_slot *slot) {
+    return &session->inputs[slot->input].value.tensor;
+}
+
+static bool has_room_to_grow(const state_slot *slot) {
+    return slot->method == METHOD_IN_PLACE && slot->role == ROLE_CACHE;
+}
+
+bool slot_is_started(const rabbet_session *session, const state_slot *slot) {
+    return session->inputs[slot->input].value.bound;
+}
+
+int64_t slot_length(const rabbet_session *session, const state_slot *slot) {
+    if (!slot_is_started(session, slot))
+        return 0;
+    return has_room_to_grow(slot) ? slot->length : bound_value(session, slot)->shape[slot->axis];
+}
+
+bool slot_holds(const rabbet_session *session, const state_slot *slot, const rabbet_tensor *tensor) {
+    return (slot_is_started(session, slot) && tensors_overlap(bound_value(session, slot), tensor)) ||
+           (slot->compact && tensors_overlap(slot->compact, tensor));
+}
+
+typedef struct resized {
+    rabbet_tensor tensor;
+    int64_t shape[RABBET_MAX_RANK];
+} resized;
+
+/* The type of `like`, with another size on one axis, and no data. */
+static const rabbet_tensor *resize(resized *result, const rabbet_tensor *like, size_t axis, int64_t size) {
+    memcpy(result->shape, like->shape, like->rank * sizeof *like->shape);
+    result->shape[axis] = size;
+    result->tensor = (rabbet_tensor){.dtype = like->dtype, .rank = like->rank, .shape = result->shape};
+    return &result->tensor;
+}
+
+/* Copies positions `from` to `to` of one axis between tensors that differ only in its size. No source gives zeros. */
+static void copy_positions(const rabbet_tensor *target, const rabbet_tensor *source, size_t axis, int64_t from,
+                           int64_t to) {
+    size_t blocks = 1;
+    size_t row = rabbet_dtype_bits(target->dtype) / 8;
+    for (size_t i = 0; i < target->rank; i++)
+        if (i != axis)
+            *(i < axis ? &blocks : &row) *= (size_t)target->shape[i];
+    for (size_t block = 0; from < to && row && block < blocks; block++) {
+        char *place = (char *)target->data + (block * (size_t)target->shape[axis] + (size_t)from) * row;
+        if (source)
+            memmove(place, (const char *)source->data + (block * (size_t)source->shape[axis] + (size_t)from) * row,
+                    (size_t)(to - from) * row);
+        else
+            memset(place, 0, (size_t)(to - from) * row);
+    }
+}
+
+static void drop(rabbet_tensor **tensor) {
+    rabbet_tensor_release(*tensor);
+    *tensor = NULL;
+}
+
+static void adopt(rabbet_session *session, state_slot *slot, void *detached) {
+    if (slot->adopted)
+        session->table->free_output(session->model->loaded, slot->adopted);
+    slot->adopted = detached;
+}
+
+static void promote_spare(rabbet_session *session, state_slot *slot) {
+    rabbet_tensor *former = slot->current;
+    slot->current = slot->spare;
+    slot->spare = former;
+    binding_set(&session->inputs[slot->input].value, slot->current);
+    adopt(session, slot, NULL);
+}
+
+rabbet_status slot_check(const rabbet_session *session, const state_slot *slot, const rabbet_tensor *value,
+                         rabbet_error *error) {
+    const rabbet_port *info = session->model->ports.inputs.ports[slot->input];
+    if (value->dtype != info->dtype || !port_accepts_shape(info, value->rank, value->shape))
+        return fail(error, RABBET_TENSOR_MISMATCH, "state '%s' is %s, but the model expects %s", info->name,
+                    tensor_format(value).text, port_format(info).text);
+    if (has_room_to_grow(slot) && value->shape[slot->axis] > slot->capacity)
+        return fail(error, RABBET_LIMIT_EXCEEDED,
+                    "state '%s' has %" PRId64 " positions; the maximum length is %" PRId64, info->name,
+                    value->shape[slot->axis], slot->capacity);
+    return RABBET_OK;
+}
+
+/* The room is large and mostly untouched, so the buffer is kept and only what was used is cleared. */
+static rabbet_status start_with_room(rabbet_session *session, state_slot *slot, const rabbet_tensor *value,
+                                     rabbet_error *error) {
+    resized roomy;
+    resize(&roomy, value, slot->axis, slot->capacity);
+    if (!slot->current || !tensors_alike(slot->current, &roomy.tensor)) {
+        rabbet_tensor *fresh;
+        TRY(tensor_create(value->dtype, value->rank, roomy.shape, &fresh, error));
+        drop(&slot->current);
+        slot->current = fresh;
+        slot->length = 0;
+    }
+    int64_t length = value->shape[slot->axis];
+    copy_positions(slot->current, value->data ? value : NULL, slot->axis, 0, length);
+    copy_positions(slot->current, NULL, slot->axis, length, slot->length);
+    slot->length = length;
+    binding_set(&session->inputs[slot->input].value, slot->current);
+    return RABBET_OK;
+}
+
+rabbet_status slot_start(rabbet_session *session, state_slot *slot, const rabbet_tensor *value, rabbet_error *error) {
+    TRY(slot_check(session, slot, value, error));
+    if (has_room_to_grow(slot)) {
+        TRY(start_with_room(session, slot, value, error));
+    } else {
+        TRY(tensor_reserve(&slot->spare, value, error));
+        if (value->data)
+            memmove(slot->spare->data, value->data, slot->spare->byte_size);
+        else
+            memset(slot->spare->data, 0, slot->spare->byte_size);
+        promote_spare(session, slot);
+    }
+    slot->guessed_axis = NO_AXIS;
+    session->outputs[slot->output].has_result = false;
+    return RABBET_OK;
+}
+
+void slot_clear(rabbet_session *session, state_slot *slot) {
+    binding_set(&session->inputs[slot->input].value, NULL);
+    session->outputs[slot->output].has_result = false;
+    slot->provisional = false;
+    adopt(session, slot, NULL);
+}
+
+static rabbet_status copy_first(const rabbet_tensor *source, size_t axis, int64_t length, rabbet_tensor **target,
+                                rabbet_error *error) {
+    resized shorter;
+    TRY(tensor_reserve(target, resize(&shorter, source, axis, length), error));
+    copy_positions(*target, source, axis, 0, length);
+    return RABBET_OK;
+}
+
+rabbet_status slot_view(const rabbet_session *session, state_slot *slot, const rabbet_tensor **out_value,
+                        rabbet_error *error) {
+    *out_value = slot_is_started(session, slot) ? bound_value(session, slot) : NULL;
+    if (*out_value && has_room_to_grow(slot)) {
+        TRY(copy_first(slot->current, slot->axis, slot->length, &slot->compact, error));
+        *out_value = slot->compact;
+    }
+    return RABBET_OK;
+}
+
+rabbet_status slot_truncate(rabbet_session *session, state_slot *slot, int64_t length, rabbet_error *error) {
+    session->outputs[slot->output].has_result = false;
+    if (has_room_to_grow(slot)) {
+        copy_positions(slot->current, NULL, slot->axis, length, slot->length);
+        slot->length = length;
+        return RABBET_OK;
+    }
+    TRY(copy_first(bound_value(session, slot), slot->axis, length, &slot->spare, error));
+    promote_spare(session, slot);
+    return RABBET_OK;
+}
+
+rabbet_status slot_bind_output(rabbet_session *session, state_slot *slot, rabbet_error *error) {
+    binding *target = &session->outputs[slot->output].target;
+    if (slot->method == METHOD_IN_PLACE) {
+        binding_set(target, slot->current);
+    } else if (slot->method == METHOD_SWAP) {
+        const rabbet_port *info = session->model->ports.outputs.ports[slot->output];
+        TRY(tensor_reserve(
+            &slot->spare,
+            &(rabbet_tensor){.dtype = bound_value(session, slot)->dtype, .rank = info->rank, .shape = info->shape},
+            error));
+        binding_set(target, slot->spare);
+    }
+    return RABBET_OK;
+}
+
+rabbet_status slot_reserve(rabbet_session *session, state_slot *slot, rabbet_error *error) {
+    return slot->method == METHOD_COPY ? tensor_reserve(&slot->spare, &session->outputs[slot->output].result, error)
+                                       : RABBET_OK;
+}
+
+void slot_commit(rabbet_session *session, state_slot *slot, int64_t tokens) {
+    const rabbet_tensor *result = &session->outputs[slot->output].result;
+    slot->guessed_axis = NO_AXIS;
+    if (slot->method == METHOD_IN_PLACE) {
+        slot->length += has_room_to_grow(slot) ? tokens : 0;
+    } else if (slot->method == METHOD_ADOPT || slot->method == METHOD_BORROW) {
+        binding_set(&session->inputs[slot->input].value, result);
+        adopt(session, slot,
+              slot->method == METHOD_ADOPT ? session->table->detach_output(session->vendor, slot->output) : NULL);
+    } else {
+        if (slot->method == METHOD_COPY && result->byte_size)
+            memcpy(slot->spare->data, result->data, result->byte_size);
+        promote_spare(session, slot);
+    }
+}
+
+rabbet_status slot_trim(rabbet_session *session, state_slot *slot, rabbet_error *error) {
+    bool started = slot_is_started(session, slot);
+    if (started && slot->method == METHOD_BORROW)
+        TRY(slot_start(session, slot, bound_value(session, slot), error));
+    if (!started || slot->adopted)
+        drop(&slot->current);
+    drop(&slot->spare);
+    drop(&slot->compact);
+    binding_set(&session->outputs[slot->output].target, NULL);
+    return RABBET_OK;
+}
+
+void slot_destroy(rabbet_session *session, state_slot *slot) {
+    adopt(session, slot, NULL);
+    drop(&slot->current);
+    drop(&slot->spare);
+    drop(&slot->compact);
+}

@@ -1,0 +1,12 @@
+/* The command's use of state. */
+#ifndef RABBET_TOOLS_CLI_STATE_H
+#define RABBET_TOOLS_CLI_STATE_H
+
+#include "cli/command.h"
+
+/** Has the session keep the pairs of --state and, unless --no-state is given, those that it can find. */
+rabbet_status invocation_keep_state(invocation *call, rabbet_error *error);
+
+bool invocation_output_is_state(const invocation *call, size_t index);
+
+#endif
