@@ -1,5 +1,10 @@
-foreach(name similarity)
-  add_executable(${name} ${name}.c)
-  target_link_libraries(${name} PRIVATE rabbet m)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-endforeach()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(similarity similarity.c)
+target_link_libraries(similarity PRIVATE rabbet m)
+
+pkg_check_modules(SNDFILE IMPORTED_TARGET sndfile)
+if(SNDFILE_FOUND)
+  add_executable(voice_activity voice_activity.c)
+  target_link_libraries(voice_activity PRIVATE rabbet PkgConfig::SNDFILE)
+endif()
