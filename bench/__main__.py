@@ -4,10 +4,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import spine, staging
+from . import spine, staging, state
 from .harness import BUILD, Settings
 
-BENCHMARKS = {"open": spine.opens, "run": spine.runs, "overhead": spine.overhead, "staging": staging.staging}
+BENCHMARKS = {
+    "open": spine.opens,
+    "run": spine.runs,
+    "overhead": spine.overhead,
+    "staging": staging.staging,
+    "decode": state.decode,
+    "stream": state.stream,
+}
 
 
 def main() -> None:

@@ -4,13 +4,15 @@
 #include "backends/onnxruntime/abi.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 static ortc_api api;
 static OrtEnv *environment;
 static OrtSession *session;
 static OrtValue *inputs[MOST_INPUTS];
-static OrtValue *output;
+/* The result, and the buffer that the next state is written to. */
+static OrtValue *outputs[2];
 
 static void check(const OrtStatus *status) {
     if (status)
@@ -54,18 +56,29 @@ void subject_bind(const workload *job) {
     for (size_t i = 0; i < job->input_count; i++)
         inputs[i] = wrap(&job->inputs[i]);
     if (job->output.data)
-        output = wrap(&job->output);
+        outputs[0] = wrap(&job->output);
+    if (job->state_output) {
+        rabbet_tensor spare = job->inputs[job->input_count - 1];
+        spare.data = aligned_alloc(64, spare.byte_size);
+        outputs[1] = wrap(&spare);
+    }
 }
 
 const float *subject_run(const workload *job) {
     void *data = job->output.data;
     if (!data) {
-        api.ReleaseValue(output);
-        output = NULL;
+        api.ReleaseValue(outputs[0]);
+        outputs[0] = NULL;
     }
-    check(api.Run(session, NULL, job->input_names, (const OrtValue *const *)inputs, job->input_count, &job->output_name,
-                  1, &output));
+    const char *names[] = {job->output_name, job->state_output};
+    check(api.Run(session, NULL, job->input_names, (const OrtValue *const *)inputs, job->input_count, names,
+                  job->state_output ? 2 : 1, outputs));
+    if (job->state_output) {
+        OrtValue *former = inputs[job->input_count - 1];
+        inputs[job->input_count - 1] = outputs[1];
+        outputs[1] = former;
+    }
     if (!data)
-        check(api.GetTensorMutableData(output, &data));
+        check(api.GetTensorMutableData(outputs[0], &data));
     return data;
 }

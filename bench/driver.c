@@ -1,6 +1,8 @@
 /* Times one subject, in a process of its own.
  *
- *     SUBJECT RUNTIME MODEL THREADS OUTPUT[:f:SHAPE] INPUT:f|i:SHAPE...
+ *     SUBJECT RUNTIME MODEL THREADS OUTPUT[:f:SHAPE] INPUT:TYPE:SHAPE... [STATE:TYPE:SHAPE:OUTPUT]
+ *
+ * A type is f or i, followed by the value of every element if that matters.
  *
  * It prints a line of JSON about the open. Then for each line "SAMPLES BATCH" that it reads, it times that many batches
  * of runs and prints a line with the median time of one run.
@@ -15,23 +17,21 @@
 #include <string.h>
 
 enum {
-    MOST_SAMPLES = 4096
+    MOST_SAMPLES = 1 << 17
 };
 
-void subject_fail(const char *message) {
-    fprintf(stderr, "%s\n", message);
-    exit(1);
-}
-
-static const char *parse_tensor(char *text, rabbet_tensor *tensor, int64_t *shape) {
+static const char *parse_tensor(char *text, rabbet_tensor *tensor, int64_t *shape, const char **out_rest) {
     const char *name = strsep(&text, ":");
     if (!text)
         return name;
-    bool is_float = *strsep(&text, ":") == 'f';
+    const char *type = strsep(&text, ":");
+    char *sizes = strsep(&text, ":");
+    *out_rest = text;
+    bool is_float = *type == 'f';
     size_t count = 1;
     *tensor = (rabbet_tensor){sizeof *tensor, is_float ? RABBET_FLOAT32 : RABBET_INT64, .shape = shape};
-    while (text && tensor->rank < RABBET_MAX_RANK) {
-        shape[tensor->rank] = strtoll(strsep(&text, "x"), NULL, 10);
+    while (sizes && *sizes && tensor->rank < RABBET_MAX_RANK) {
+        shape[tensor->rank] = strtoll(strsep(&sizes, "x"), NULL, 10);
         count *= (size_t)shape[tensor->rank++];
     }
     tensor->byte_size = count * (is_float ? sizeof(float) : sizeof(int64_t));
@@ -40,41 +40,28 @@ static const char *parse_tensor(char *text, rabbet_tensor *tensor, int64_t *shap
         subject_fail("out of memory");
     for (size_t i = 0; i < count; i++) {
         if (is_float)
-            ((float *)tensor->data)[i] = cosf((float)i);
+            ((float *)tensor->data)[i] = type[1] ? strtof(type + 1, NULL) : cosf((float)i);
         else
-            ((int64_t *)tensor->data)[i] = 1;
+            ((int64_t *)tensor->data)[i] = type[1] ? strtoll(type + 1, NULL, 10) : 1;
     }
     return name;
 }
 
-static double peak_mb(void) {
-    char line[256];
-    double kilobytes = 0;
-    FILE *status = fopen("/proc/self/status", "r");
-    while (status && fgets(line, sizeof line, status))
-        if (strncmp(line, "VmHWM:", 6) == 0)
-            kilobytes = strtod(line + 6, NULL);
-    if (status)
-        fclose(status);
-    return kilobytes / 1024;
-}
-
-static int compare_times(const void *left, const void *right) {
-    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
-}
-
-static double median_run_ms(const workload *job, long samples, long batch) {
+static void time_runs(const workload *job, long samples, long batch) {
     static double times[MOST_SAMPLES];
     if (samples < 1 || samples > MOST_SAMPLES || batch < 1)
         subject_fail("expected SAMPLES BATCH");
+    size_t allocations_before = allocation_count();
     for (long i = 0; i < samples; i++) {
         uint64_t start = clock_ns();
         for (long j = 0; j < batch; j++)
             subject_run(job);
         times[i] = ns_to_ms(clock_ns() - start) / (double)batch;
     }
-    qsort(times, (size_t)samples, sizeof *times, compare_times);
-    return times[samples / 2];
+    double allocations = (double)(allocation_count() - allocations_before) / (double)(samples * batch);
+    double median = sort_for_median(times, (size_t)samples);
+    printf("{\"run_ms\": %.7f, \"worst_ms\": %f, \"allocations\": %f, \"peak_mb\": %f, \"resident_mb\": %f}\n", median,
+           times[samples - 1], allocations, memory_mb("VmHWM:"), memory_mb("VmRSS:"));
 }
 
 int main(int argc, char **argv) {
@@ -83,9 +70,9 @@ int main(int argc, char **argv) {
     if (argc < 6 || argc > 5 + MOST_INPUTS)
         subject_fail("usage: SUBJECT RUNTIME MODEL THREADS OUTPUT INPUT...");
     job = (workload){.runtime = argv[1], .model = argv[2], .threads = (int)strtol(argv[3], NULL, 10)};
-    job.output_name = parse_tensor(argv[4], &job.output, shapes[MOST_INPUTS]);
+    job.output_name = parse_tensor(argv[4], &job.output, shapes[MOST_INPUTS], &job.state_output);
     for (size_t i = 0; i < (size_t)argc - 5; i++, job.input_count++)
-        job.input_names[i] = parse_tensor(argv[5 + i], &job.inputs[i], shapes[i]);
+        job.input_names[i] = parse_tensor(argv[5 + i], &job.inputs[i], shapes[i], &job.state_output);
 
     uint64_t start = clock_ns();
     subject_load_runtime(&job);
@@ -101,8 +88,7 @@ int main(int argc, char **argv) {
     while (fflush(stdout) == 0 && fgets(line, sizeof line, stdin)) {
         char *rest;
         long samples = strtol(line, &rest, 10);
-        double run_ms = median_run_ms(&job, samples, strtol(rest, NULL, 10));
-        printf("{\"run_ms\": %.7f, \"peak_mb\": %f}\n", run_ms, peak_mb());
+        time_runs(&job, samples, strtol(rest, NULL, 10));
     }
     return 0;
 }

@@ -2,10 +2,14 @@
 
 import os
 import shutil
+import subprocess
+import sys
+import tempfile
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import distribution
 from pathlib import Path
 
 import onnx
@@ -45,6 +49,22 @@ def resnet(name: str) -> Path:
     return cached(f"{name}.onnx", export)
 
 
+def build_with_genai(source: str, target: Path, *options: str) -> None:
+    """`source` is a folder or a repository on the hub."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i" if Path(source).is_dir() else "-m"]
+        command += [source, "-o", str(target), "-p", "int4", "-e", "cpu", "-c", scratch]
+        subprocess.run([*command, "--extra_options", "hf_token=false", *options], check=True, stdout=sys.stderr)
+
+
+def smollm() -> Path:
+    return cached("smollm2-135m-int4", partial(build_with_genai, "HuggingFaceTB/SmolLM2-135M-Instruct"))
+
+
+def silero() -> Path:
+    return Path(str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")))
+
+
 def one_node() -> Path:
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [4]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "one_node", [x], [y])
@@ -81,3 +101,4 @@ SHORT_INPUTS = [
     minilm("MiniLM-L6 int8, 16 tokens", "onnx/model_quantized.onnx", 16),
 ]
 ONE_NODE = [Workload("output bound", one_node, ("y:f:4", "x:f:4")), Workload("output owned", one_node, ("y", "x:f:4"))]
+SILERO = Workload("Silero VAD", silero, ("output:f:1x1", "input:f:1x576", "sr:i16000:", "state:f0:2x1x128:stateN"))

@@ -2,6 +2,7 @@
 #ifndef RABBET_BENCH_SUBJECT_H
 #define RABBET_BENCH_SUBJECT_H
 
+#include "measure.h"
 #include "rabbet/tensor.h"
 
 #include <stdbool.h>
@@ -18,6 +19,8 @@ typedef struct workload {
     const char *input_names[MOST_INPUTS];
     rabbet_tensor inputs[MOST_INPUTS];
     size_t input_count;
+    /** The output that is fed back to the last input, or NULL. */
+    const char *state_output;
     /** Float32. */
     const char *output_name;
     /** Without data when the subject is to provide the memory. */
@@ -30,7 +33,5 @@ void subject_open(const workload *job);
 void subject_bind(const workload *job);
 /** Returns the output's elements. */
 const float *subject_run(const workload *job);
-
-_Noreturn void subject_fail(const char *message);
 
 #endif

@@ -26,6 +26,8 @@ void subject_open(const workload *job) {
 }
 
 void subject_bind(const workload *job) {
+    if (job->state_output)
+        check(rabbet_session_keep_state(session, NULL, &error));
     for (size_t i = 0; i < job->input_count; i++)
         check(rabbet_session_set_input(session, job->input_names[i], &job->inputs[i], &error));
     if (job->output.data)
