@@ -161,7 +161,7 @@ def write_types():
 
 
 def write_state():
-    """Accumulators give y = state + x, which is also their next state. `shape` makes a run fail when it does not fit."""
+    """Accumulators give y = state + x, which is also their next state. A `shape` that does not fit fails a run."""
     for name, rows in {"accumulate": ["batch", 2], "accumulate_static": [1, 2]}.items():
         nodes = [node("Add", "state x", "new_state"), node("Mul", "new_state one", "y")]
         inputs, outputs = [port("x", rows), port("state", rows)], [port("y", rows), port("new_state", rows)]
@@ -172,6 +172,10 @@ def write_state():
     for name, (before, after) in {"history": ("length", "total"), "history_unnamed": (None, None)}.items():
         nodes = [node("Concat", "earlier x", "later", axis=0), node("ReduceSum", "later", "y")]
         save(name, nodes, [port("x", [1]), port("earlier", [before])], [port("y", [1]), port("later", [after])])
+    # y is the x of the run before. Both nodes are mere views, which a vendor may leave in their inputs' memory.
+    nodes = [node("Reshape", "x rows", "new_state"), node("Reshape", "state rows", "y")]
+    ports = [port(name, ["batch", 2]) for name in ("x", "state", "y", "new_state")]
+    save("delay", nodes, ports[:2], ports[2:], [numpy_helper.from_array(np.int64([-1, 2]), "rows")])
     Path("variable.xml").write_text(VARIABLE_IR)
 
 

@@ -39,8 +39,8 @@ RABBET_API rabbet_status rabbet_session_set_output(rabbet_session *session, cons
 RABBET_API rabbet_status rabbet_session_run(rabbet_session *session, rabbet_error *error);
 
 /**
- * An output of the last run, valid until the next run or trim, or until the output is set or taken. NULL if the model
- * has no such output, or if the session holds no result for it.
+ * An output of the last run, valid until the next run, trim or reset, or until the output is set or taken. NULL if the
+ * model has no such output, or if the session holds no result for it.
  */
 RABBET_API const rabbet_tensor *rabbet_session_output(const rabbet_session *session, const char *name);
 

@@ -1,7 +1,8 @@
 /* State: outputs that a session feeds back to inputs, and the inputs that it fills for a decoder.
  *
  * On a session that keeps state, rabbet_session_set_input on a state input copies the tensor in as the state, and
- * rabbet_session_output on a state output shows the state after the run.
+ * rabbet_session_output on a state output shows the state after the run. That view also ends with a rewind or
+ * a restore, and when the state is set.
  */
 #ifndef RABBET_STATE_H
 #define RABBET_STATE_H

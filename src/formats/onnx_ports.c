@@ -113,6 +113,8 @@ static const Onnx__Node *dequantizer_of(const onnx_index *index, const char *nam
 }
 
 rabbet_status onnx_annotate_ports(const onnx_index *index, signature *ports, arena *memory, rabbet_error *error) {
+    for (size_t i = 0; i < index->use_count; i++)
+        ports->sums_mask |= onnx_node_is(index->uses[i].node, "com.microsoft", "GroupQueryAttention");
     for (size_t i = 0; i < ports->inputs.count; i++) {
         port *input = port_at(&ports->inputs, i);
         const Onnx__Node *dequantizer = dequantizer_of(index, input->info.name);

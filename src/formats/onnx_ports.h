@@ -5,7 +5,7 @@
 #include "formats/onnx_index.h"
 #include "tensor/signature.h"
 
-/** Notes which inputs can share memory with an output, and the scales of quantised ports. */
+/** Notes which inputs can share memory with an output, the scales of quantised ports, and how masks are read. */
 rabbet_status onnx_annotate_ports(const onnx_index *index, signature *ports, arena *memory, rabbet_error *error);
 
 #endif

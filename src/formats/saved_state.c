@@ -33,7 +33,7 @@ static json_t *describe(const rabbet_tensor *tensor) {
 
 /* The tensors in the order of their bytes: the state, then the mask. */
 static const rabbet_tensor *tensor_at(const saved_state *state, size_t index) {
-    return index < state->count ? state->tensors[index].tensor : state->hidden;
+    return index < state->count ? state->pairs[index].tensor : state->hidden;
 }
 
 static rabbet_status assemble(const saved_state *state, const char *header, rabbet_tensor **out_bytes,
@@ -55,10 +55,11 @@ static rabbet_status assemble(const saved_state *state, const char *header, rabb
 rabbet_status saved_state_write(const saved_state *state, rabbet_tensor **out_bytes, rabbet_error *error) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < state->count; i++)
-        tensors = json_push(tensors, json_pack("{s:s, s:o}", "input", state->tensors[i].name, "tensor",
-                                               describe(state->tensors[i].tensor)));
-    json_auto_t *header = json_pack("{s:s, s:I, s:o, s:o}", "model", state->model, "position",
-                                    (json_int_t)state->position, "state", tensors, "hidden", describe(state->hidden));
+        tensors = json_push(tensors, json_pack("{s:s, s:s, s:o}", "input", state->pairs[i].input, "output",
+                                               state->pairs[i].output, "tensor", describe(state->pairs[i].tensor)));
+    json_auto_t *header = json_pack("{s:s, s:I, s:b, s:b, s:o, s:o}", "model", state->model, "position",
+                                    (json_int_t)state->position, "needs_mask", state->needs_mask, "needs_positions",
+                                    state->needs_positions, "state", tensors, "hidden", describe(state->hidden));
     char *text = header ? json_dumps(header, JSON_COMPACT) : NULL;
     rabbet_status status = text ? assemble(state, text, out_bytes, error) : fail_memory(error);
     free(text);
@@ -97,17 +98,20 @@ static rabbet_status read_contents(const json_t *header, mapping rest, arena *me
     *state = (saved_state){
         .model = arena_string(memory, json_text_at(header, "model")),
         .position = (uint64_t)position,
-        .tensors = arena_array(memory, json_array_size(tensors), sizeof *state->tensors),
+        .needs_mask = json_is_true(json_object_get(header, "needs_mask")),
+        .needs_positions = json_is_true(json_object_get(header, "needs_positions")),
+        .pairs = arena_array(memory, json_array_size(tensors), sizeof *state->pairs),
         .count = json_array_size(tensors),
     };
-    if (!state->model || !state->tensors)
+    if (!state->model || !state->pairs)
         return fail_memory(error);
     for (size_t i = 0; i < state->count; i++) {
         const json_t *item = json_array_get(tensors, i);
-        state->tensors[i].name = arena_string(memory, json_text_at(item, "input"));
-        if (!state->tensors[i].name)
+        state->pairs[i].input = arena_string(memory, json_text_at(item, "input"));
+        state->pairs[i].output = arena_string(memory, json_text_at(item, "output"));
+        if (!state->pairs[i].input || !state->pairs[i].output)
             return fail_memory(error);
-        TRY(read_tensor(json_object_get(item, "tensor"), &rest, memory, &state->tensors[i].tensor, error));
+        TRY(read_tensor(json_object_get(item, "tensor"), &rest, memory, &state->pairs[i].tensor, error));
     }
     TRY(read_tensor(json_object_get(header, "hidden"), &rest, memory, &state->hidden, error));
     return rest.size ? fail(error, RABBET_CORRUPT_METADATA, "the saved state holds more than it describes") : RABBET_OK;

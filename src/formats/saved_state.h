@@ -10,12 +10,21 @@ enum {
     SAVED_STATE_VERSION = 1
 };
 
+typedef struct saved_pair {
+    const char *input;
+    const char *output;
+    /** NULL for state that has not started. */
+    const rabbet_tensor *tensor;
+} saved_pair;
+
 typedef struct saved_state {
     /** The digest of the model's bytes. */
     const char *model;
     uint64_t position;
-    /** By input name. The tensor is NULL for state that has not started. */
-    rabbet_named_tensor *tensors;
+    /** Whether the caller has to give the mask, and the positions. */
+    bool needs_mask;
+    bool needs_positions;
+    saved_pair *pairs;
     size_t count;
     /** Which positions the mask hid, as uint8 [position, batch]; NULL if none. */
     const rabbet_tensor *hidden;

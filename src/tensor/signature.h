@@ -40,6 +40,8 @@ typedef struct signature {
     port_list outputs;
     /** The model keeps state of its own from run to run. */
     bool has_variables;
+    /** Its attention takes only the sum of each row of the mask. */
+    bool sums_mask;
 } signature;
 
 static inline port *port_at(const port_list *list, size_t index) {

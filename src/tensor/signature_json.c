@@ -31,8 +31,9 @@ static json_t *list_to_json(const port_list *list) {
 }
 
 json_t *signature_to_json(const signature *ports) {
-    return json_pack("{s:o, s:o, s:b}", "inputs", list_to_json(&ports->inputs), "outputs",
-                     list_to_json(&ports->outputs), "has_variables", ports->has_variables);
+    return json_pack("{s:o, s:o, s:b, s:b}", "inputs", list_to_json(&ports->inputs), "outputs",
+                     list_to_json(&ports->outputs), "has_variables", ports->has_variables, "sums_mask",
+                     ports->sums_mask);
 }
 
 static rabbet_status channels_from_json(const json_t *json, arena *memory, port *target, rabbet_error *error) {
@@ -73,7 +74,8 @@ static rabbet_status list_from_json(const json_t *array, arena *memory, port_lis
 }
 
 rabbet_status signature_from_json(const json_t *json, arena *memory, signature *out_ports, rabbet_error *error) {
-    *out_ports = (signature){.has_variables = json_is_true(json_object_get(json, "has_variables"))};
+    *out_ports = (signature){.has_variables = json_is_true(json_object_get(json, "has_variables")),
+                             .sums_mask = json_is_true(json_object_get(json, "sums_mask"))};
     TRY(list_from_json(json_object_get(json, "inputs"), memory, &out_ports->inputs, error));
     TRY(list_from_json(json_object_get(json, "outputs"), memory, &out_ports->outputs, error));
     return signature_finish(out_ports, memory, error);

@@ -46,13 +46,14 @@ TEST(test_state_starts_at_zero_carries_over_and_resets) {
     }
 }
 
-TEST(test_state_is_never_copied) {
+TEST(test_state_is_not_copied) {
     rabbet_error *error = &test->error;
     test->context_options.log_level = RABBET_LOG_INFO;
     for (size_t i = 0; i < COUNT_OF(accumulators); i++) {
         expect_ok(open_path(test, accumulators[i]));
         expect_ok(rabbet_session_keep_state(test->session, NULL, error));
-        expect(logged(test, "is fed back") && !logged(test, "by copying"));
+        /* OpenVINO has no safe way to lend a result of dynamic shape. */
+        expect(logged(test, "is fed back") && logged(test, "by copying") == (i == 0 && backend_is(test, "openvino")));
         /* The very memory that shows the state is what the next run reads. */
         expect_total(test, 1);
         memcpy(output(test, "new_state")->data, (float[]){10, 20}, 2 * sizeof(float));
@@ -146,7 +147,7 @@ TEST(test_pairs_that_cannot_work_are_refused) {
     expect_failure(rabbet_session_rewind(test->session, 0, &test->error), RABBET_UNSUPPORTED, "decoder");
 }
 
-TEST(test_failed_run_leaves_the_state_intact_or_marked) {
+TEST(test_failed_run_leaves_the_state_intact) {
     static const char *const paths[] = {"models/accumulate_failing.onnx", "models/accumulate_static_failing.onnx"};
     int64_t shape[] = {1, 2};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
@@ -156,12 +157,6 @@ TEST(test_failed_run_leaves_the_state_intact_or_marked) {
         shape[0] = 7;
         expect_failure(run_on(test, ROW(1, 2)), RABBET_RUN_FAILED, "");
         shape[0] = 1;
-        /* Only OpenVINO's own buffers cannot be vouched for. */
-        if (i == 0 && backend_is(test, "openvino")) {
-            expect_failure(run_on(test, ROW(1, 2)), RABBET_STATE_LOST, "reset");
-            expect_ok(rabbet_session_reset(test->session, &test->error));
-            expect_total(test, 1);
-        }
         expect_total(test, 2);
     }
 }
@@ -201,4 +196,12 @@ TEST(test_damaged_saved_state_is_refused_and_changes_nothing) {
     }
     expect_total(test, 3);
     rabbet_tensor_release(saved);
+}
+
+TEST(test_state_that_is_a_view_of_an_input_is_kept_apart) {
+    open_with_state(test, "models/delay.onnx");
+    for (int step = 0; step < 5; step++) {
+        expect_ok(run_on(test, ROW((float)step + 1, 0)));
+        expect_tensor(output(test, "y"), ROW((float)step, 0));
+    }
 }

@@ -56,7 +56,7 @@ def test_version_is_printed(rabbet):
         ("run m --seed 99999999999999999999", "expected a whole number"),
         ("run m --precision int8", "expected f32, f16 or bf16"),
         ("run m --sandbox maybe", "expected best, full or off"),
-        ("run m --option key", "expected KEY=VALUE"),
+        ("run m --option key", "expected a name, '=' and a value"),
         ("run m --shape 1x3", "such as input_ids=1x128"),
         ("run m --shape x=1x", "such as input_ids=1x128"),
         ("run m --shape x=-1x3", "such as input_ids=1x128"),

@@ -214,3 +214,50 @@ TEST(test_damaged_config_is_named) {
     expect_failure(rabbet_session_keep_state(test->session, NULL, &test->error), RABBET_CORRUPT_METADATA,
                    "genai_config.json: line 2");
 }
+
+TEST(test_attention_that_sums_its_mask_takes_only_right_padding) {
+    open_export(test, GENAI_LLAMA, 0);
+    expect_ok(set_input(test, "attention_mask", TENSOR(RABBET_INT64, ((int64_t[]){0, 1, 1}), 1, 3)));
+    expect_failure(feed(test, 0, 3), RABBET_UNSUPPORTED, "on the right");
+    expect_ok(set_input(test, "attention_mask", TENSOR(RABBET_INT64, ((int64_t[]){1, 1, 0}), 1, 3)));
+    expect_ok(feed(test, 0, 3));
+    expect_ok(set_input(test, "attention_mask", TENSOR(RABBET_INT64, ((int64_t[]){0, 1, 0, 1}), 1, 4)));
+    expect_failure(feed(test, 2, 1), RABBET_UNSUPPORTED, "hide nothing else");
+    expect_ok(set_input(test, "attention_mask", NULL));
+    expect_ok(feed(test, 2, 1));
+    expect_logits(test, 0, 2, 1);
+}
+
+TEST(test_what_the_session_has_lost_track_of_is_not_filled) {
+    open_export(test, OPTIMUM_LLAMA, 0);
+    expect_ok(set_input(test, "position_ids", TENSOR(RABBET_INT64, ((int64_t[]){10, 11}), 1, 2)));
+    expect_ok(feed(test, 0, 2));
+    expect_ok(set_input(test, "position_ids", NULL));
+    expect_failure(feed(test, 2, 1), RABBET_TENSOR_MISMATCH, "'position_ids' must be given");
+    reset(test);
+    expect_ok(set_input(test, "position_ids", TENSOR(RABBET_INT64, ((int64_t[]){1, 0}), 1, 2)));
+    expect_ok(set_input(test, "attention_mask", TENSOR(RABBET_INT64, ((int64_t[]){0, 1}), 1, 2)));
+    expect_ok(feed(test, 0, 2));
+    expect_ok(set_input(test, "position_ids", NULL));
+    expect_ok(set_input(test, "attention_mask", NULL));
+    expect_ok(feed(test, 2, 1));
+    expect_ok(set_input(test, "past_key_values.0.key", output(test, "present.0.key")));
+    expect_failure(feed(test, 3, 1), RABBET_TENSOR_MISMATCH, "'attention_mask' must be given");
+}
+
+TEST(test_recurrent_state_does_not_go_on_after_padding) {
+    open_qwen(test);
+    expect_ok(set_input(test, "attention_mask", TENSOR(RABBET_INT64, ((int64_t[]){1, 1, 0}), 1, 3)));
+    expect_ok(feed(test, 0, 3));
+    expect_logits(test, 0, 0, 2);
+    expect_ok(set_input(test, "attention_mask", NULL));
+    expect_failure(feed(test, 2, 1), RABBET_UNSUPPORTED, "padding");
+}
+
+TEST(test_half_a_hybrid_state_is_refused) {
+    open_qwen(test);
+    expect_ok(feed(test, 0, 3));
+    expect_ok(set_input(test, "past_key_values.3.key", NULL));
+    expect_ok(set_input(test, "past_key_values.3.value", NULL));
+    expect_failure(feed(test, 0, 1), RABBET_TENSOR_MISMATCH, "'past.0.conv' is not");
+}

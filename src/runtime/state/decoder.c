@@ -57,6 +57,7 @@ void decoder_init(decoder *self, const port_list *inputs, const genai_config *co
 void decoder_destroy(decoder *self) {
     rabbet_tensor_release(self->hidden);
     rabbet_tensor_release(self->next_hidden);
+    rabbet_tensor_release(self->own_positions);
 }
 
 /* What the caller bound; NULL if the model lacks the input or it is ours to fill. */
@@ -117,6 +118,24 @@ static bool is_hidden(const decoder *self, int64_t row, int64_t position) {
     return self->hides && ((const uint8_t *)self->next_hidden->data)[position * self->batch + row];
 }
 
+/* Such a model takes the first tokens of a row for the real ones, however the mask places them. */
+static rabbet_status check_summed_mask(const decoder *self, rabbet_error *error) {
+    bool history_known = !(self->unfillable & 1U << DECODER_MASK);
+    for (int64_t row = 0; row < self->batch; row++) {
+        for (int64_t i = history_known ? 0 : self->position; i < self->position + self->count; i++) {
+            bool hidden = is_hidden(self, row, i);
+            bool hidden_before =
+                i < self->position && self->hidden && ((const uint8_t *)self->hidden->data)[i * self->batch + row];
+            if (self->position ? hidden != hidden_before : i && !hidden && is_hidden(self, row, i - 1))
+                return fail(error, RABBET_UNSUPPORTED,
+                            "this model's attention only counts the mask's ones: pad the first run on the right, and "
+                            "hide nothing else (row %" PRId64 ", position %" PRId64 ")",
+                            row, i);
+        }
+    }
+    return RABBET_OK;
+}
+
 static void store(const rabbet_tensor *tensor, int64_t index, int64_t value) {
     if (tensor->dtype == RABBET_INT64)
         ((int64_t *)tensor->data)[index] = value;
@@ -143,8 +162,29 @@ static void fill_positions(const decoder *self, const rabbet_tensor *positions) 
     }
 }
 
+/* Once the caller has counted in another way, as for the patches of an image, our count would be wrong. */
+static rabbet_status compare_positions(decoder *self, rabbet_session *session, rabbet_error *error) {
+    const rabbet_tensor *theirs = given(self, session, DECODER_POSITIONS);
+    self->positions_differ =
+        self->unfillable & 1U << DECODER_POSITIONS || (theirs && theirs->shape[theirs->rank - 2] != self->batch);
+    if (!theirs || self->positions_differ)
+        return RABBET_OK;
+    TRY(tensor_reserve(&self->own_positions, theirs, error));
+    fill_positions(self, self->own_positions);
+    for (int64_t i = 0; i < (int64_t)tensor_element_count(theirs); i++)
+        self->positions_differ |= !is_hidden(self, i / self->count % self->batch, self->position + i % self->count) &&
+                                  element_load(theirs->dtype, theirs->data, (size_t)i).real !=
+                                      element_load(theirs->dtype, self->own_positions->data, (size_t)i).real;
+    return RABBET_OK;
+}
+
 static rabbet_status fill(const decoder *self, rabbet_session *session, decoder_input which, rabbet_error *error) {
     const rabbet_port *info = session->model->ports.inputs.ports[self->inputs[which]];
+    if (self->unfillable & 1U << which)
+        return fail(error, RABBET_TENSOR_MISMATCH, "input '%s' must be given, because %s", info->name,
+                    which == DECODER_MASK
+                        ? "the caches of a padded batch were set"
+                        : "an earlier run was given positions that the session would not have chosen");
     int64_t last = which == DECODER_CACHE_SWITCH
                        ? 1
                        : self->count + (which == DECODER_MASK ? self->position - mask_start(self) : 0);
@@ -185,6 +225,9 @@ rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_err
                     self->hidden->shape[1]);
     TRY(check_given(self, session, error));
     TRY(note_hidden(self, given(self, session, DECODER_MASK), error));
+    if (session->model->ports.sums_mask && given(self, session, DECODER_MASK))
+        TRY(check_summed_mask(self, error));
+    TRY(compare_positions(self, session, error));
     for (decoder_input which = 0; which < DECODER_INPUT_COUNT; which++)
         if (self->inputs[which] != PORT_NOT_FOUND && !given(self, session, which))
             TRY(fill(self, session, which, error));
@@ -194,6 +237,7 @@ rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_err
 void decoder_commit(decoder *self) {
     rabbet_tensor *former = self->hidden;
     self->position += self->count;
+    self->unfillable = self->positions_differ ? 1U << DECODER_POSITIONS : 0;
     self->hidden = self->hides ? self->next_hidden : NULL;
     if (self->hides)
         self->next_hidden = former;
@@ -209,8 +253,13 @@ void decoder_rewind(decoder *self, int64_t position) {
     }
 }
 
-void decoder_jump(decoder *self, int64_t position, rabbet_tensor *hidden) {
+void decoder_jump(decoder *self, int64_t position, rabbet_tensor *hidden, unsigned unfillable) {
+    self->unfillable = unfillable;
     rabbet_tensor_release(self->hidden);
     self->hidden = hidden;
     self->position = position;
+}
+
+void decoder_follow_cache(decoder *self, int64_t length) {
+    decoder_jump(self, length, NULL, length ? self->unfillable | (self->hidden ? 1U << DECODER_MASK : 0) : 0);
 }

@@ -26,12 +26,16 @@ typedef struct decoder {
     int64_t position;
     /** Which positions the caller's masks hid, as uint8 [position, batch]; NULL while they have hidden none. */
     rabbet_tensor *hidden;
+    /** A bit for each decoder_input that only the caller can give, because the session has lost track of it. */
+    unsigned unfillable;
 
     /* Of the run in progress. */
     int64_t batch;
     int64_t count;
     rabbet_tensor *next_hidden;
+    rabbet_tensor *own_positions;
     bool hides;
+    bool positions_differ;
 } decoder;
 
 static inline bool is_decoder(const decoder *self) {
@@ -50,6 +54,9 @@ void decoder_commit(decoder *self);
 void decoder_rewind(decoder *self, int64_t position);
 
 /** Goes to any position, and takes `hidden`, which may be NULL. */
-void decoder_jump(decoder *self, int64_t position, rabbet_tensor *hidden);
+void decoder_jump(decoder *self, int64_t position, rabbet_tensor *hidden, unsigned unfillable);
+
+/** The caller has set a cache of this length. Its rows may have been reordered, so what was hidden is not known. */
+void decoder_follow_cache(decoder *self, int64_t length);
 
 #endif

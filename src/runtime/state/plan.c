@@ -78,7 +78,7 @@ static void add_slot(planner *plan, size_t output, size_t input, bool is_attenti
     is_attention |= sounds_like_attention(to->name) || port_at(&plan->ports->inputs, input)->shared == SHARING_APPENDS;
     size_t axis = growing_axis(to, from, is_attention);
     bool is_cache = axis != NO_AXIS && (is_attention || strstr(to->name, "past"));
-    bool is_encoder = is_cache && (strstr(to->name, "encoder") || strstr(to->name, "cross"));
+    bool is_encoder = (is_cache || is_attention) && (strstr(to->name, "encoder") || strstr(to->name, "cross"));
     plan->state->slots[plan->state->count++] = (state_slot){
         .names = {from->name, to->name},
         .input = input,
@@ -175,9 +175,9 @@ static slot_method choose_method(const planner *plan, const state_slot *slot, bo
         return METHOD_COPY;
     if (output->rank != RABBET_UNKNOWN_RANK && shape_byte_size(output->dtype, output->rank, output->shape, &size))
         return METHOD_SWAP;
-    return model->extras.result_can_feed_back && model->extras.result_can_feed_back(model->loaded, slot->output)
-               ? METHOD_BORROW
-               : METHOD_COPY;
+    /* A cache is always a new tensor. Other state may be a mere view, which the vendor leaves in its input's memory. */
+    bool lendable = slot->role == ROLE_CACHE && model->extras.result_can_feed_back;
+    return lendable && model->extras.result_can_feed_back(model->loaded, slot->output) ? METHOD_BORROW : METHOD_COPY;
 }
 
 static rabbet_status plan_decoder(planner *plan, uint64_t max_length, rabbet_error *error) {

@@ -23,15 +23,17 @@ static rabbet_status save(rabbet_session *session, arena *memory, rabbet_tensor 
     saved_state saved = {
         .model = session->model->content.hex,
         .position = (uint64_t)state->decoding.position,
-        .tensors = arena_array(memory, state->count, sizeof *saved.tensors),
+        .needs_mask = state->decoding.unfillable & 1U << DECODER_MASK,
+        .needs_positions = state->decoding.unfillable & 1U << DECODER_POSITIONS,
+        .pairs = arena_array(memory, state->count, sizeof *saved.pairs),
         .count = state->count,
         .hidden = state->decoding.hidden,
     };
-    if (!saved.tensors)
+    if (!saved.pairs)
         return fail_memory(error);
     for (size_t i = 0; i < state->count; i++) {
-        saved.tensors[i].name = state->slots[i].names.input;
-        TRY(slot_view(session, &state->slots[i], &saved.tensors[i].tensor, error));
+        saved.pairs[i] = (saved_pair){.input = state->slots[i].names.input, .output = state->slots[i].names.output};
+        TRY(slot_view(session, &state->slots[i], &saved.pairs[i].tensor, error));
     }
     return saved_state_write(&saved, out_saved, error);
 }
@@ -48,8 +50,8 @@ rabbet_status rabbet_session_save_state(rabbet_session *session, rabbet_tensor *
     return status;
 }
 
-static const rabbet_named_tensor *find_saved(const saved_state *saved, const state_slot *slot) {
-    return bsearch(&slot->names.input, saved->tensors, saved->count, sizeof *saved->tensors, text_compare);
+static const saved_pair *find_saved(const saved_state *saved, const state_slot *slot) {
+    return bsearch(&slot->names.input, saved->pairs, saved->count, sizeof *saved->pairs, text_compare);
 }
 
 static rabbet_status check_fit(const rabbet_session *session, const saved_state *saved, rabbet_error *error) {
@@ -67,9 +69,10 @@ static rabbet_status check_fit(const rabbet_session *session, const saved_state 
     if (hidden && (hidden->dtype != RABBET_UINT8 || hidden->rank != 2 || (uint64_t)hidden->shape[0] != saved->position))
         return fail(error, RABBET_CORRUPT_METADATA, "the saved mask does not fit the saved position");
     for (size_t i = 0; i < state->count; i++) {
-        const rabbet_named_tensor *found = find_saved(saved, &state->slots[i]);
-        if (!found)
-            return fail(error, RABBET_TENSOR_MISMATCH, "the saved state has no '%s'", state->slots[i].names.input);
+        const saved_pair *found = find_saved(saved, &state->slots[i]);
+        if (!found || !text_equal(found->output, state->slots[i].names.output))
+            return fail(error, RABBET_TENSOR_MISMATCH, "the saved state does not feed '%s' to '%s'",
+                        state->slots[i].names.output, state->slots[i].names.input);
         if (found->tensor)
             TRY(slot_check(session, &state->slots[i], found->tensor, error));
     }
@@ -80,7 +83,7 @@ static rabbet_status restore(rabbet_session *session, mapping bytes, arena *memo
     session_state *state = session->state;
     saved_state saved;
     TRY(saved_state_read(bytes, memory, &saved, error));
-    qsort(saved.tensors, saved.count, sizeof *saved.tensors, text_compare);
+    qsort(saved.pairs, saved.count, sizeof *saved.pairs, text_compare);
     TRY(check_fit(session, &saved, error));
 
     session->state_lost = "a restore failed half way";
@@ -89,7 +92,8 @@ static rabbet_status restore(rabbet_session *session, mapping bytes, arena *memo
     rabbet_tensor *hidden = NULL;
     if (saved.hidden)
         TRY(tensor_clone(saved.hidden, &hidden, error));
-    decoder_jump(&state->decoding, (int64_t)saved.position, hidden);
+    decoder_jump(&state->decoding, (int64_t)saved.position, hidden,
+                 (unsigned)saved.needs_mask << DECODER_MASK | (unsigned)saved.needs_positions << DECODER_POSITIONS);
     session->state_lost = NULL;
     return RABBET_OK;
 }

@@ -19,7 +19,7 @@ bool slot_is_started(const rabbet_session *session, const state_slot *slot) {
 }
 
 int64_t slot_length(const rabbet_session *session, const state_slot *slot) {
-    if (!slot_is_started(session, slot))
+    if (!slot_is_started(session, slot) || slot->axis == NO_AXIS)
         return 0;
     return has_room_to_grow(slot) ? slot->length : bound_value(session, slot)->shape[slot->axis];
 }
@@ -132,7 +132,7 @@ rabbet_status slot_start(rabbet_session *session, state_slot *slot, const rabbet
 void slot_clear(rabbet_session *session, state_slot *slot) {
     binding_set(&session->inputs[slot->input].value, NULL);
     session->outputs[slot->output].has_result = false;
-    slot->provisional = false;
+    slot->provisional = slot->from_run = false;
     adopt(session, slot, NULL);
 }
 
@@ -189,6 +189,7 @@ rabbet_status slot_reserve(rabbet_session *session, state_slot *slot, rabbet_err
 void slot_commit(rabbet_session *session, state_slot *slot, int64_t tokens) {
     const rabbet_tensor *result = &session->outputs[slot->output].result;
     slot->guessed_axis = NO_AXIS;
+    slot->from_run = true;
     if (slot->method == METHOD_IN_PLACE) {
         slot->length += has_room_to_grow(slot) ? tokens : 0;
     } else if (slot->method == METHOD_ADOPT || slot->method == METHOD_BORROW) {

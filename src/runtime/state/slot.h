@@ -46,6 +46,8 @@ typedef struct state_slot {
     size_t guessed_axis;
     /** It was started at zero for the run in progress, so a failure of that run only has to undo that. */
     bool provisional;
+    /** A run made the value, not the caller. */
+    bool from_run;
 
     /* The memory behind the input is one of these two, or else the vendor's own. */
     rabbet_tensor *current;

@@ -96,9 +96,9 @@ rabbet_status state_set(rabbet_session *session, state_slot *slot, const rabbet_
         TRY(slot_start(session, slot, value, error));
     else
         slot_clear(session, slot);
-    decoder *decoding = &session->state->decoding;
-    if (slot->role == ROLE_CACHE && slot_length(session, slot) != decoding->position)
-        decoder_jump(decoding, slot_length(session, slot), NULL);
+    slot->from_run = false;
+    if (slot->role == ROLE_CACHE)
+        decoder_follow_cache(&session->state->decoding, slot_length(session, slot));
     return RABBET_OK;
 }
 
@@ -111,7 +111,7 @@ rabbet_status rabbet_session_reset(rabbet_session *session, rabbet_error *error)
     for (size_t i = 0; session->state && i < session->state->count; i++)
         slot_clear(session, &session->state->slots[i]);
     if (session->state)
-        decoder_jump(&session->state->decoding, 0, NULL);
+        decoder_jump(&session->state->decoding, 0, NULL, 0);
     session->state_lost = NULL;
     if (!model->ports.has_variables)
         return RABBET_OK;

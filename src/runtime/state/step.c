@@ -17,12 +17,18 @@ static rabbet_status check_against_position(const rabbet_session *session, const
                                             rabbet_error *error) {
     const decoder *decoding = &session->state->decoding;
     bool started = slot_is_started(session, slot);
-    if ((slot->role == ROLE_CACHE && slot_length(session, slot) != decoding->position) ||
-        (slot->role == ROLE_ENCODER && decoding->position && !started))
+    bool out_of_step = slot->role == ROLE_CACHE ? slot_length(session, slot) != decoding->position
+                       : decoding->position     ? !started
+                                                : slot->role == ROLE_RECURRENT && slot->from_run;
+    if (out_of_step)
         return fail(error, RABBET_TENSOR_MISMATCH,
-                    "the session is at position %" PRId64 ", but state '%s' holds %" PRId64
-                    "; set all of a decoder's caches, or none",
-                    decoding->position, slot->names.input, slot_length(session, slot));
+                    "the session is at position %" PRId64
+                    ", but state '%s' is not; set all of a decoder's state, or none",
+                    decoding->position, slot->names.input);
+    if (slot->role == ROLE_RECURRENT && decoding->hidden && session->model->ports.sums_mask)
+        return fail(error, RABBET_UNSUPPORTED,
+                    "state '%s' has taken in the last run's padding, so the sequence cannot go on; reset the session",
+                    slot->names.input);
     const rabbet_port *info = session->model->ports.inputs.ports[slot->input];
     const char *batch_symbol = session->model->ports.inputs.ports[decoding->tokens]->symbols[0];
     const int64_t *shape = session->inputs[slot->input].value.shape;
