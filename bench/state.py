@@ -29,12 +29,16 @@ def rabbet_decoder(settings: Settings, folder: Path, threads: int, max_length: i
     return Subject(command, {"RABBET_CACHE_DIR": settings.scratch / "cache"})
 
 
+def compile_ahead(settings: Settings, folder: Path, *flags: str) -> None:
+    command = [f"{BUILD}/bin/rabbet", "compile", f"{folder}/model.onnx", f"--cache-dir={settings.scratch}/cache"]
+    subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
+
+
 def decode(settings: Settings) -> None:
     columns = ("genai ms a token", "genai / rabbet", "peak MiB", "same tokens")
     print_heading("SmolLM2-135M-Instruct, int4, greedy decoding", "case", *columns)
     folder = smollm()
-    warm_up = [BUILD / "bin/rabbet", "compile", folder / "model.onnx", "--cache-dir", settings.scratch / "cache"]
-    subprocess.run(warm_up, check=True, stdout=subprocess.DEVNULL)
+    compile_ahead(settings, folder)
     for prompt, threads in itertools.product((256, 2048), settings.threads):
         length = prompt + STEPS_A_TURN * TURNS + 2
         theirs, ours = [], []
