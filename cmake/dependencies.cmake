@@ -3,6 +3,7 @@ include(CheckSymbolExists)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
+find_library(PTHREADPOOL pthreadpool REQUIRED)
 pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET expat jansson libcrypto libprotobuf-c libseccomp libxxhash)
 
 # Where xxHash was built with it, this picks the widest vectors at run time.
@@ -13,5 +14,5 @@ unset(CMAKE_REQUIRED_INCLUDES)
 unset(CMAKE_REQUIRED_LIBRARIES)
 
 add_library(rabbet_dependencies INTERFACE)
-target_link_libraries(rabbet_dependencies INTERFACE PkgConfig::PACKAGES Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(rabbet_dependencies INTERFACE PkgConfig::PACKAGES ${PTHREADPOOL} Threads::Threads ${CMAKE_DL_LIBS} m)
 target_compile_definitions(rabbet_dependencies INTERFACE RABBET_HAVE_XXHASH_DISPATCH=$<BOOL:${RABBET_HAVE_XXHASH_DISPATCH}>)

@@ -1,5 +1,7 @@
 if(RABBET_KERNELS_ONLY)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/*.c)
+  list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/src/kernels/gdn/pool.c)
+  list(APPEND sources ${PROJECT_SOURCE_DIR}/src/base/error.c ${PROJECT_SOURCE_DIR}/src/base/sized.c)
   add_library(rabbet_internal STATIC ${sources})
   target_include_directories(rabbet_internal PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 endif()

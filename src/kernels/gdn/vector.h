@@ -1,0 +1,106 @@
+/* Vectors of LANES floats, in the compiler's portable notation. The including file defines LANES and TARGET. */
+#ifndef RABBET_KERNELS_GDN_VECTOR_H
+#define RABBET_KERNELS_GDN_VECTOR_H
+
+#include "kernels/isa.h"
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* For a loop over registers, which an array stays in only if every index is a constant. */
+#if defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
+typedef float unaligned_vector __attribute__((vector_size(sizeof(vector)), aligned(sizeof(float))));
+typedef float quad __attribute__((vector_size(4 * sizeof(float))));
+
+TARGET static ALWAYS_INLINE vector splat(float value) {
+    return value - (vector){0};
+}
+
+TARGET static ALWAYS_INLINE vector load(const float *source) {
+    return *(const unaligned_vector *)source;
+}
+
+TARGET static ALWAYS_INLINE void store(float *target, vector values) {
+    *(unaligned_vector *)target = values;
+}
+
+/** Reads at most `count` floats. Other lanes are zero. */
+TARGET static ALWAYS_INLINE vector load_up_to(const float *source, size_t count) {
+    if (__builtin_expect(count >= LANES, 1))
+        return load(source);
+    float lanes[LANES];
+    for (size_t lane = 0; lane < LANES; lane++)
+        lanes[lane] = lane < count ? source[lane] : 0;
+    return load(lanes);
+}
+
+TARGET static ALWAYS_INLINE void store_up_to(float *target, vector values, size_t count) {
+    if (__builtin_expect(count >= LANES, 1)) {
+        store(target, values);
+        return;
+    }
+    float lanes[LANES];
+    store(lanes, values);
+    for (size_t lane = 0; lane < LANES; lane++)
+        if (lane < count)
+            target[lane] = lanes[lane];
+}
+
+/* Repeats a shuffle's four indices for each quad of a vector. */
+#define IN_QUAD(first, a, b, c, d) (first) + (a), (first) + (b), (first) + (c), (first) + (d)
+#if LANES == 4
+#define IN_EACH_QUAD(...) IN_QUAD(0, __VA_ARGS__)
+#elif LANES == 8
+#define IN_EACH_QUAD(...) IN_QUAD(0, __VA_ARGS__), IN_QUAD(4, __VA_ARGS__)
+#else
+#define IN_EACH_QUAD(...) \
+    IN_QUAD(0, __VA_ARGS__), IN_QUAD(4, __VA_ARGS__), IN_QUAD(8, __VA_ARGS__), IN_QUAD(12, __VA_ARGS__)
+#endif
+
+/** Each quad of the result has the sums of neighbouring lanes: two from `first`, then two from `second`. */
+TARGET static ALWAYS_INLINE vector add_pairs(vector first, vector second) {
+    return __builtin_shufflevector(first, second, IN_EACH_QUAD(0, 2, LANES, LANES + 2)) +
+           __builtin_shufflevector(first, second, IN_EACH_QUAD(1, 3, LANES + 1, LANES + 3));
+}
+
+/** The sum of each vector's lanes. Four at once take few more shuffles than one. */
+TARGET static ALWAYS_INLINE quad sum_each(vector first, vector second, vector third, vector fourth) {
+    union {
+        vector whole;
+        quad parts[LANES / 4];
+    } sums = {add_pairs(add_pairs(first, second), add_pairs(third, fourth))};
+    quad total = sums.parts[0];
+    UNROLLED
+    for (size_t part = 1; part < LANES / 4; part++)
+        total += sums.parts[part];
+    return total;
+}
+
+/** To about one unit in the last place. It gives 0 below -87.3, infinity above 88.3, and NaN for NaN. */
+TARGET static ALWAYS_INLINE vector exponential(vector x) {
+    /* Adding this rounds to an integer, and leaves that in the low bits with an exponent's bias. */
+    const float rounder = 0x1.8p23F + 127;
+    const float log2_e = 0x1.715476p0F, ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
+    vector biased = x * log2_e + rounder, exponent = biased - rounder;
+    vector rest = x - exponent * ln2_high - exponent * ln2_low;
+    vector series = rest * (1.0F / 5040) + 1.0F / 720;
+    series = series * rest + 1.0F / 120;
+    series = series * rest + 1.0F / 24;
+    series = series * rest + 1.0F / 6;
+    series = series * rest + 1.0F / 2;
+    series = series * rest + 1;
+    series = series * rest + 1;
+    vector_bits result = (vector_bits)(series * (vector)((vector_bits)biased << 23));
+    vector_bits too_low = (vector_bits)(x < -87.3F), too_high = (vector_bits)(x > 88.3F);
+    return (vector)((result & ~(too_low | too_high)) | ((vector_bits)splat(__builtin_inff()) & too_high));
+}
+
+#endif
