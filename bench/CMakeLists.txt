@@ -18,3 +18,7 @@ foreach(subject decode_genai decode_rabbet)
   set_target_properties(${subject} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
 target_link_libraries(decode_rabbet PRIVATE rabbet)
+
+add_executable(gdn gdn.c gdn_onnxruntime.c gdn_peak.c)
+target_link_libraries(gdn PRIVATE rabbet_internal)
+set_target_properties(gdn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

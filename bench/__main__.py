@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import spine, staging, state
+from . import gdn, spine, staging, state
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "staging": staging.staging,
     "decode": state.decode,
     "stream": state.stream,
+    "gdn": gdn.gdn,
 }
 
 
