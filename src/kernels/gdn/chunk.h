@@ -75,7 +75,7 @@ TARGET static ALWAYS_INLINE void add_token(const gdn_head *head, chunk *work, si
     work->queries.of_updates[token][token] = view.overlap;
 }
 
-TARGET static void chunk_prepare(const gdn_head *head, chunk *work) {
+TARGET static NEVER_INLINE void chunk_prepare(const gdn_head *head, chunk *work) {
     for (size_t token = 0; token < work->tokens; token++)
         add_token(head, work, token);
 }

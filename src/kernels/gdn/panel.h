@@ -2,6 +2,7 @@
 #ifndef RABBET_KERNELS_GDN_PANEL_H
 #define RABBET_KERNELS_GDN_PANEL_H
 
+#include "kernels/gdn/variants.h"
 #include "kernels/gdn/vector.h"
 
 typedef struct panel {
@@ -11,6 +12,21 @@ typedef struct panel {
     /** The columns that each vector covers. It is below LANES only in a last panel of one vector. */
     size_t lanes;
 } panel;
+
+/** A panel has `vectors` vectors where that many fit, and otherwise one. */
+static inline bool panel_is_wide(const gdn_head *head, size_t column, size_t vectors) {
+    return column + vectors * LANES <= head->call->value_size;
+}
+
+static inline size_t panel_end(const gdn_head *head, size_t column, size_t vectors) {
+    return column + (panel_is_wide(head, column, vectors) ? vectors : 1) * LANES;
+}
+
+/** Calls `body(the panel at column, head, ...)`, which is compiled once for each width. */
+#define ON_PANEL(body, vectors, column, head, ...)                    \
+    (panel_is_wide(head, column, vectors)                             \
+         ? (body)((panel){column, vectors, LANES}, head, __VA_ARGS__) \
+         : (body)((panel){column, 1, (head)->call->value_size - (column)}, head, __VA_ARGS__))
 
 TARGET static ALWAYS_INLINE vector panel_load(panel columns, const float *row, size_t index) {
     return load_up_to(row + columns.first_column + index * LANES, columns.lanes);

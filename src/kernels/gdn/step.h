@@ -32,7 +32,7 @@ TARGET static ALWAYS_INLINE void step_write(const gdn_head *head, const step *wo
     }
 }
 
-TARGET static ALWAYS_INLINE void step_panel(const gdn_head *head, const step *work, panel columns) {
+TARGET static ALWAYS_INLINE void step_panel(panel columns, const gdn_head *head, const step *work) {
     vector recalled[STEP_VECTORS] = {0}, answer[STEP_VECTORS] = {0}, update[STEP_VECTORS];
     for (size_t row = 0; row < head->call->key_size; row++) {
         float key = work->key[row] * work->decay[row], query = work->query[row];
@@ -68,15 +68,11 @@ TARGET static void step_prepare(const gdn_head *head, size_t token, size_t query
 }
 
 TARGET static void run_step(const gdn_head *head, size_t token) {
-    const size_t width = head->call->value_size, panel_width = (size_t)STEP_VECTORS * LANES;
     step work;
     for (size_t query = 0; query < head->queries; query++) {
         step_prepare(head, token, query, &work);
-        size_t column = 0;
-        for (; column + panel_width <= width; column += panel_width)
-            step_panel(head, &work, (panel){column, STEP_VECTORS, LANES});
-        for (; column < width; column += LANES)
-            step_panel(head, &work, (panel){column, 1, width - column});
+        for (size_t column = 0; column < head->call->value_size; column = panel_end(head, column, STEP_VECTORS))
+            ON_PANEL(step_panel, STEP_VECTORS, column, head, &work);
     }
 }
 

@@ -15,6 +15,8 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+#define NEVER_INLINE __attribute__((noinline))
+
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 typedef float unaligned_vector __attribute__((vector_size(sizeof(vector)), aligned(sizeof(float))));
