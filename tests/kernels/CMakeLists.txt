@@ -6,7 +6,7 @@ if(RABBET_KERNELS_ONLY)
   target_include_directories(rabbet_internal PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 endif()
 
-foreach(kernel convert layout)
+foreach(kernel convert gating layout)
   add_executable(check_${kernel} check_${kernel}.c check_support.c)
   target_link_libraries(check_${kernel} PRIVATE rabbet_internal m)
   set_target_properties(check_${kernel} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

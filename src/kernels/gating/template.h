@@ -1,0 +1,110 @@
+/* The gating kernels at any vector width. A variant's file defines LANES and TARGET, and then includes this. */
+#ifndef RABBET_KERNELS_GATING_TEMPLATE_H
+#define RABBET_KERNELS_GATING_TEMPLATE_H
+
+#include "base/checked.h"
+#include "kernels/gating/variants.h"
+#include "kernels/gating/vector.h"
+
+#include <math.h>
+
+enum {
+    /* Channels taken through all tokens together: few enough to stay in cache, and enough for the prefetcher. */
+    BLOCK = 512,
+    /* Qwen3.5's, which gets code of its own. */
+    USUAL_WIDTH = 4,
+};
+
+/* The rows under the taps, oldest first. Each starts at a block's first channel. */
+typedef struct window {
+    const float *rows[CONVOLUTION_MOST_WIDTH];
+} window;
+
+static TARGET ALWAYS_INLINE void transpose_past(const float *restrict past, size_t count, size_t width,
+                                                float (*restrict history)[BLOCK]) {
+    for (size_t channel = 0; channel < count; channel++)
+        for (size_t tap = 0; tap + 1 < width; tap++)
+            history[tap][channel] = past[channel * (width - 1) + tap];
+}
+
+static TARGET ALWAYS_INLINE void write_present(const window *taps, size_t count, size_t width,
+                                               float *restrict present) {
+    for (size_t channel = 0; channel < count; channel++)
+        for (size_t tap = 0; tap + 1 < width; tap++)
+            present[channel * (width - 1) + tap] = taps->rows[tap][channel];
+}
+
+static TARGET ALWAYS_INLINE floats convolve_lanes(const causal_convolution *call, const window *taps, size_t width,
+                                                  size_t first, size_t offset, size_t lanes) {
+    floats sum = call->bias ? load(call->bias + first + offset, lanes) : (floats){0};
+    for (size_t tap = 0; tap < width; tap++)
+        sum +=
+            load(call->weights + tap * call->channels + first + offset, lanes) * load(taps->rows[tap] + offset, lanes);
+    return silu(sum);
+}
+
+/* The past is copied before anything is written, which lets `present` be `past`. */
+static TARGET ALWAYS_INLINE void convolve_block(const causal_convolution *call, size_t width, size_t first,
+                                                size_t count) {
+    _Alignas(floats) float history[CONVOLUTION_MOST_WIDTH - 1][BLOCK];
+    if (call->past)
+        transpose_past(call->past + first * (width - 1), count, width, history);
+    else
+        memset(history, 0, (width - 1) * sizeof *history);
+    window taps = {0};
+    for (size_t tap = 0; tap + 1 < width; tap++)
+        taps.rows[tap] = history[tap];
+
+    for (size_t token = 0; token < call->tokens; token++) {
+        taps.rows[width - 1] = call->input + token * call->channels + first;
+        float *output = call->output + token * call->channels + first;
+        size_t offset = 0;
+        for (; offset + LANES <= count; offset += LANES)
+            store(output + offset, convolve_lanes(call, &taps, width, first, offset, LANES), LANES);
+        if (offset < count)
+            store(output + offset, convolve_lanes(call, &taps, width, first, offset, count - offset), count - offset);
+        for (size_t tap = 0; tap + 1 < width; tap++)
+            taps.rows[tap] = taps.rows[tap + 1];
+    }
+    if (width > 1)
+        write_present(&taps, count, width, call->present + first * (width - 1));
+}
+
+static TARGET void convolve(const causal_convolution *given, size_t first, size_t count) {
+    /* No store can alias a copy, so its fields stay in registers. */
+    const causal_convolution call = *given;
+    for (size_t done = 0; done < count; done += BLOCK) {
+        if (call.width == USUAL_WIDTH)
+            convolve_block(&call, USUAL_WIDTH, first + done, size_min(BLOCK, count - done));
+        else
+            convolve_block(&call, call.width, first + done, size_min(BLOCK, count - done));
+    }
+}
+
+static TARGET ALWAYS_INLINE float sum_squares(const float *x, size_t size) {
+    floats sums = {0};
+    size_t index = 0;
+    for (; index + LANES <= size; index += LANES)
+        sums += load(x + index, LANES) * load(x + index, LANES);
+    if (index < size) {
+        floats rest = load(x + index, size - index);
+        sums += rest * rest;
+    }
+    return sum_lanes(sums);
+}
+
+static TARGET ALWAYS_INLINE void gate_lanes(float *x, const float *gate, const float *weight, float scale,
+                                            size_t lanes) {
+    store(x, load(x, lanes) * scale * (load(weight, lanes) * silu(load(gate, lanes))), lanes);
+}
+
+static TARGET void normalize_row(float *x, const float *gate, const float *weight, size_t size, float epsilon) {
+    float scale = 1 / sqrtf(sum_squares(x, size) / (float)size + epsilon);
+    size_t index = 0;
+    for (; index + LANES <= size; index += LANES)
+        gate_lanes(x + index, gate + index, weight + index, scale, LANES);
+    if (index < size)
+        gate_lanes(x + index, gate + index, weight + index, scale, size - index);
+}
+
+#endif
