@@ -2,6 +2,7 @@
 #include "cli/inputs.h"
 
 #include "base/error.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "cli/data_dir.h"
 #include "cli/state.h"
@@ -100,14 +101,6 @@ static rabbet_status fit_input(invocation *call, size_t index, json_t *symbols, 
         if (target->symbols[axis])
             TRY(note_symbol(symbols, target, axis, fitted->shape[axis], error));
     return RABBET_OK;
-}
-
-/* SplitMix64, as a fraction of 1. */
-static double next_fraction(uint64_t *state) {
-    uint64_t mixed = *state += UINT64_C(0x9e3779b97f4a7c15);
-    mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
-    return ldexp((double)((mixed ^ mixed >> 31) >> 11), -53);
 }
 
 /* Wide integers are usually indices, and only 0 and 1 are sure to be in range. */
