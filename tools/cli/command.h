@@ -27,6 +27,7 @@ typedef struct invocation {
 
 typedef rabbet_status command_body(invocation *call, rabbet_error *error);
 command_body command_devices, command_inspect, command_run, command_bench, command_verify, command_compile;
+command_body command_gdn;
 
 rabbet_status invocation_create_context(invocation *call, rabbet_error *error);
 

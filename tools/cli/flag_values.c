@@ -40,6 +40,22 @@ rabbet_status parse_sandbox(const char *text, void *field, arena *memory, rabbet
     return fail(error, RABBET_INVALID_ARGUMENT, "expected best, full or off");
 }
 
+static rabbet_status parse_either(const char *text, const char *off, const char *on, bool *field, rabbet_error *error) {
+    *field = strcmp(text, on) == 0;
+    return *field || strcmp(text, off) == 0 ? RABBET_OK
+                                            : fail(error, RABBET_INVALID_ARGUMENT, "expected %s or %s", off, on);
+}
+
+rabbet_status parse_decay(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    return parse_either(text, "log", "multiplier", field, error);
+}
+
+rabbet_status parse_state_order(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    return parse_either(text, "key-value", "value-key", field, error);
+}
+
 /* Returns where the digits end, or NULL. */
 static const char *scan_count(const char *text, uint64_t *out_value) {
     char *end;

@@ -9,6 +9,8 @@ typedef rabbet_status value_parser(const char *text, void *field, arena *memory,
 
 /* Into a string. */
 value_parser parse_text, parse_precision;
+/* Into a bool, which is false for ONNX's convention. */
+value_parser parse_decay, parse_state_order;
 /* Into a uint64_t. */
 value_parser parse_count, parse_positive_count, parse_size;
 /* Into a double, which is finite and not negative. */

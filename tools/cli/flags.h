@@ -13,6 +13,7 @@ typedef enum flag_group {
     FLAGS_RUN = 1 << 4,
     FLAGS_BENCH = 1 << 5,
     FLAGS_VERIFY = 1 << 6,
+    FLAGS_GDN = 1 << 7,
 } flag_group;
 
 typedef struct text_list {
@@ -61,9 +62,20 @@ typedef struct flags {
     pair_list state_pairs;
     bool no_state;
     uint64_t max_length;
-    bool random;
     uint64_t seed;
     const char *output_dir;
+    bool random;
+
+    /* These are zero when not given. */
+    bool decay_is_multiplier;
+    bool state_is_transposed;
+    bool per_head_decay;
+    uint64_t heads;
+    uint64_t head_size;
+    uint64_t tokens;
+    double scale;
+    double max_error;
+    const char *make_data;
 
     uint64_t warmup;
     uint64_t runs;

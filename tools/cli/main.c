@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "cli/gdn_plan.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -46,6 +47,8 @@ static const command commands[] = {
     {"verify", "MODEL", command_verify, RUNNING | FLAGS_VERIFY,
      "Compare a model's outputs with the expected ones in --data", "model.onnx --data test_data_set_0"},
     {"compile", "MODEL", command_compile, OPENING, "Compile a model into the cache", "model.onnx --backend openvino"},
+    {"gdn", "DIR", command_gdn, OPENING | FLAGS_GDN, "Check and time Gated DeltaNet on a data folder",
+     "--make-data data --heads 16 --tokens 64"},
 };
 
 static void print_overview(FILE *stream) {
@@ -60,13 +63,15 @@ static void print_overview(FILE *stream) {
 }
 
 static void print_help(const command *chosen) {
-    printf("Usage: rabbet %s %s%s[FLAGS]\n\n%s.\n\nFlags:\n", chosen->name, chosen->operand,
-           chosen->operand[0] ? " " : "", chosen->summary);
+    printf("Usage: rabbet %s %s%s[FLAGS]\n\n%s.\n\n%sFlags:\n", chosen->name, chosen->operand,
+           chosen->operand[0] ? " " : "", chosen->summary, chosen->body == command_gdn ? gdn_forms : "");
     flags_print_help(chosen->groups);
     printf("\nExample:\n  rabbet %s %s\n", chosen->name, chosen->example);
 }
 
 static rabbet_status check_usage(const command *chosen, const flags *options, rabbet_error *error) {
+    if (chosen->body == command_gdn)
+        return gdn_plan_parse(options, &(gdn_plan){0}, error);
     size_t wanted = chosen->operand[0] ? 1 : 0;
     if (options->operands.count < wanted)
         return fail(error, RABBET_INVALID_ARGUMENT, "%s is missing", chosen->operand);

@@ -1,0 +1,12 @@
+/* A model as the subject of a Gated DeltaNet trial. */
+#ifndef RABBET_ANALYSIS_GDN_MODEL_H
+#define RABBET_ANALYSIS_GDN_MODEL_H
+
+#include "analysis/gdn/trial.h"
+#include "rabbet/session.h"
+
+/** Only the session's runs are timed, not the copies and conversions around them. It leaves the session unbound. */
+rabbet_status gdn_try_model(const rabbet_model *model, rabbet_session *session, const gdn_data *data, gdn_pace pace,
+                            gdn_trial *out_trial, rabbet_error *error);
+
+#endif
