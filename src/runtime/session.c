@@ -78,7 +78,7 @@ static void return_to_vendor(void *owner, void *detached) {
 
 static rabbet_status give_away(rabbet_session *session, size_t index, rabbet_tensor **out_tensor, rabbet_error *error) {
     session_output *output = &session->outputs[index];
-    if (output->as_floats || output->echoed_input != PORT_NOT_FOUND) {
+    if (output->in_buffer) {
         *out_tensor = output->buffer;
         output->buffer = NULL;
         return RABBET_OK;

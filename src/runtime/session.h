@@ -31,6 +31,7 @@ typedef struct session_output {
     /** The input that this output merely repeats, or PORT_NOT_FOUND. Vendors do not write such an output. */
     size_t echoed_input;
     bool has_result;
+    bool in_buffer;
     rabbet_tensor result;
     /** NULL unless it is state. */
     struct state_slot *slot;

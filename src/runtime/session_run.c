@@ -100,6 +100,14 @@ static rabbet_status deliver(rabbet_session *session, size_t index, const rabbet
     return RABBET_OK;
 }
 
+/* Older releases of OpenVINO leave a result that only repeats an input in that input's memory. */
+static bool lies_in_an_input(const rabbet_session *session, const session_output *output) {
+    for (size_t i = 0; !output->slot && i < session->model->ports.inputs.count; i++)
+        if (tensors_overlap(&output->result, &session->inputs[i].value.tensor))
+            return true;
+    return false;
+}
+
 static rabbet_status collect_output(rabbet_session *session, size_t index, rabbet_error *error) {
     session_output *output = &session->outputs[index];
     bool echoed = output->echoed_input != PORT_NOT_FOUND;
@@ -109,7 +117,8 @@ static rabbet_status collect_output(rabbet_session *session, size_t index, rabbe
         TRY(session->table->get_output(session->vendor, index, &output->result, error));
     output->result.struct_size = sizeof output->result;
     const rabbet_tensor *destination = output->target.bound ? &output->target.tensor : output_destination(output);
-    return destination || echoed || output->as_floats ? deliver(session, index, destination, error) : RABBET_OK;
+    output->in_buffer = !destination && (echoed || output->as_floats || lies_in_an_input(session, output));
+    return destination || output->in_buffer ? deliver(session, index, destination, error) : RABBET_OK;
 }
 
 static rabbet_status collect_outputs(rabbet_session *session, rabbet_error *error) {
