@@ -62,6 +62,8 @@ typedef struct rabbet_backend_request {
     bool spin;
     /** The caller fixed some shapes. */
     bool fixed_shapes;
+    /** One of rabbet's passes changed the graph. */
+    bool rewritten;
     /** A load that only proves that the artefacts load. No session follows. */
     bool check_only;
     /** Compile writes plain files here, and load reads them. They may be unlinked once load returns. */

@@ -69,6 +69,8 @@ typedef struct rabbet_open_options {
     bool no_optimize;
     /** Skip rabbet's own speed passes. */
     bool no_rewrite;
+    /** Give an ONNX decoder's logits for the last position alone, and skip the work for the others. */
+    bool last_token;
     /** Fail when the result cannot be stored in the cache. */
     bool require_cache;
     /** Run once before the open ends. A failure of that run is only logged. */

@@ -4,6 +4,9 @@
 
 #include "rabbet/backend.h"
 
+/** The backend runs the operators of formats/own_operators.h. The table is of no further use. */
+#define OPERATORS_EXTENSION "own_operators"
+
 #define STATE_EXTENSION "state"
 
 typedef struct state_extension {

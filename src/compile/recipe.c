@@ -43,8 +43,9 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
     for (size_t i = 0; i < options->shape_count; i++)
         TRY(add_shape(shapes, &options->shapes[i], error));
     *out_choices =
-        json_pack("{s:o, s:s, s:b, s:O, s:O}", "device", json_readable(options->device ? options->device : "cpu"),
-                  "precision", precision, "rewrite", !options->no_rewrite, "options", vendor_options, "shapes", shapes);
+        json_pack("{s:o, s:s, s:b, s:b, s:O, s:O}", "device", json_readable(options->device ? options->device : "cpu"),
+                  "precision", precision, "rewrite", !options->no_rewrite, "last_token", options->last_token, "options",
+                  vendor_options, "shapes", shapes);
     return *out_choices ? RABBET_OK : fail_memory(error);
 }
 

@@ -1,9 +1,11 @@
-/* Read, compile, load back. */
+/* Read, rewrite, compile, load back. */
 #include "compile/task.h"
 
+#include "backends/extensions.h"
 #include "base/error.h"
 #include "compile/recipe.h"
 #include "formats/format.h"
+#include "rewrite/rewrite.h"
 
 json_t *task_for_listing(const char *format) {
     return json_pack("{s:s}", "format", format);
@@ -61,6 +63,22 @@ static rabbet_status compile_and_check(backend *vendor, rabbet_backend_request *
     return RABBET_OK;
 }
 
+/* Describes the model anew if a pass changes it. */
+static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const model_format *format, arena *memory,
+                             description *model, rewritten *result, rabbet_error *error) {
+    rewrite_settings settings = {
+        .own_operators = json_is_true(json_object_get(recipe, "rewrite")) && vendor->table.extension &&
+                         vendor->table.extension(OPERATORS_EXTENSION),
+        .last_token = json_is_true(json_object_get(recipe, "last_token")),
+    };
+    if (format != &onnx_format)
+        return settings.last_token
+                   ? fail(error, RABBET_INVALID_ARGUMENT, "only an ONNX model can be cut to its last token")
+                   : RABBET_OK;
+    TRY(rewrite_onnx(result->model, &settings, memory, result, error));
+    return result->count ? format_describe(format, result->model, memory, model, error) : RABBET_OK;
+}
+
 static rabbet_status perform(json_t *task, mapping source, backend *vendor, progress *work, arena *memory,
                              json_t **out_result, rabbet_error *error) {
     progress_begin(work, RABBET_STAGE_READ);
@@ -75,6 +93,9 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     if (!recipe)
         return list_files(&model, out_result, error);
 
+    progress_begin(work, RABBET_STAGE_REWRITE);
+    rewritten graph = {.model = source};
+    TRY(rewrite(recipe, vendor, format, memory, &model, &graph, error));
     rabbet_backend_request request;
     TRY(signature_fix_shapes(&model.ports, memory, json_object_get(recipe, "shapes"), error));
     TRY(recipe_to_request(recipe, &model.ports, memory, &request, error));
@@ -83,15 +104,17 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
         return fail_memory(error);
     /* Compiling gains little from threads, and the artefact must not depend on how many there are. */
     request.threads = 1;
-    request.source = source.bytes;
-    request.source_size = source.size;
+    request.rewritten = graph.count > 0;
+    request.source = graph.model.bytes;
+    request.source_size = graph.model.size;
     request.artefact_dir = paths.artefact_dir;
-    request.source_path = paths.source_path;
+    request.source_path = request.rewritten ? NULL : paths.source_path;
     request.source_dir = paths.source_dir;
     request.weights_path = paths.weights_path;
     TRY(list_names(&model, memory, &request, error));
     TRY(compile_and_check(vendor, &request, work, error));
-    *out_result = json_pack("{s:o, s:[]}", "signature", signature_to_json(&model.ports), "rewrites");
+    *out_result = json_pack("{s:o, s:o}", "signature", signature_to_json(&model.ports), "rewrites",
+                            json_readable_array(graph.names, graph.count));
     return *out_result ? RABBET_OK : fail_memory(error);
 }
 

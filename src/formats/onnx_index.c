@@ -132,6 +132,17 @@ int64_t onnx_int_attribute(const Onnx__Node *node, const char *name, int64_t oth
     return found ? found->i : otherwise;
 }
 
+float onnx_float_attribute(const Onnx__Node *node, const char *name, float otherwise) {
+    const Onnx__Attribute *found = onnx_attribute(node, name);
+    return found ? found->f : otherwise;
+}
+
+bool onnx_text_attribute_is(const Onnx__Node *node, const char *name, const char *text, const char *otherwise) {
+    const Onnx__Attribute *found = onnx_attribute(node, name);
+    return found ? found->s.len == strlen(text) && memcmp(found->s.data, text, found->s.len) == 0
+                 : strcmp(otherwise, text) == 0;
+}
+
 bool onnx_attributes_are_known(const Onnx__Node *node, const char *const *known) {
     for (size_t i = 0; i < node->n_attribute; i++) {
         const Onnx__Attribute *item = node->attribute[i];

@@ -46,6 +46,11 @@ const char *onnx_output(const Onnx__Node *node, size_t slot);
 const Onnx__Attribute *onnx_attribute(const Onnx__Node *node, const char *name);
 int64_t onnx_int_attribute(const Onnx__Node *node, const char *name, int64_t otherwise);
 
+float onnx_float_attribute(const Onnx__Node *node, const char *name, float otherwise);
+
+/** Whether the attribute, or `otherwise` if the node lacks it, is `text`. */
+bool onnx_text_attribute_is(const Onnx__Node *node, const char *name, const char *text, const char *otherwise);
+
 /** Whether each attribute is in `known`, which ends with NULL, or is an integer of 0, which turns a feature off. */
 bool onnx_attributes_are_known(const Onnx__Node *node, const char *const *known);
 

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "formats/own_operators.h"
 #include "tensor/element.h"
 
 #include <math.h>
@@ -22,12 +23,17 @@ static const struct {
     size_t past_slot;
     size_t present_slot;
     sharing kind;
+    /** Those that do not matter to sharing; NULL for all. */
     const char *const *attributes;
 } sharing_operators[] = {
     {"com.microsoft", "GroupQueryAttention", 3, 1, SHARING_APPENDS, attention_attributes},
     {"com.microsoft", "GroupQueryAttention", 4, 2, SHARING_APPENDS, attention_attributes},
     {"com.microsoft", "LinearAttention", 3, 1, SHARING_OVERWRITES, recurrence_attributes},
     {"com.microsoft", "CausalConvWithState", 3, 1, SHARING_OVERWRITES, convolution_attributes},
+    {OWN_DOMAIN, OWN_LINEAR_ATTENTION, LINEAR_PAST, 1, SHARING_OVERWRITES, NULL},
+    {OWN_DOMAIN, OWN_DELTA_NET, NET_PAST, 1, SHARING_OVERWRITES, NULL},
+    {OWN_DOMAIN, OWN_DELTA_LAYER, LAYER_PAST_CONV, LAYER_PRESENT_CONV, SHARING_OVERWRITES, NULL},
+    {OWN_DOMAIN, OWN_DELTA_LAYER, LAYER_PAST_STATE, LAYER_PRESENT_STATE, SHARING_OVERWRITES, NULL},
 };
 
 /* Any other reader of the past might see it already overwritten, or take the buffer's length for the cache's. */
@@ -46,7 +52,8 @@ static rabbet_status note_sharing(const onnx_index *index, port *input, arena *m
         if (!onnx_node_is(use->node, sharing_operators[i].domain, sharing_operators[i].op_type))
             continue;
         /* An operator shares all of its pairs or none. */
-        if (!onnx_attributes_are_known(use->node, sharing_operators[i].attributes) ||
+        const char *const *attributes = sharing_operators[i].attributes;
+        if ((attributes && !onnx_attributes_are_known(use->node, attributes)) ||
             !is_private_pair(index, use->node, sharing_operators[i].past_slot, sharing_operators[i].present_slot))
             return RABBET_OK;
         if (use->slot == sharing_operators[i].past_slot) {

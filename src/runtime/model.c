@@ -27,6 +27,7 @@ static rabbet_status load(rabbet_model *model, const model_plan *plan, const art
     TRY(signature_from_json(json_object_get(facts, "signature"), &model->memory, &model->ports, error));
     TRY(recipe_to_request(plan->recipe, &model->ports, &model->memory, &request, error));
     request.threads = plan->threads;
+    request.rewritten = json_array_size(json_object_get(facts, "rewrites")) > 0;
     request.spin = model->context->spin;
     request.artefact_dir = compiled->entry.folder.text;
 

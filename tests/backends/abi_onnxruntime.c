@@ -26,6 +26,19 @@ TEST(test_structs_have_the_vendors_layout) {
     SAME_MEMBER(ortc_allocator, OrtAllocator, Free);
     SAME_MEMBER(ortc_allocator, OrtAllocator, Info);
     SAME_MEMBER(ortc_allocator, OrtAllocator, Reserve);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, version);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetName);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetExecutionProviderType);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetInputType);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetInputTypeCount);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetOutputType);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetOutputTypeCount);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, KernelDestroy);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetInputCharacteristic);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetOutputCharacteristic);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, GetInputMemoryType);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, CreateKernelV2);
+    SAME_MEMBER(ortc_custom_op, OrtCustomOp, KernelComputeV2);
 }
 
 TEST(test_enumerations_have_the_vendors_numbers) {
@@ -35,6 +48,9 @@ TEST(test_enumerations_have_the_vendors_numbers) {
     assert_int_equal(ORTC_LOG_WARNING, ORT_LOGGING_LEVEL_WARNING);
     assert_int_equal(ORTC_LOG_ERROR, ORT_LOGGING_LEVEL_ERROR);
     assert_int_equal(ORTC_LOG_FATAL, ORT_LOGGING_LEVEL_FATAL);
+    assert_int_equal(ORTC_FAIL, ORT_FAIL);
+    assert_int_equal(ORTC_REQUIRED, INPUT_OUTPUT_REQUIRED);
+    assert_int_equal(ORTC_OPTIONAL, INPUT_OUTPUT_OPTIONAL);
     assert_int_equal(ORTC_OPTIMIZE_NONE, ORT_DISABLE_ALL);
     assert_int_equal(ORTC_OPTIMIZE_ALL, ORT_ENABLE_ALL);
     assert_int_equal(ORTC_DEVICE_ALLOCATOR, OrtDeviceAllocator);

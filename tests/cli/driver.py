@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RABBET_BUILD", ROOT / "build")).resolve()
@@ -78,6 +79,14 @@ class Command:
         """Runs a model, and reads its outputs back with NumPy."""
         report = self.json("run", *arguments, "--output-dir", "out", **settings)
         return {output["name"]: np.load(output["file"]) for output in report["outputs"]}
+
+
+def shared_folder(name: str) -> Path:
+    """A folder of the shared test data. Without it the test is skipped, except in CI."""
+    folder = (ROOT / os.environ.get("RABBET_TEST_DATA", "../shared/data") / name).resolve()
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{folder} is missing; set RABBET_TEST_DATA")
+    return folder
 
 
 def assert_same(actual: np.ndarray, expected) -> None:

@@ -1,12 +1,10 @@
 """Models that one runtime refuses, dies on or gets wrong, from $RABBET_TEST_DATA/disagree."""
 
 import os
-from pathlib import Path
 
 import pytest
-from cli.driver import DISAGREE, ROOT, UNDER_ASAN
+from cli.driver import DISAGREE, UNDER_ASAN, shared_folder
 
-CASES = Path(os.environ.get("RABBET_TEST_DATA", ROOT.parent / "shared/data")).resolve() / "disagree"
 FAILURES = [
     ("determinant", "openvino", "Det"),
     ("global_lp_pool", "onnxruntime", "GlobalLpPool"),
@@ -14,14 +12,13 @@ FAILURES = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def cases_are_present():
-    if not CASES.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{CASES} is missing; set RABBET_TEST_DATA")
-
-
 def verify(case: str, data_set: int = 0) -> tuple:
-    return "verify", CASES / case / "model.onnx", "--data", CASES / case / f"test_data_set_{data_set}"
+    return (
+        "verify",
+        shared_folder("disagree") / case / "model.onnx",
+        "--data",
+        shared_folder("disagree") / case / f"test_data_set_{data_set}",
+    )
 
 
 @pytest.mark.parametrize(("case", "backend", "reason"), FAILURES)
@@ -50,7 +47,7 @@ def test_verify_catches_a_wrong_result(rabbet):
 
 @pytest.mark.skipif(UNDER_ASAN, reason="ASan aborts where an allocation would fail")
 def test_a_compile_that_needs_too_much_memory_names_the_limit(rabbet):
-    line = ("compile", CASES / "fold_large_tables/model.onnx", "--compile-memory", "400M")
+    line = ("compile", shared_folder("disagree") / "fold_large_tables/model.onnx", "--compile-memory", "400M")
     assert "out of memory in the compile stage; its limit is 400 MiB" in rabbet.error(*line, "--backend", "openvino")
     assert rabbet.json(*line)["backend"] == "onnxruntime"
 

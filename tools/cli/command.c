@@ -101,6 +101,7 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
         .shape_count = options->shapes.count,
         .no_optimize = options->no_optimize,
         .no_rewrite = options->no_rewrite,
+        .last_token = options->last_token,
         .require_cache = require_cache,
         .prewarm = options->prewarm,
         .sandbox = options->sandbox,

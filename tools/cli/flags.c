@@ -58,6 +58,7 @@ static const flag all_flags[] = {
     {"shape", "NAME=1x128", parse_shape, AT(shapes), FLAGS_OPEN, "fix an input's dynamic shape"},
     {"no-optimize", NULL, NULL, AT(no_optimize), FLAGS_OPEN, "turn the vendor's optimiser off"},
     {"no-rewrite", NULL, NULL, AT(no_rewrite), FLAGS_OPEN, "skip rabbet's own speed passes"},
+    {"last-token", NULL, NULL, AT(last_token), FLAGS_OPEN, "give a decoder's logits for the last position only"},
     {"prewarm", NULL, NULL, AT(prewarm), FLAGS_OPEN, "run once on zeros while opening"},
     {"cache-dir", "DIR", parse_text, AT(cache_dir), FLAGS_OPEN, "default: RABBET_CACHE_DIR, else ~/.cache/rabbet"},
     {"no-cache", NULL, NULL, AT(no_cache), FLAGS_OPEN, "compile afresh, and keep nothing"},

@@ -49,6 +49,7 @@ typedef struct flags {
     shape_list shapes;
     bool no_optimize;
     bool no_rewrite;
+    bool last_token;
     bool prewarm;
     const char *cache_dir;
     bool no_cache;
@@ -60,11 +61,11 @@ typedef struct flags {
     text_list inputs;
     const char *data_dir;
     pair_list state_pairs;
-    bool no_state;
     uint64_t max_length;
     uint64_t seed;
     const char *output_dir;
     bool random;
+    bool no_state;
 
     /* These are zero when not given. */
     bool decay_is_multiplier;

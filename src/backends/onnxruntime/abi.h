@@ -23,6 +23,12 @@ enum {
     ORTC_DEVICE_ALLOCATOR = 0,
     ORTC_DEFAULT_MEMORY = 0
 };
+enum {
+    ORTC_FAIL = 1,
+    ORTC_REQUIRED = 0,
+    ORTC_OPTIONAL = 1,
+    ORTC_CUSTOM_OP_VERSION = 16
+};
 /* Element types have ONNX's numbers, except these three. */
 enum {
     ORTC_UINT2 = 24,
@@ -31,7 +37,12 @@ enum {
 };
 
 typedef struct OrtAllocator OrtAllocator;
+typedef struct OrtApi OrtApi;
+typedef struct OrtCustomOp OrtCustomOp;
+typedef struct OrtCustomOpDomain OrtCustomOpDomain;
 typedef struct OrtEnv OrtEnv;
+typedef struct OrtKernelContext OrtKernelContext;
+typedef struct OrtKernelInfo OrtKernelInfo;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtRunOptions OrtRunOptions;
 typedef struct OrtSession OrtSession;
@@ -59,9 +70,30 @@ typedef struct ortc_allocator {
     void *(*Reserve)(OrtAllocator *self, size_t size);
 } ortc_allocator;
 
+/** The start of OrtCustomOp, as far as ORTC_CUSTOM_OP_VERSION has it. */
+typedef struct ortc_custom_op {
+    uint32_t version;
+    ortc_function CreateKernel;
+    const char *(*GetName)(const OrtCustomOp *op);
+    const char *(*GetExecutionProviderType)(const OrtCustomOp *op);
+    unsigned (*GetInputType)(const OrtCustomOp *op, size_t index);
+    size_t (*GetInputTypeCount)(const OrtCustomOp *op);
+    unsigned (*GetOutputType)(const OrtCustomOp *op, size_t index);
+    size_t (*GetOutputTypeCount)(const OrtCustomOp *op);
+    ortc_function KernelCompute;
+    void (*KernelDestroy)(void *kernel);
+    unsigned (*GetInputCharacteristic)(const OrtCustomOp *op, size_t index);
+    unsigned (*GetOutputCharacteristic)(const OrtCustomOp *op, size_t index);
+    int (*GetInputMemoryType)(const OrtCustomOp *op, size_t index);
+    ortc_function for_variadic_operands[4];
+    OrtStatus *(*CreateKernelV2)(const OrtCustomOp *op, const OrtApi *api, const OrtKernelInfo *info, void **kernel);
+    OrtStatus *(*KernelComputeV2)(void *kernel, OrtKernelContext *context);
+} ortc_custom_op;
+
 /* The slot in the vendor's table, the result, the name and the parameters. */
 /* clang-format off */
 #define ORTC_FUNCTIONS(X) \
+    X(0, OrtStatus *, CreateStatus, unsigned, const char *) \
     X(2, const char *, GetErrorMessage, const OrtStatus *) \
     X(4, OrtStatus *, CreateEnvWithCustomLogger, ortc_logger *, void *, unsigned, const char *, OrtEnv **) \
     X(6, OrtStatus *, DisableTelemetryEvents, const OrtEnv *) \
@@ -75,6 +107,9 @@ typedef struct ortc_allocator {
     X(22, OrtStatus *, SetSessionLogSeverityLevel, OrtSessionOptions *, int) \
     X(23, OrtStatus *, SetSessionGraphOptimizationLevel, OrtSessionOptions *, unsigned) \
     X(24, OrtStatus *, SetIntraOpNumThreads, OrtSessionOptions *, int) \
+    X(26, OrtStatus *, CreateCustomOpDomain, const char *, OrtCustomOpDomain **) \
+    X(27, OrtStatus *, CustomOpDomain_Add, OrtCustomOpDomain *, const OrtCustomOp *) \
+    X(28, OrtStatus *, AddCustomOpDomain, OrtSessionOptions *, OrtCustomOpDomain *) \
     X(39, OrtStatus *, CreateRunOptions, OrtRunOptions **) \
     X(46, OrtStatus *, RunOptionsSetTerminate, OrtRunOptions *) \
     X(47, OrtStatus *, RunOptionsUnsetTerminate, OrtRunOptions *) \
@@ -86,6 +121,11 @@ typedef struct ortc_allocator {
     X(62, OrtStatus *, GetDimensions, const OrtTensorTypeAndShapeInfo *, int64_t *, size_t) \
     X(65, OrtStatus *, GetTensorTypeAndShape, const OrtValue *, OrtTensorTypeAndShapeInfo **) \
     X(69, OrtStatus *, CreateCpuMemoryInfo, int, int, OrtMemoryInfo **) \
+    X(85, OrtStatus *, KernelInfoGetAttribute_float, const OrtKernelInfo *, const char *, float *) \
+    X(86, OrtStatus *, KernelInfoGetAttribute_int64, const OrtKernelInfo *, const char *, int64_t *) \
+    X(88, OrtStatus *, KernelContext_GetInputCount, const OrtKernelContext *, size_t *) \
+    X(90, OrtStatus *, KernelContext_GetInput, const OrtKernelContext *, size_t, const OrtValue **) \
+    X(91, OrtStatus *, KernelContext_GetOutput, OrtKernelContext *, size_t, const int64_t *, size_t, OrtValue **) \
     X(92, void, ReleaseEnv, OrtEnv *) \
     X(93, void, ReleaseStatus, OrtStatus *) \
     X(95, void, ReleaseSession, OrtSession *) \
@@ -97,7 +137,11 @@ typedef struct ortc_allocator {
     X(130, OrtStatus *, AddSessionConfigEntry, OrtSessionOptions *, const char *, const char *) \
     X(176, OrtStatus *, RegisterAllocator, OrtEnv *, OrtAllocator *) \
     X(254, const char *, GetBuildInfoString, void) \
-    X(266, OrtStatus *, SetUserLoggingFunction, OrtSessionOptions *, ortc_logger *, void *)
+    X(266, OrtStatus *, SetUserLoggingFunction, OrtSessionOptions *, ortc_logger *, void *) \
+    X(274, OrtStatus *, KernelContext_ParallelFor, const OrtKernelContext *, void (*)(void *, size_t), size_t, size_t, \
+      void *) \
+    X(279, OrtStatus *, AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, const char *const *, \
+      char *const *, const size_t *, size_t)
 /* clang-format on */
 
 #define ORTC_MEMBER(slot, result, name, ...) result (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */

@@ -5,6 +5,7 @@
  */
 #include "backends/onnxruntime/onnxruntime.h"
 
+#include "backends/source_links.h"
 #include "base/error.h"
 #include "platform/file.h"
 #include "platform/folder.h"
@@ -56,6 +57,8 @@ static rabbet_status settings_begin(settings *config, const rabbet_backend_runti
          api->SetSessionGraphOptimizationLevel(config->options, optimize ? ORTC_OPTIMIZE_ALL : ORTC_OPTIMIZE_NONE));
     /* An explicit count also keeps the vendor from pinning its threads. */
     note(config, api->SetIntraOpNumThreads(config->options, (int)request->threads));
+    if (request->rewritten)
+        note(config, api->AddCustomOpDomain(config->options, runtime->library->domain));
     set_entry(config, "session.load_model_format", is_ort_format(request) ? "ORT" : "ONNX");
     return RABBET_OK;
 }
@@ -88,6 +91,39 @@ static void fix_dimensions(settings *config, const rabbet_backend_request *reque
     }
 }
 
+/* For a model in memory, the vendor follows no link out of the folder. So it is handed those files mapped, to copy. */
+static rabbet_status lend_files(settings *config, mapping *files, rabbet_error *error) {
+    const rabbet_backend_request *request = config->request;
+    set_entry(config, "session.model_external_initializers_file_folder_path", request->source_dir);
+    bool linked = source_links_leave_folder(request);
+    for (size_t i = 0; linked && i < request->source_file_count; i++) {
+        path_buffer path;
+        TRY(path_format(&path, error, "%s/%s", request->source_dir, request->source_files[i]));
+        TRY(file_map_path(path.text, &files[i], error));
+        note(config,
+             config->api->AddExternalInitializersFromFilesInMemory(config->options, &request->source_files[i],
+                                                                   (char *const *)&files[i].bytes, &files[i].size, 1));
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status optimize_and_save(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                                       const char *path, mapping *files, rabbet_error *error) {
+    settings config;
+    TRY(settings_begin(&config, runtime, request, request->optimize, error));
+    note(&config, config.api->SetOptimizedModelFilePath(config.options, path));
+    set_entry(&config, "session.optimized_model_external_initializers_file_name", "weights.bin");
+    set_entry(&config, "session.optimized_model_external_initializers_min_size_in_bytes", "1024");
+    set_entry(&config, "session.disable_prepacking", "1");
+    if (!request->source_path && request->source_dir && lend_files(&config, files, error) != RABBET_OK)
+        note(&config, config.api->CreateStatus(ORTC_FAIL, error->message));
+    fix_dimensions(&config, request);
+    OrtSession *session = NULL;
+    TRY(settings_open(&config, runtime->library->environment, request->source_path, &session, error));
+    config.api->ReleaseSession(session);
+    return RABBET_OK;
+}
+
 rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error) {
     if (strcmp(request->precision, "f32") != 0)
         return fail(error, RABBET_UNSUPPORTED, "it computes in the model's own types, and has no %s mode",
@@ -98,19 +134,12 @@ rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_
     if (is_ort_format(request))
         return file_create(path.text, request->source, request->source_size, error);
 
-    settings config;
-    TRY(settings_begin(&config, runtime, request, request->optimize, error));
-    note(&config, config.api->SetOptimizedModelFilePath(config.options, path.text));
-    set_entry(&config, "session.optimized_model_external_initializers_file_name", "weights.bin");
-    set_entry(&config, "session.optimized_model_external_initializers_min_size_in_bytes", "1024");
-    set_entry(&config, "session.disable_prepacking", "1");
-    if (!request->source_path && request->source_dir)
-        set_entry(&config, "session.model_external_initializers_file_folder_path", request->source_dir);
-    fix_dimensions(&config, request);
-    OrtSession *session = NULL;
-    TRY(settings_open(&config, runtime->library->environment, request->source_path, &session, error));
-    config.api->ReleaseSession(session);
-    return RABBET_OK;
+    mapping *files = calloc(request->source_file_count + 1, sizeof *files);
+    rabbet_status status = files ? optimize_and_save(runtime, request, path.text, files, error) : fail_memory(error);
+    for (size_t i = 0; files && i < request->source_file_count; i++)
+        file_unmap(&files[i]);
+    free(files);
+    return status;
 }
 
 static const char **copy_names(arena *memory, const rabbet_port *const *ports, size_t count) {

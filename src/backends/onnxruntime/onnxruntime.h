@@ -13,6 +13,8 @@ typedef struct ort_library {
     void *handle;
     ortc_api api;
     OrtMemoryInfo *cpu;
+    OrtCustomOpDomain *domain;
+    struct ort_operator *operators;
     /** NULL while no runtime uses the library. */
     OrtEnv *environment;
     size_t users;
@@ -47,6 +49,8 @@ unsigned ort_log_severity(const rabbet_backend_host *host);
 rabbet_status ort_create_runtime(const rabbet_backend_host *host, rabbet_backend_runtime **out_runtime,
                                  const rabbet_backend_identity **out_identity, rabbet_error *error);
 void ort_destroy_runtime(rabbet_backend_runtime *runtime);
+
+rabbet_status ort_create_operators(ort_library *library, rabbet_error *error);
 
 rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error);
 rabbet_status ort_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,

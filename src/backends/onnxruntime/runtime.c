@@ -87,7 +87,10 @@ static rabbet_status find_library(const rabbet_backend_host *host, const ortc_fu
     rabbet_status status =
         ort_check(api, api->CreateCpuMemoryInfo(ORTC_DEVICE_ALLOCATOR, ORTC_DEFAULT_MEMORY, &library->cpu),
                   RABBET_BACKEND_UNAVAILABLE, error);
+    if (status == RABBET_OK)
+        status = ort_create_operators(library, error);
     if (status != RABBET_OK) {
+        free(library->operators);
         free(library);
         return status;
     }

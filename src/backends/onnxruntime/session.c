@@ -189,6 +189,8 @@ static rabbet_status trim(rabbet_backend_session *session, rabbet_error *error) 
 
 static const void *extension(const char *name) {
     static const state_extension state = {.shares_buffers = true};
+    if (strcmp(name, OPERATORS_EXTENSION) == 0)
+        return name;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 

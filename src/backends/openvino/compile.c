@@ -1,6 +1,7 @@
 /* Compiling with OpenVINO. The artefact is an exported blob, or a copy of the source where a blob would be wrong. */
 #include "backends/openvino/openvino.h"
 
+#include "backends/source_links.h"
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/limits.h"
@@ -95,22 +96,6 @@ static rabbet_status remove_copy(const char *folder, arena *memory, rabbet_error
     return RABBET_OK;
 }
 
-/* The vendor finds weights only beside a model that it opens by path, and follows no link out of that folder. */
-static bool can_read_in_place(const rabbet_backend_request *request) {
-    path_buffer folder;
-    if (!request->source_path ||
-        (request->source_file_count && path_resolve(&folder, request->source_dir, NULL) != RABBET_OK))
-        return false;
-    for (size_t i = 0; i < request->source_file_count; i++) {
-        path_buffer path;
-        path_buffer target;
-        if (path_format(&path, NULL, "%s/%s", request->source_dir, request->source_files[i]) != RABBET_OK ||
-            path_resolve(&target, path.text, NULL) != RABBET_OK || !path_is_inside(target.text, folder.text))
-            return false;
-    }
-    return true;
-}
-
 static rabbet_status reshape(const ovc_api *api, const rabbet_backend_request *request, ovc_model *model, arena *memory,
                              rabbet_error *error) {
     const char **names = arena_array(memory, request->input_count, sizeof *names);
@@ -185,7 +170,8 @@ typedef struct compilation {
 static rabbet_status compile_and_export(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
                                         compilation *work, rabbet_error *error) {
     const ovc_api *api = &runtime->api;
-    bool in_place = can_read_in_place(request);
+    /* The vendor finds weights only beside a model that it opens by path, and follows no link out of that folder. */
+    bool in_place = request->source_path && !source_links_leave_folder(request);
     path_buffer path;
     if (!in_place)
         TRY(copy_source(request, &path, error));

@@ -1,0 +1,82 @@
+/* LinearAttention on rabbet's kernel. */
+#include "backends/onnxruntime/operators/operator.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "kernels/gdn/gdn.h"
+
+typedef struct job {
+    rabbet_gdn_call recurrence;
+    const operand *past;
+} job;
+
+static void run_head(void *user, size_t task) {
+    const job *work = user;
+    size_t floats = work->recurrence.key_size * work->recurrence.value_size;
+    operator_start_state(work->recurrence.state + task * floats, work->past, task * floats, floats);
+    gdn_run_task(&work->recurrence, task);
+}
+
+static bool read_sizes(const operator_call *call, rabbet_gdn_call *sizes) {
+    const operand *inputs = call->inputs;
+    size_t batch = sizes->batch = inputs[LINEAR_QUERY].shape[0];
+    size_t tokens = sizes->tokens = inputs[LINEAR_QUERY].shape[1];
+    size_t heads = sizes->value_heads = (size_t)call->attributes->value_heads;
+    sizes->query_heads = (size_t)call->attributes->query_heads;
+    if (!heads || !sizes->query_heads)
+        return false;
+    size_t key_size = sizes->key_size = inputs[LINEAR_QUERY].shape[2] / sizes->query_heads;
+    sizes->value_size = inputs[LINEAR_VALUE].shape[2] / heads;
+    sizes->key_heads = key_size ? inputs[LINEAR_KEY].shape[2] / key_size : 0;
+    sizes->decay_per_channel = inputs[LINEAR_DECAY].shape[2] != heads;
+    return sizes->key_heads && HAS_SHAPE(&inputs[LINEAR_QUERY], batch, tokens, sizes->query_heads * key_size) &&
+           HAS_SHAPE(&inputs[LINEAR_KEY], batch, tokens, sizes->key_heads * key_size) &&
+           HAS_SHAPE(&inputs[LINEAR_VALUE], batch, tokens, heads * sizes->value_size) &&
+           HAS_SHAPE(&inputs[LINEAR_DECAY], batch, tokens, heads * (sizes->decay_per_channel ? key_size : 1)) &&
+           (HAS_SHAPE(&inputs[LINEAR_BETA], batch, tokens, heads) ||
+            HAS_SHAPE(&inputs[LINEAR_BETA], batch, tokens, 1)) &&
+           (!inputs[LINEAR_PAST].present || HAS_SHAPE(&inputs[LINEAR_PAST], batch, heads, key_size, sizes->value_size));
+}
+
+/* One beta may serve all the heads. */
+static rabbet_status spread_beta(operator_call *call, rabbet_gdn_call *recurrence, rabbet_error *error) {
+    const operand *given = &call->inputs[LINEAR_BETA];
+    recurrence->beta = given->data;
+    if (given->shape[2] == recurrence->value_heads)
+        return RABBET_OK;
+    float *spread;
+    TRY(operator_scratch(call, given->count * recurrence->value_heads, &spread, error));
+    for (size_t i = 0; i < given->count * recurrence->value_heads; i++)
+        spread[i] = recurrence->beta[i / recurrence->value_heads];
+    recurrence->beta = spread;
+    return RABBET_OK;
+}
+
+static rabbet_status compute(operator_call *call, rabbet_error *error) {
+    rabbet_gdn_call given = {
+        .struct_size = sizeof given,
+        .scale = call->attributes->scale,
+        .query = call->inputs[LINEAR_QUERY].data,
+        .key = call->inputs[LINEAR_KEY].data,
+        .value = call->inputs[LINEAR_VALUE].data,
+        .decay = call->inputs[LINEAR_DECAY].data,
+    };
+    if (!read_sizes(call, &given))
+        return operator_refuse_shapes(error);
+    size_t width = size_max(given.query_heads, given.value_heads) * given.value_size;
+    TRY(spread_beta(call, &given, error));
+    TRY(operator_output(call, 0, (size_t[]){given.batch, given.tokens, width}, 3, &given.output, error));
+    TRY(operator_output(call, 1, (size_t[]){given.batch, given.value_heads, given.key_size, given.value_size}, 4,
+                        &given.state, error));
+    job work = {.past = &call->inputs[LINEAR_PAST]};
+    TRY(gdn_prepare(&given, &work.recurrence, error));
+    return operator_share(call, run_head, &work, gdn_task_count(&work.recurrence), error);
+}
+
+const operator_type linear_attention_operator = {
+    .name = OWN_LINEAR_ATTENTION,
+    .input_names = {"query", "key", "value", "past_state", "decay", "beta"},
+    .optional_inputs = 1U << LINEAR_PAST,
+    .output_count = 2,
+    .compute = compute,
+};

@@ -1,0 +1,97 @@
+/* Recording a pass's removals, and building its new nodes. */
+#include "rewrite/node_edit.h"
+
+enum {
+    FLOAT_ATTRIBUTE = 1,
+    TENSOR_ATTRIBUTE = 4,
+    INTS_ATTRIBUTE = 7
+};
+
+static void *checked(editor *edit, void *memory) {
+    edit->exhausted |= !memory;
+    return memory;
+}
+
+void editor_remove(editor *edit, const Onnx__Node *node) {
+    edit_of(edit, node)->removed = true;
+    edit->changed = true;
+}
+
+const char *editor_new_name(editor *edit, const char *stem) {
+    for (;;) {
+        size_t uses;
+        const char *name = checked(edit, arena_format(edit->memory, "%s/rabbet_%zu", stem, edit->names_made++));
+        if (!name || (!onnx_producer(&edit->index, name) && !onnx_uses(&edit->index, name, &uses)))
+            return name ? name : "";
+    }
+}
+
+Onnx__Node *editor_insert(editor *edit, const Onnx__Node *place, const char *domain, const char *op_type,
+                          const char *const *inputs, size_t input_count, const char *const *outputs,
+                          size_t output_count) {
+    struct node_edit *change = edit_of(edit, place);
+    Onnx__Node *node = checked(edit, arena_array(edit->memory, 1, sizeof *node));
+    change->inserted =
+        checked(edit, arena_grow(edit->memory, change->inserted, change->inserted_count, sizeof(Onnx__Node *)));
+    if (edit->exhausted)
+        return &edit->discarded;
+    onnx__node__init(node);
+    node->name = (char *)editor_new_name(edit, place->name ? place->name : op_type);
+    node->domain = (char *)domain;
+    node->op_type = (char *)op_type;
+    node->input = checked(edit, arena_copy(edit->memory, inputs, input_count * sizeof *inputs));
+    node->n_input = input_count;
+    node->output = checked(edit, arena_copy(edit->memory, outputs, output_count * sizeof *outputs));
+    node->n_output = output_count;
+    change->inserted[change->inserted_count++] = node;
+    edit->changed = true;
+    return node;
+}
+
+static void add_attribute(editor *edit, Onnx__Node *node, const char *name, int32_t type, Onnx__Attribute value) {
+    value.name = (char *)name;
+    value.has_type = true;
+    value.type = type;
+    Onnx__Attribute *copy = checked(edit, arena_copy(edit->memory, &value, sizeof value));
+    node->attribute =
+        checked(edit, arena_grow(edit->memory, node->attribute, node->n_attribute, sizeof(Onnx__Attribute *)));
+    if (!edit->exhausted)
+        node->attribute[node->n_attribute++] = copy;
+}
+
+void editor_set_int(editor *edit, Onnx__Node *node, const char *name, int64_t value) {
+    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
+    attribute.has_i = true;
+    attribute.i = value;
+    add_attribute(edit, node, name, ONNX_INT_ATTRIBUTE, attribute);
+}
+
+void editor_set_ints(editor *edit, Onnx__Node *node, const char *name, const int64_t *values, size_t count) {
+    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
+    attribute.ints = checked(edit, arena_copy(edit->memory, values, count * sizeof *values));
+    attribute.n_ints = count;
+    add_attribute(edit, node, name, INTS_ATTRIBUTE, attribute);
+}
+
+void editor_set_float(editor *edit, Onnx__Node *node, const char *name, float value) {
+    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
+    attribute.has_f = true;
+    attribute.f = value;
+    add_attribute(edit, node, name, FLOAT_ATTRIBUTE, attribute);
+}
+
+const char *editor_insert_index(editor *edit, const Onnx__Node *place, int64_t value) {
+    static int64_t one = 1;
+    Onnx__Tensor tensor = ONNX__TENSOR__INIT;
+    tensor.has_data_type = true;
+    tensor.data_type = RABBET_INT64;
+    tensor.dims = &one;
+    tensor.int64_data = checked(edit, arena_copy(edit->memory, &value, sizeof value));
+    tensor.n_dims = tensor.n_int64_data = 1;
+    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
+    attribute.t = checked(edit, arena_copy(edit->memory, &tensor, sizeof tensor));
+    const char *name = editor_new_name(edit, "index");
+    add_attribute(edit, editor_insert(edit, place, "", "Constant", NULL, 0, &name, 1), "value", TENSOR_ATTRIBUTE,
+                  attribute);
+    return name;
+}
