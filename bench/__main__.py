@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import gdn, spine, staging, state
+from . import gdn, gdn_model, spine, staging, state
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "decode": state.decode,
     "stream": state.stream,
     "gdn": gdn.gdn,
+    "gdn-model": gdn_model.whole_model,
 }
 
 

@@ -1,4 +1,4 @@
-/* Greedy generation through rabbet. */
+/* Greedy generation through rabbet. Any extra argument asks for the last token's logits alone. */
 #include "decode.h"
 
 #include "rabbet/rabbet.h"
@@ -18,11 +18,11 @@ static void check(rabbet_status status) {
 }
 
 void decoder_open(const char *folder, int threads, int max_length, char **extra) {
-    (void)extra;
     char path[4096];
     snprintf(path, sizeof path, "%s/model.onnx", folder);
     rabbet_context_options settings = {.struct_size = sizeof settings, .threads = (uint32_t)threads};
-    rabbet_open_options options = {.struct_size = sizeof options, .backend = "onnxruntime"};
+    rabbet_open_options options = {
+        .struct_size = sizeof options, .backend = "onnxruntime", .last_token = extra[0] != NULL};
     rabbet_state_options state = {.struct_size = sizeof state, .find = true, .max_length = (uint64_t)max_length};
     check(rabbet_context_create(&settings, &context, &error));
     check(rabbet_model_open(context, path, &options, &model, &error));
