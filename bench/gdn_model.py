@@ -51,7 +51,8 @@ def export(target: Path, *options: str) -> None:
         transformers.Qwen3_5ForConditionalGeneration(config).save_pretrained(source)
         # The builder insists on a tokenizer.
         words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0}, unk_token="?"))
-        transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(source)
+        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words)  # type: ignore[no-untyped-call, unused-ignore]
+        tokenizer.save_pretrained(source)
         build_with_genai(source, target, "exclude_embeds=false", *options)
 
 

@@ -87,7 +87,9 @@ static rabbet_status bind_input(rabbet_backend_session *session, size_t index, c
 static rabbet_status bind_output(rabbet_backend_session *session, size_t index, const rabbet_tensor *tensor,
                                  rabbet_error *error) {
     output_slot *slot = &session->slots[index];
-    if (!tensor && !slot->bound)
+    /* The vendor would only copy a dynamic result into the tensor, and release 2025.1 can forget to. rabbet copies it.
+     */
+    if ((!tensor && !slot->bound) || !session->model->outputs[index].is_static)
         return RABBET_OK;
     TRY(set_tensor(session, &session->model->outputs[index], tensor, error));
     slot->bound = tensor != NULL;
