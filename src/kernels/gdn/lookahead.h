@@ -38,22 +38,17 @@ static inline void lookahead_aim(lookahead *ahead, size_t first_token, size_t en
     ahead->end = end;
 }
 
-/* The rows of successive tokens tend to share a few sets of the nearest cache, so they wait in the one behind it. */
-static ALWAYS_INLINE void prefetch_to_second_level(const float *place) {
-    __builtin_prefetch(place, 0, 2);
-}
-
 /** Fetches one row. More at once would fill the queue of misses, and stall the arithmetic. */
 static ALWAYS_INLINE void lookahead_advance(lookahead *ahead) {
     if (ahead->token >= ahead->end)
         return;
     const float *row = gdn_row(ahead->tensors[ahead->tensor].rows, ahead->token);
-    size_t size = ahead->tensors[ahead->tensor].size;
-    for (size_t index = 0; index < size; index += CACHE_LINE / sizeof(float))
-        prefetch_to_second_level(row + index);
-    prefetch_to_second_level(row + size - 1);
+    size_t size = ahead->tensors[ahead->tensor].size * sizeof(float);
+    for (size_t offset = 0; offset < size; offset += CACHE_LINE)
+        prefetch(row, offset);
+    prefetch(row, size - 1);
     if (++ahead->tensor == LOOKAHEAD_TENSORS) {
-        prefetch_to_second_level(gdn_row(ahead->beta, ahead->token++));
+        prefetch(gdn_row(ahead->beta, ahead->token++), 0);
         ahead->tensor = 0;
     }
 }

@@ -32,6 +32,13 @@ TARGET static ALWAYS_INLINE vector panel_load(panel columns, const float *row, s
     return load_up_to(row + columns.first_column + index * LANES, columns.lanes);
 }
 
+/** Keeps GCC from folding the load into each of its uses, which would read the memory once for each. */
+TARGET static ALWAYS_INLINE vector panel_load_once(panel columns, const float *row, size_t index) {
+    if (columns.lanes < LANES)
+        return panel_load(columns, row, index);
+    return *(const volatile unaligned_vector *)(row + columns.first_column + index * LANES);
+}
+
 TARGET static ALWAYS_INLINE void panel_store(panel columns, float *row, size_t index, vector values) {
     store_up_to(row + columns.first_column + index * LANES, values, columns.lanes);
 }

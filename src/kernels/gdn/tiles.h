@@ -61,29 +61,31 @@ TARGET static ALWAYS_INLINE void read_tile(panel columns, const gdn_head *head, 
 }
 
 /*
- * Forward substitution, a vector of columns at a time: each token's update is seen by the keys after it, and by the
+ * Forward substitution: each token's update is seen by the keys after it, and by the
  * queries from it on. The others leave it out, rather than weight it by zero, so a NaN never reaches back in time.
  */
-TARGET static ALWAYS_INLINE void solve_tile(panel columns, const gdn_head *head, const chunk *work, size_t first,
-                                            tile_row *recalled, tile_row *answers, tile_row *updates) {
+TARGET static ALWAYS_INLINE void solve_tile(panel columns, const gdn_head *head, const chunk *restrict work,
+                                            size_t first, tile_row *recalled, tile_row *answers, tile_row *updates) {
     const size_t first_token = work->first_token + first, output_stride = head->output_stride;
     const gdn_rows values = head->value, betas = head->beta;
     float *output = head->output + first_token * output_stride + work->query * head->call->value_size;
-    for (size_t index = 0; index < columns.vectors; index++) {
-        vector solved[TILE_ROWS];
+    tile_row solved[TILE_ROWS];
+    UNROLLED
+    for (size_t place = 0; place < TILE_ROWS; place++) {
+        const float *key_weights = &work->keys.of_updates[first + place][first];
+        const float *query_weights = &work->queries.of_updates[first + place][first];
+        const float *value = gdn_row(values, first_token + place), beta = *gdn_row(betas, first_token + place);
         UNROLLED
-        for (size_t place = 0; place < TILE_ROWS; place++) {
-            const float *key_weights = &work->keys.of_updates[first + place][first];
-            const float *query_weights = &work->queries.of_updates[first + place][first];
-            vector error = panel_load(columns, gdn_row(values, first_token + place), index) - recalled[place][index];
-            vector answer = answers[place][index];
+        for (size_t index = 0; index < columns.vectors; index++) {
+            vector error = panel_load(columns, value, index) - recalled[place][index], answer = answers[place][index];
             UNROLLED
             for (size_t earlier = 0; earlier < place; earlier++) {
-                error -= key_weights[earlier] * solved[earlier];
-                answer += query_weights[earlier] * solved[earlier];
+                error -= key_weights[earlier] * solved[earlier][index];
+                answer += query_weights[earlier] * solved[earlier][index];
             }
-            updates[first + place][index] = solved[place] = *gdn_row(betas, first_token + place) * error;
-            panel_store(columns, output + place * output_stride, index, answer + query_weights[place] * solved[place]);
+            updates[first + place][index] = solved[place][index] = beta * error;
+            answer += query_weights[place] * solved[place][index];
+            panel_store(columns, output + place * output_stride, index, answer);
         }
     }
 }
@@ -125,8 +127,8 @@ TARGET static NEVER_INLINE void read_stage(size_t column, const gdn_head *head, 
     ON_PANEL(read_tile, TILE_VECTORS, column, head, weights, first, updates, ahead, found);
 }
 
-TARGET static NEVER_INLINE void solve_stage(size_t column, const gdn_head *head, const chunk *work, size_t first,
-                                            tile_row *recalled, tile_row *answers, tile_row *updates) {
+TARGET static NEVER_INLINE void solve_stage(size_t column, const gdn_head *head, const chunk *restrict work,
+                                            size_t first, tile_row *recalled, tile_row *answers, tile_row *updates) {
     ON_PANEL(solve_tile, TILE_VECTORS, column, head, work, first, recalled, answers, updates);
 }
 
@@ -152,6 +154,7 @@ TARGET static void run_chunks(const gdn_head *head, size_t tokens) {
     lookahead ahead = lookahead_start(head);
     chunk work;
     memset(work.decayed_keys, 0, sizeof work.decayed_keys);
+    memset(work.owed_decay, 0, sizeof work.owed_decay);
     for (work.first_token = 0; work.first_token < tokens; work.first_token += CHUNK_TOKENS) {
         work.tokens = size_min(CHUNK_TOKENS, tokens - work.first_token);
         size_t next = work.first_token + work.tokens;

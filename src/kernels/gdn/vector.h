@@ -86,6 +86,10 @@ TARGET static ALWAYS_INLINE quad sum_each(vector first, vector second, vector th
     return total;
 }
 
+TARGET static ALWAYS_INLINE float sum_of(vector values) {
+    return sum_each(values, values, values, values)[0];
+}
+
 /** To about one unit in the last place. It gives 0 below -87.3, infinity above 88.3, and NaN for NaN. */
 TARGET static ALWAYS_INLINE vector exponential(vector x) {
     /* Adding this rounds to an integer, and leaves that in the low bits with an exponent's bias. */
