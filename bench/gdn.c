@@ -89,11 +89,20 @@ static void run_variant(size_t state) {
     pthreadpool_parallelize_1d(pool, run_variant_task, &prepared, gdn_task_count(&prepared), 0);
 }
 
+static void negate_head(void *state, size_t head) {
+    negate_floats(variant->isa, (float *)state + head * (STATE_FLOATS / HEADS), STATE_FLOATS / HEADS);
+}
+
+/* The least that any step must do: read the state and write it. */
+static void run_floor(size_t state) {
+    pthreadpool_parallelize_1d(pool, negate_head, call.state + state * STATE_FLOATS, HEADS, 0);
+}
+
 static double relative_error(const float *actual, const float *expected, size_t count) {
-    double worst = 0, largest = 0;
+    float worst = 0, largest = 0;
     for (size_t index = 0; index < count; index++) {
-        worst = fmax(worst, isfinite(actual[index]) ? fabs((double)actual[index] - expected[index]) : 1e30);
-        largest = fmax(largest, fabsf(expected[index]));
+        worst = fmaxf(worst, isfinite(actual[index]) ? fabsf(actual[index] - expected[index]) : 1e30F);
+        largest = fmaxf(largest, fabsf(expected[index]));
     }
     return worst / largest;
 }
@@ -146,7 +155,7 @@ static void pin(const cpu_set_t *allowed, int first, int end) {
         give_up("there are too few CPUs for these threads");
 }
 
-/* `words` are "rabbet", or the name of a variant, or "onnxruntime" with a library and a model. */
+/* `words` are "rabbet", "floor", the name of a variant, or "onnxruntime" with a library and a model. */
 static void open_subject(char **words, int threads) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
@@ -160,6 +169,8 @@ static void open_subject(char **words, int threads) {
         if (!pool)
             give_up("cannot start the threads");
         run_subject = strcmp(words[0], "rabbet") == 0 ? run_rabbet : run_variant;
+        if (strcmp(words[0], "floor") == 0)
+            run_subject = run_floor;
     }
     pin(&allowed, 0, 1);
 }

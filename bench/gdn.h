@@ -13,6 +13,9 @@ void linear_attention_run(size_t state);
 /** Does multiply-adds that wait for nothing, on the widest registers of `isa`, and returns how many. */
 double saturate_fma(isa_level isa);
 
+/** In place, on the same registers. `floats` is whole cache lines. */
+void negate_floats(isa_level isa, float *floats, size_t count);
+
 _Noreturn void give_up(const char *reason);
 
 #endif

@@ -1,7 +1,7 @@
 """The Gated DeltaNet kernel against ONNX Runtime's LinearAttention, and against the core's FMA peak."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,7 +18,7 @@ FMA_PER_TOKEN = 3 * HEADS * HEAD_SIZE**2
 DECAYS = ("head", "channel")
 VENDOR = "onnxruntime"
 # A state is 1 MiB.
-STATES_BEYOND_CACHE = 256
+STATES_BEYOND_CACHE = 192
 TOLERANCE = 1e-5
 TURNS = 2
 
@@ -26,16 +26,16 @@ ACCOUNTING = f"""
 Gated DeltaNet has {HEADS} heads of {HEAD_SIZE}. Both sides are called from C on pinned threads, with the state in place
 and the output preallocated. They take turns, and a turn counts its fastest sample. A token counts as three FMAs for
 each element of the state, against one core's peak in the same turn, times the threads. For a state in DRAM, calls go
-round {STATES_BEYOND_CACHE} MiB of states."""
+round {STATES_BEYOND_CACHE} MiB of states. The floor only negates the state in place, which no step can beat."""
 
 
 @dataclass(frozen=True)
 class Case:
     tokens: int
-    decay: str
+    decay: str = "head"
     threads: int = 1
     states: int = 1
-    # VENDOR, "rabbet" for the public function, or a variant's name.
+    # VENDOR, "rabbet" for the public function, "floor", or a variant's name.
     subject: str = "rabbet"
 
 
@@ -108,25 +108,38 @@ def check_agreement(settings: Settings) -> None:
             raise SystemExit(f"an error is above {TOLERANCE}")
 
 
-def against_vendor(settings: Settings, title: str, tokens: int, states: int = 1) -> None:
-    print_heading(title, "Case", "µs", "vendor / rabbet", "% of peak", "rabbet's gain over its first row")
+def contests(settings: Settings, base: Case, subjects: Sequence[str]) -> Iterator[tuple[str, list[Timings], Timings]]:
+    """For each decay and thread count: a label, each subject's timings, and the last subject's on the first count."""
     for decay in DECAYS:
-        ours = [Case(tokens, decay, threads, states) for threads in settings.threads]
-        theirs = [replace(case, subject=VENDOR) for case in ours]
-        timings = measure(settings, [case for pair in zip(theirs, ours, strict=True) for case in pair])
-        for their_case, case in zip(theirs, ours, strict=True):
-            vendor, rabbet = timings[their_case], timings[case]
-            print_row(
-                f"decay per {decay}, threads: {case.threads}",
-                f"{median(vendor.call_us)} / {median(rabbet.call_us)}",
-                speedup(vendor, rabbet),
-                spread(rabbet.percent_of_peak, 0),
-                "" if case == ours[0] else speedup(timings[ours[0]], rabbet),
-            )
+        rows = {
+            threads: [replace(base, decay=decay, threads=threads, subject=name) for name in subjects]
+            for threads in settings.threads
+        }
+        timings = measure(settings, list(itertools.chain(*rows.values())))
+        first = timings[rows[settings.threads[0]][-1]]
+        for threads, cases in rows.items():
+            yield f"decay per {decay}, threads: {threads}", [timings[case] for case in cases], first
+
+
+def pair(vendor: Timings, rabbet: Timings) -> tuple[str, str]:
+    return f"{median(vendor.call_us)} / {median(rabbet.call_us)}", speedup(vendor, rabbet)
+
+
+def many_tokens(settings: Settings) -> None:
+    print_heading("512 tokens", "Case", "µs", "vendor / rabbet", "% of peak", "gain from threads")
+    for label, (vendor, rabbet), first in contests(settings, Case(512), (VENDOR, "rabbet")):
+        gain = "" if rabbet is first else speedup(first, rabbet)
+        print_row(label, *pair(vendor, rabbet), spread(rabbet.percent_of_peak, 0), gain)
+
+
+def one_token(settings: Settings, place: str, states: int) -> None:
+    print_heading(f"One token, state in {place}", "Case", "µs", "vendor / rabbet", "floor µs", "vendor / floor")
+    for label, (vendor, floor, rabbet), _ in contests(settings, Case(1, states=states), (VENDOR, "floor", "rabbet")):
+        print_row(label, *pair(vendor, rabbet), median(floor.call_us), speedup(vendor, floor))
 
 
 def variants(settings: Settings) -> None:
-    with start(settings, Case(1, "head")) as subject:
+    with start(settings, Case(1)) as subject:
         names = subject.greeting["variants"]
     columns = ("1 token, µs", "512 tokens, µs", "peak GFLOP/s", "% of peak")
     print_heading("Each variant against its own peak, one thread", "Case", *columns)
@@ -150,8 +163,8 @@ def gdn(settings: Settings) -> None:
     write_model(model_path(settings))
     print(ACCOUNTING)
     check_agreement(settings)
-    against_vendor(settings, "512 tokens", 512)
-    against_vendor(settings, "One token, state in cache", 1)
-    against_vendor(settings, "One token, state in DRAM", 1, STATES_BEYOND_CACHE)
+    many_tokens(settings)
+    one_token(settings, "cache", 1)
+    one_token(settings, "DRAM", STATES_BEYOND_CACHE)
     variants(settings)
     growth(settings)
