@@ -155,9 +155,9 @@ static void run(const gdn_variant *variant, const rabbet_gdn_call *call) {
 /* A NaN is wanted exactly where the reference has one. */
 static bool is_close(const problem *work, int tensor, int expected_tensor) {
     const float *actual = data_of(work, tensor), *expected = data_of(work, expected_tensor);
-    double largest = 0;
+    float largest = 0;
     for (size_t index = 0; index < count_of(work, tensor); index++)
-        largest = fmax(largest, fabsf(expected[index]));
+        largest = fmaxf(largest, fabsf(expected[index]));
     for (size_t index = 0; index < count_of(work, tensor); index++) {
         if (isnan(expected[index]) ? isnan(actual[index])
                                    : fabsf(actual[index] - expected[index]) <= TOLERANCE * largest)

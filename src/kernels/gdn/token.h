@@ -8,11 +8,11 @@
 #include <math.h>
 
 typedef struct token_view {
+    /** The multiplier of every channel, unless `per_channel`. */
+    vector head_decay;
     const float *query, *key, *log_decays;
     size_t key_size;
     bool per_channel;
-    /** The multiplier of every channel, unless `per_channel`. */
-    vector head_decay;
     /** The norms and the scale. */
     float query_factor, key_factor;
 } token_view;
