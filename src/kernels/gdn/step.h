@@ -31,8 +31,9 @@ typedef struct step {
     bool writes;
 } step;
 
-TARGET static ALWAYS_INLINE void read_band(panel columns, const gdn_head *head, step *work, size_t first_row) {
-    const size_t stride = head->call->value_size, end = size_min(first_row + BAND_ROWS, head->call->key_size);
+TARGET static ALWAYS_INLINE void read_band(panel columns, const gdn_head *head, step *work, size_t first_row,
+                                           size_t end) {
+    const size_t stride = head->call->value_size;
     const size_t place = columns.first_column % STRIP_WIDTH / LANES;
     vector recalled[STEP_VECTORS], answers[STEP_VECTORS];
     UNROLLED
@@ -40,15 +41,13 @@ TARGET static ALWAYS_INLINE void read_band(panel columns, const gdn_head *head, 
         recalled[index] = first_row ? work->recalled[place + index] : splat(0);
         answers[index] = first_row ? work->answers[place + index] : splat(0);
     }
-    /* The CPU's own prefetchers follow one panel of whole rows. Otherwise each panel fetches its share of the next
-     * band. */
-    const bool in_order = stride <= columns.vectors * LANES;
+    /* Each panel of a band fetches its share of the next band. */
     size_t ahead = ((first_row + BAND_ROWS) * stride + columns.first_column * BAND_ROWS) * sizeof(float);
     for (size_t row = first_row; row < end; row++) {
         float key = work->key[row] * work->decay[row], query = work->query[row];
         UNROLLED
         for (size_t index = 0; index < columns.vectors; index++, ahead += sizeof(vector)) {
-            if (!in_order && index * sizeof(vector) % CACHE_LINE == 0)
+            if (stride > columns.vectors * LANES && index * sizeof(vector) % CACHE_LINE == 0)
                 prefetch(head->state, ahead);
             vector elements = panel_load_once(columns, head->state + row * stride, index);
             recalled[index] += key * elements;
@@ -84,9 +83,12 @@ TARGET static ALWAYS_INLINE void write_panel(panel columns, const gdn_head *head
 
 TARGET static void step_strip(const gdn_head *head, step *work, size_t first_column) {
     size_t end = size_min(first_column + STRIP_WIDTH, head->call->value_size);
-    for (size_t row = 0; row < head->call->key_size; row += BAND_ROWS)
+    /* One panel of whole rows is met in order anyway, and the CPU's own prefetchers follow it. */
+    size_t rows = head->call->key_size,
+           band = head->call->value_size == (size_t)STEP_VECTORS * LANES ? rows : BAND_ROWS;
+    for (size_t row = 0; row < rows; row += band)
         for (size_t column = first_column; column < end; column = panel_end(head, column, STEP_VECTORS))
-            ON_PANEL(read_band, STEP_VECTORS, column, head, work, row);
+            ON_PANEL(read_band, STEP_VECTORS, column, head, work, row, size_min(row + band, rows));
     for (size_t column = first_column; column < end; column = panel_end(head, column, STEP_VECTORS))
         ON_PANEL(write_panel, STEP_VECTORS, column, head, work);
 }
