@@ -27,6 +27,7 @@ enum {
 static rabbet_gdn_call call;
 /* Calls take the states in turn, so that enough of them keep each other out of the cache. */
 static size_t states, next_state;
+static clockid_t sample_clock;
 static pthreadpool_t pool;
 static const gdn_variant *variant;
 static void (*run_subject)(size_t state);
@@ -123,7 +124,7 @@ static void answer_check(void) {
 
 static double now_us(void) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(sample_clock, &now);
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
 }
 
@@ -160,6 +161,8 @@ static void open_subject(char **words, int threads) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         give_up("cannot list the CPUs");
+    /* A lone thread's own clock leaves out the time for which another process had the core. */
+    sample_clock = threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
     pin(&allowed, 1, threads);
     if (strcmp(words[0], "onnxruntime") == 0 && words[1] && words[2]) {
         linear_attention_open(words[1], words[2], threads, &call, states);

@@ -24,9 +24,10 @@ TURNS = 2
 
 ACCOUNTING = f"""
 Gated DeltaNet has {HEADS} heads of {HEAD_SIZE}. Both sides are called from C on pinned threads, with the state in place
-and the output preallocated. They take turns, and a turn counts its fastest sample. A token counts as three FMAs for
-each element of the state, against one core's peak in the same turn, times the threads. For a state in DRAM, calls go
-round {STATES_BEYOND_CACHE} MiB of states. The floor only negates the state in place, which no step can beat."""
+and the output preallocated. They take turns, and a turn counts its fastest sample, by the CPU clock of a lone thread
+and otherwise by the wall clock. A token counts as three FMAs for each element of the state, against one core's peak in
+the same turn, times the threads. For a state in DRAM, calls go round {STATES_BEYOND_CACHE} MiB of states. The floor
+only negates the state in place, which no step can beat."""
 
 
 @dataclass(frozen=True)
@@ -153,10 +154,13 @@ def variants(settings: Settings) -> None:
 
 
 def growth(settings: Settings) -> None:
-    print_heading("Ten times the tokens, one thread", "Case", "512 tokens, µs", "5,120 tokens, µs", "ratio")
+    """The shortest sequence may fit in the last cache, so the middle one tells that apart from growth."""
+    columns = ("512 tokens, µs", "2,560", "5,120", "5,120 / 512", "5,120 / 2,560")
+    print_heading("Longer sequences, one thread", "Case", *columns)
     for decay in DECAYS:
-        short, long = measure(settings, [Case(512, decay), Case(5120, decay)]).values()
-        print_row(f"decay per {decay}", median(short.call_us, 0), median(long.call_us, 0), speedup(long, short))
+        short, middle, long = measure(settings, [Case(tokens, decay) for tokens in (512, 2560, 5120)]).values()
+        times = (median(timings.call_us, 0) for timings in (short, middle, long))
+        print_row(f"decay per {decay}", *times, speedup(long, short), speedup(long, middle))
 
 
 def gdn(settings: Settings) -> None:

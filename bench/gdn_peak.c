@@ -8,6 +8,7 @@ enum {
 #define UNROLLED _Pragma("GCC unroll 24")
 
 /* `chains` must exceed the multiply-adds in flight, which is their latency times the pipes. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 /* clang-format off */
 #define DEFINE_PEAKS(isa, target, lanes, chains)                                      \
     typedef float vector_##isa __attribute__((vector_size((lanes) * sizeof(float)))); \
@@ -30,6 +31,7 @@ enum {
             vectors[index] = -vectors[index];                                         \
     }
 /* clang-format on */
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #if defined(__x86_64__)
 DEFINE_PEAKS(avx512, TARGET_AVX512, 16, 24)
