@@ -397,12 +397,16 @@ static bool test_threads_with_small_stacks_give_the_same_bits(subject tested) {
 }
 
 #if HAVE_PTHREADPOOL
+/* Long enough for the pool to take it in several stretches. */
 static bool test_a_pool_gives_the_same_bits(void) {
-    problem work =
-        problem_create((rabbet_gdn_call){.batch = 2, .tokens = 31, .value_heads = 5, .key_size = 33, .value_size = 70});
+    problem work = problem_create(
+        (rabbet_gdn_call){.batch = 2, .tokens = 1087, .value_heads = 5, .key_size = 33, .value_size = 70});
     rabbet_gdn_call twin = twin_of(&work);
+    for (size_t task = 0; task < gdn_task_count(&twin); task++)
+        gdn_run_task(&twin, task);
     pthreadpool_t pool = pthreadpool_create(3);
-    bool passed = pool && rabbet_gdn_run(&twin, NULL, NULL) == RABBET_OK &&
+    bool passed = pool && rabbet_gdn_run(&work.call, pool, NULL) == RABBET_OK && results_are_same(&work) &&
+                  rabbet_gdn_run(&twin, NULL, NULL) == RABBET_OK &&
                   rabbet_gdn_run(&work.call, pool, NULL) == RABBET_OK &&
                   rabbet_gdn_run(NULL, pool, NULL) == RABBET_INVALID_ARGUMENT;
     pthreadpool_destroy(pool);

@@ -20,14 +20,15 @@ static gdn_rows rows_of(const float *tensor, size_t stride, size_t first_token, 
     return (gdn_rows){tensor + first_token * stride + offset, stride};
 }
 
-static gdn_head head_of(const rabbet_gdn_call *call, size_t task) {
-    size_t heads = call->value_heads, head = task % heads, first_token = task / heads * call->tokens;
+static gdn_head head_of(const rabbet_gdn_call *call, size_t task, size_t first, size_t tokens) {
+    size_t heads = call->value_heads, head = task % heads, first_token = task / heads * call->tokens + first;
     size_t queries = size_max(1, call->query_heads / heads);
     size_t query_head = head * queries / size_max(1, heads / call->query_heads);
     size_t key_head = head / (heads / call->key_heads);
     size_t decay_size = call->decay_per_channel ? call->key_size : 1, output_size = queries * call->value_size;
     return (gdn_head){
         .call = call,
+        .tokens = tokens,
         .query = rows_of(call->query, call->query_stride, first_token, query_head * call->key_size),
         .key = rows_of(call->key, call->key_stride, first_token, key_head * call->key_size),
         .value = rows_of(call->value, call->value_stride, first_token, head * call->value_size),
@@ -40,11 +41,12 @@ static gdn_head head_of(const rabbet_gdn_call *call, size_t task) {
     };
 }
 
-void gdn_run_task_with(const gdn_variant *variant, const rabbet_gdn_call *prepared, size_t task) {
-    if (prepared->tokens == 0)
+static void run_tokens(const gdn_variant *variant, const rabbet_gdn_call *prepared, size_t task, size_t first,
+                       size_t tokens) {
+    if (tokens == 0)
         return;
-    gdn_head head = head_of(prepared, task);
-    size_t chunked = prepared->tokens - prepared->tokens % variant->tile_tokens;
+    gdn_head head = head_of(prepared, task, first, tokens);
+    size_t chunked = tokens - tokens % variant->tile_tokens;
     if (prepared->key_size > GDN_MAX_CHUNKED_KEY_SIZE)
         chunked = 0;
 
@@ -52,9 +54,13 @@ void gdn_run_task_with(const gdn_variant *variant, const rabbet_gdn_call *prepar
     float_mode_set(KERNEL_FLOAT_MODE);
     if (chunked)
         variant->run_chunks(&head, chunked);
-    for (size_t token = chunked; token < prepared->tokens; token++)
+    for (size_t token = chunked; token < tokens; token++)
         variant->run_step(&head, token);
     float_mode_set(callers_mode);
+}
+
+void gdn_run_task_with(const gdn_variant *variant, const rabbet_gdn_call *prepared, size_t task) {
+    run_tokens(variant, prepared, task, 0, prepared->tokens);
 }
 
 static const gdn_variant *best_variant(void) {
@@ -66,4 +72,8 @@ static const gdn_variant *best_variant(void) {
 
 void gdn_run_task(const rabbet_gdn_call *prepared, size_t task) {
     gdn_run_task_with(best_variant(), prepared, task);
+}
+
+void gdn_run_task_tokens(const rabbet_gdn_call *prepared, size_t task, size_t first, size_t tokens) {
+    run_tokens(best_variant(), prepared, task, first, tokens);
 }

@@ -158,7 +158,7 @@ TARGET static void run_chunks(const gdn_head *head, size_t tokens) {
     for (work.first_token = 0; work.first_token < tokens; work.first_token += CHUNK_TOKENS) {
         work.tokens = size_min(CHUNK_TOKENS, tokens - work.first_token);
         size_t next = work.first_token + work.tokens;
-        lookahead_aim(&ahead, next, size_min(next + CHUNK_TOKENS, head->call->tokens));
+        lookahead_aim(&ahead, next, size_min(next + CHUNK_TOKENS, head->tokens));
         for (work.query = 0; work.query < head->queries; work.query++) {
             chunk_prepare(head, &work);
             chunk_apply(head, &work, &ahead);

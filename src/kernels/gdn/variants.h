@@ -21,6 +21,7 @@ typedef struct gdn_rows {
 /** One state, and what reads and writes it. */
 typedef struct gdn_head {
     const rabbet_gdn_call *call;
+    size_t tokens;
     gdn_rows query, key, value, decay, beta;
     float *state;
     float *output;
@@ -50,5 +51,8 @@ extern const gdn_variant *const gdn_variants[];
 
 /** As in gdn.h, on a variant that the CPU has. */
 void gdn_run_task_with(const gdn_variant *variant, const rabbet_gdn_call *prepared, size_t task);
+
+/** Part of a task, on the best variant. Parts that start at multiples of a chunk give the same bits as the whole. */
+void gdn_run_task_tokens(const rabbet_gdn_call *prepared, size_t task, size_t first, size_t tokens);
 
 #endif
