@@ -330,6 +330,20 @@ static bool test_zeros_stay_zeros_without_epsilon(subject tested) {
     return matches_reference(tested.variant, work);
 }
 
+static bool test_norms_hold_where_squares_leave_the_range(subject tested) {
+    static const float sizes[] = {1e-30F, 1e-20F, 1e-18F, 1e20F};
+    bool passed = true;
+    for (size_t index = 0; index < COUNT_OF(sizes); index++) {
+        rabbet_gdn_call shape = shape_of(tested, 13, 19, 21);
+        shape.epsilon = 0;
+        problem work = problem_create(shape);
+        fill(&work, QUERY, -sizes[index], sizes[index]);
+        fill(&work, KEY, -sizes[index], sizes[index]);
+        passed &= matches_reference(tested.variant, work);
+    }
+    return passed;
+}
+
 /* A state that fades would otherwise linger among the denormals, where some CPUs are a hundred times slower. */
 static bool test_denormals_are_flushed(subject tested) {
     bool passed = true;

@@ -22,8 +22,18 @@ typedef struct channels {
     vector query, key, decay;
 } channels;
 
-TARGET static ALWAYS_INLINE float inverse_norm(float sum_of_squares) {
-    return sum_of_squares == 0 ? 0 : 1 / sqrtf(sum_of_squares);
+static NEVER_INLINE float inverse_norm_in_double(const float *head, size_t size, double epsilon) {
+    double sum = epsilon;
+    for (size_t channel = 0; channel < size; channel++)
+        sum += (double)head[channel] * head[channel];
+    return sum == 0 ? 0 : (float)(1 / sqrt(sum));
+}
+
+/* Squares leave the range of a float long before the values do. `sum` is good only where none that matters has. */
+TARGET static ALWAYS_INLINE float inverse_norm(float sum, const float *head, size_t size, float epsilon) {
+    if (__builtin_expect(sum > 0x1p-90F && sum < INFINITY, 1))
+        return 1 / sqrtf(sum);
+    return inverse_norm_in_double(head, size, epsilon);
 }
 
 TARGET static ALWAYS_INLINE void normalize_view(token_view *view, float epsilon) {
@@ -35,8 +45,8 @@ TARGET static ALWAYS_INLINE void normalize_view(token_view *view, float epsilon)
         key_squares += keys * keys;
     }
     quad sums = sum_each(query_squares, key_squares, query_squares, key_squares) + epsilon;
-    view->query_factor *= inverse_norm(sums[0]);
-    view->key_factor *= inverse_norm(sums[1]);
+    view->query_factor *= inverse_norm(sums[0], view->query, view->key_size, epsilon);
+    view->key_factor *= inverse_norm(sums[1], view->key, view->key_size, epsilon);
 }
 
 /** `per_channel` repeats what the call says, so that a caller can make it a constant. */
