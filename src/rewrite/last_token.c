@@ -123,7 +123,9 @@ static bool serves_only_the_last(const narrowing *state, const Onnx__Node *node)
 static void insert_slice(editor *edit, const Onnx__Node *place, const char *whole, const char *last) {
     static const char *const names[] = {"starts", "ends", "axes"};
     static const int64_t values[] = {-1, INT64_MAX, POSITION_AXIS};
-    bool as_inputs = editor_opset(edit, "") >= SLICE_INPUTS_OPSET;
+    /* A model that imports no default opset is taken to mean the newest. */
+    int64_t opset = editor_opset(edit, "");
+    bool as_inputs = !opset || opset >= SLICE_INPUTS_OPSET;
     const char *inputs[1 + COUNT_OF(values)] = {whole};
     for (size_t i = 0; as_inputs && i < COUNT_OF(values); i++)
         inputs[1 + i] = editor_insert_index(edit, place, values[i]);

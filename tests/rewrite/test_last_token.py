@@ -78,6 +78,14 @@ def test_only_what_treats_positions_apart_is_narrowed(rabbet, nodes, settings):
     assert_keeps_the_last(rabbet, "model.onnx", "--random", "--shape", "x=2x3x4")
 
 
+def test_a_model_that_imports_no_default_opset(rabbet):
+    save([("Gelu", "x", "logits", {"domain": "com.microsoft"})])
+    model = onnx.load("model.onnx")
+    model.opset_import[0].CopyFrom(helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, "model.onnx")
+    assert_keeps_the_last(rabbet, "model.onnx", "--random", "--shape", "x=2x3x4", "--backend", "onnxruntime")
+
+
 def test_a_model_without_positions_is_refused(rabbet):
     save([("Tanh", "x", "logits", {})], rank=2)
     assert "[batch, positions, words]" in rabbet.error("compile", "model.onnx", "--last-token")
