@@ -499,6 +499,7 @@ static const struct {
     {NAMED(test_any_split_into_calls_agrees)},
     {NAMED(test_nan_spreads_as_in_the_reference)},
     {NAMED(test_zeros_stay_zeros_without_epsilon)},
+    {NAMED(test_norms_hold_where_squares_leave_the_range)},
     {NAMED(test_denormals_are_flushed)},
     {NAMED(test_callers_float_mode_is_ignored_and_kept)},
     {NAMED(test_threads_with_small_stacks_give_the_same_bits)},

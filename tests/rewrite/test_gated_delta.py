@@ -48,7 +48,7 @@ def assert_like_the_vendor(rabbet, inputs, rewrites, model="model.onnx", bound=1
     assert (passes, no_passes) == (rewrites, [])
     for name, expected in theirs.items():
         np.testing.assert_allclose(
-            ours[name], expected, rtol=0, atol=bound * np.abs(expected).max(), strict=True, err_msg=name
+            ours[name], expected, rtol=0, atol=bound * np.abs(expected).max(initial=0), strict=True, err_msg=name
         )
 
 
@@ -84,6 +84,7 @@ def attention_inputs(tokens=19, query_heads=2, key_heads=2, heads=2, decay_width
     [
         {},
         {"tokens": 1},
+        {"tokens": 1100},
         {"decay_width": 12},
         {"betas": 1},
         {"past": False},
@@ -219,6 +220,35 @@ def test_whole_layers_become_one_operator(rabbet, qwen):
 
 def named(model, suffix):
     return next(node for node in model.graph.node if node.name.endswith(f"layers.0/linear_attn/{suffix}"))
+
+
+def save_first_layer(qwen, tokens, size=1):
+    """The first layer alone, from its projections on, and inputs for it."""
+    model = onnx.load(qwen / "model.onnx")
+    nodes = [node for node in model.graph.node if "layers.0/linear_attn/" in node.name]
+    projections = {node.output[0]: node for node in nodes if node.op_type == "MatMul"}
+    nodes = [node for node in nodes if node.output[0] not in projections]
+    used = {name for node in nodes for name in node.input}
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    inputs = {name: value for name, value in qwen_inputs().items() if name.startswith("past.0.")}
+    inputs["past.0.conv"] *= size
+    for index, name in enumerate(sorted(used & projections.keys())):
+        inputs[f"projection{index}"] = size * Random().normal(2, tokens, constants[projections[name].input[1]].dims[1])
+        nodes.insert(0, helper.make_node("Identity", [f"projection{index}"], [name]))
+    nodes[:0] = [node for node in model.graph.node if node.op_type == "Constant" and node.output[0] in used]
+    nodes.append(helper.make_node("Identity", [named(model, "GatedRMSNorm").output[0]], ["output"]))
+    ports = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, value.shape) for name, value in inputs.items()]
+    results = [
+        helper.make_empty_tensor_value_info(name) for name in ("output", "present.0.conv", "present.0.recurrent")
+    ]
+    graph = helper.make_graph(nodes, "layer", ports, results, [constants[name] for name in used & constants.keys()])
+    onnx.save(helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version), "model.onnx")
+    return inputs
+
+
+@pytest.mark.parametrize(("tokens", "size"), [(0, 1), (1100, 1), (30, 1e-19)])
+def test_a_layer_on_no_tokens_on_many_and_on_tiny_values(rabbet, qwen, tokens, size):
+    assert_like_the_vendor(rabbet, save_first_layer(qwen, tokens, size), ["gated_delta_layer"], bound=1e-4)
 
 
 def expose_a_value(model):

@@ -74,6 +74,7 @@ void gdn_run_task(const rabbet_gdn_call *prepared, size_t task) {
     gdn_run_task_with(best_variant(), prepared, task);
 }
 
-void gdn_run_task_tokens(const rabbet_gdn_call *prepared, size_t task, size_t first, size_t tokens) {
-    run_tokens(best_variant(), prepared, task, first, tokens);
+void gdn_run_stretch(const rabbet_gdn_call *prepared, size_t task, size_t first_token) {
+    size_t tokens = size_min(GDN_STRETCH_TOKENS, prepared->tokens - first_token);
+    run_tokens(best_variant(), prepared, task, first_token, tokens);
 }

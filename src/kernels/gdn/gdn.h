@@ -15,4 +15,15 @@ static inline size_t gdn_task_count(const rabbet_gdn_call *prepared) {
 /** Sets the floating-point mode that it needs, and restores it. */
 void gdn_run_task(const rabbet_gdn_call *prepared, size_t task);
 
+enum {
+    /*
+     * Neighbouring heads share each token's pages. If all heads take this many tokens, a whole number of chunks, before
+     * any goes on, those pages are still in the TLB however long the sequence is.
+     */
+    GDN_STRETCH_TOKENS = 528
+};
+
+/** The part of a task from `first_token`, a multiple of GDN_STRETCH_TOKENS. The parts give the bits of the whole. */
+void gdn_run_stretch(const rabbet_gdn_call *prepared, size_t task, size_t first_token);
+
 #endif

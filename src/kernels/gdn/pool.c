@@ -1,17 +1,8 @@
 /* Running a Gated DeltaNet call on a pthreadpool. No other file of the kernel needs more than the C library. */
-#include "base/checked.h"
 #include "base/error.h"
-#include "kernels/gdn/variants.h"
+#include "kernels/gdn/gdn.h"
 
 #include <pthreadpool.h>
-
-enum {
-    /*
-     * Neighbouring heads share each token's pages. All heads take this many tokens, a whole number of chunks, before
-     * any goes on, so that those pages are still in the TLB however long the sequence is.
-     */
-    STRETCH_TOKENS = 528
-};
 
 typedef struct stretch {
     rabbet_gdn_call call;
@@ -20,15 +11,14 @@ typedef struct stretch {
 
 static void run_task(void *argument, size_t task) {
     const stretch *work = argument;
-    size_t tokens = size_min(STRETCH_TOKENS, work->call.tokens - work->first_token);
-    gdn_run_task_tokens(&work->call, task, work->first_token, tokens);
+    gdn_run_stretch(&work->call, task, work->first_token);
 }
 
 rabbet_status rabbet_gdn_run(const rabbet_gdn_call *call, struct pthreadpool *pool, rabbet_error *error) {
     stretch work;
     TRY(gdn_prepare(call, &work.call, error));
     size_t tasks = gdn_task_count(&work.call);
-    for (work.first_token = 0; tasks && work.first_token < work.call.tokens; work.first_token += STRETCH_TOKENS)
+    for (work.first_token = 0; tasks && work.first_token < work.call.tokens; work.first_token += GDN_STRETCH_TOKENS)
         pthreadpool_parallelize_1d(pool, run_task, &work, tasks, 0);
     return RABBET_OK;
 }

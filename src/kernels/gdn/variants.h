@@ -52,7 +52,4 @@ extern const gdn_variant *const gdn_variants[];
 /** As in gdn.h, on a variant that the CPU has. */
 void gdn_run_task_with(const gdn_variant *variant, const rabbet_gdn_call *prepared, size_t task);
 
-/** Part of a task, on the best variant. Parts that start at multiples of a chunk give the same bits as the whole. */
-void gdn_run_task_tokens(const rabbet_gdn_call *prepared, size_t task, size_t first, size_t tokens);
-
 #endif

@@ -1,7 +1,8 @@
 /* A whole Gated DeltaNet layer. A task takes one key head and its value heads through every step, while they are in its
- * core's cache, so the threads meet only once. */
+ * core's cache, so the threads meet only once in each stretch of tokens. */
 #include "backends/onnxruntime/operators/operator.h"
 
+#include "base/checked.h"
 #include "base/error.h"
 #include "kernels/gating/gating.h"
 #include "kernels/gdn/gdn.h"
@@ -11,16 +12,24 @@ typedef struct job {
     /** Of the first sequence of the batch. */
     causal_convolution convolution;
     rabbet_gdn_call recurrence;
+    /** The stretch in hand. */
+    size_t first_token;
+    size_t tokens;
 } job;
 
 static void convolve_group(const job *work, size_t sequence, size_t key_head) {
     const rabbet_gdn_call *sizes = &work->recurrence;
     causal_convolution one = work->convolution;
     size_t history = sequence * one.channels * (one.width - 1);
-    one.input += sequence * one.tokens * one.channels;
-    one.output += sequence * one.tokens * one.channels;
-    one.past = one.past ? one.past + history : NULL;
+    size_t first = (sequence * one.tokens + work->first_token) * one.channels;
+    one.tokens = work->tokens;
+    one.input += first;
+    one.output += first;
     one.present += history;
+    if (work->first_token)
+        one.past = one.present;
+    else if (one.past)
+        one.past += history;
     size_t keys = sizes->key_heads * sizes->key_size;
     size_t values = sizes->value_heads / sizes->key_heads * sizes->value_size;
     convolve_with_silu(&one, key_head * sizes->key_size, sizes->key_size);
@@ -38,11 +47,13 @@ static void run_group(void *user, size_t task) {
     size_t width = recurrence->value_heads * recurrence->value_size;
     convolve_group(work, sequence, task % recurrence->key_heads);
     for (size_t head = task * group; head < (task + 1) * group; head++) {
-        operator_start_state(recurrence->state + head * floats, &inputs[LAYER_PAST_STATE], head * floats, floats);
-        gdn_run_task(recurrence, head);
-        size_t first = sequence * recurrence->tokens * width + head % recurrence->value_heads * recurrence->value_size;
+        if (!work->first_token)
+            operator_start_state(recurrence->state + head * floats, &inputs[LAYER_PAST_STATE], head * floats, floats);
+        gdn_run_stretch(recurrence, head, work->first_token);
+        size_t first = (sequence * recurrence->tokens + work->first_token) * width +
+                       head % recurrence->value_heads * recurrence->value_size;
         gated_rms_norm(recurrence->output + first, (const float *)inputs[LAYER_GATE].data + first,
-                       inputs[LAYER_NORM_WEIGHTS].data, recurrence->tokens, recurrence->value_size, width,
+                       inputs[LAYER_NORM_WEIGHTS].data, work->tokens, recurrence->value_size, width,
                        work->call->attributes->epsilon);
     }
 }
@@ -52,7 +63,7 @@ static bool shapes_fit(const operand *inputs, const rabbet_gdn_call *sizes, cons
     size_t tokens = sizes->tokens;
     size_t heads = sizes->value_heads;
     size_t channels = 2 * sizes->key_heads * sizes->key_size + heads * sizes->value_size;
-    return tokens && sizes->key_heads && convolution->width >= 1 && convolution->width <= CONVOLUTION_MOST_WIDTH &&
+    return sizes->key_heads && convolution->width >= 1 && convolution->width <= CONVOLUTION_MOST_WIDTH &&
            HAS_SHAPE(&inputs[LAYER_MIXED], batch, tokens, channels) &&
            HAS_SHAPE(&inputs[LAYER_CONV_WEIGHTS], convolution->width, 1, channels) &&
            (!inputs[LAYER_CONV_BIAS].present || HAS_SHAPE(&inputs[LAYER_CONV_BIAS], channels)) &&
@@ -119,9 +130,20 @@ static rabbet_status compute(operator_call *call, rabbet_error *error) {
     TRY(operator_output(call, LAYER_PRESENT_STATE,
                         (size_t[]){given.batch, given.value_heads, given.key_size, given.value_size}, 4, &given.state,
                         error));
+    if (!given.tokens) {
+        operator_start_state(convolution->present, &inputs[LAYER_PAST_CONV], 0,
+                             given.batch * convolution->channels * (convolution->width - 1));
+        operator_start_state(given.state, &inputs[LAYER_PAST_STATE], 0,
+                             given.batch * given.value_heads * given.key_size * given.value_size);
+        return RABBET_OK;
+    }
     TRY(connect_steps(call, convolution, &given, error));
     TRY(gdn_prepare(&given, &work.recurrence, error));
-    return operator_share(call, run_group, &work, given.batch * given.key_heads, error);
+    for (; work.first_token < given.tokens; work.first_token += work.tokens) {
+        work.tokens = size_min(GDN_STRETCH_TOKENS, given.tokens - work.first_token);
+        TRY(operator_share(call, run_group, &work, given.batch * given.key_heads, error));
+    }
+    return RABBET_OK;
 }
 
 const operator_type delta_layer_operator = {

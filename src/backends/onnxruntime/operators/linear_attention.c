@@ -8,13 +8,15 @@
 typedef struct job {
     rabbet_gdn_call recurrence;
     const operand *past;
+    size_t first_token;
 } job;
 
 static void run_head(void *user, size_t task) {
     const job *work = user;
     size_t floats = work->recurrence.key_size * work->recurrence.value_size;
-    operator_start_state(work->recurrence.state + task * floats, work->past, task * floats, floats);
-    gdn_run_task(&work->recurrence, task);
+    if (!work->first_token)
+        operator_start_state(work->recurrence.state + task * floats, work->past, task * floats, floats);
+    gdn_run_stretch(&work->recurrence, task, work->first_token);
 }
 
 static bool read_sizes(const operator_call *call, rabbet_gdn_call *sizes) {
@@ -70,7 +72,11 @@ static rabbet_status compute(operator_call *call, rabbet_error *error) {
                         &given.state, error));
     job work = {.past = &call->inputs[LINEAR_PAST]};
     TRY(gdn_prepare(&given, &work.recurrence, error));
-    return operator_share(call, run_head, &work, gdn_task_count(&work.recurrence), error);
+    do {
+        TRY(operator_share(call, run_head, &work, gdn_task_count(&work.recurrence), error));
+        work.first_token += GDN_STRETCH_TOKENS;
+    } while (work.first_token < given.tokens);
+    return RABBET_OK;
 }
 
 const operator_type linear_attention_operator = {

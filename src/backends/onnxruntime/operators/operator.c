@@ -71,6 +71,8 @@ rabbet_status operator_share(const operator_call *call, void (*task)(void *user,
 }
 
 void operator_start_state(float *state, const operand *past, size_t offset, size_t floats) {
+    if (!floats)
+        return;
     if (!past->present)
         memset(state, 0, floats * sizeof *state);
     else if (state != (const float *)past->data + offset)
