@@ -40,7 +40,8 @@ void check_model(const model_format *format, mapping file) {
     description model;
     if (check_status(format_recognise(file, &found, &error), &error) && found == format &&
         check_status(format_describe(format, file, &memory, &model, &error), &error))
-        check_signature(&model.ports);
+        for (size_t i = 0; i < model.entries.count; i++)
+            check_signature(&model.entries.items[i]);
     arena_free(&memory);
 }
 

@@ -40,15 +40,27 @@ typedef struct rabbet_backend_identity {
     const char *version;
     /** Part of every cache key: it must change whenever artefacts may. */
     const char *build;
-    /** Ends with NULL. */
+    /** The devices that are there without looking, such as "cpu". Ends with NULL. */
     const char *const *devices;
 } rabbet_backend_identity;
+
+/** A device that takes time to find. It lives as long as the runtime. */
+typedef struct rabbet_backend_device {
+    uint32_t struct_size;
+    /** "cpu", "gpu" or "npu". */
+    const char *kind;
+    /** The vendor's own. */
+    const char *name;
+    /** Part of the cache key: what there is to know of the hardware and its driver. */
+    const char *build;
+} rabbet_backend_device;
 
 /** One model and its settings, for compiling and for loading. It lasts only for the call. */
 typedef struct rabbet_backend_request {
     uint32_t struct_size;
     uint32_t threads;
     const char *format;
+    /** A name from the identity or from find_devices. */
     const char *device;
     const char *precision;
     const rabbet_option *options;
@@ -58,6 +70,10 @@ typedef struct rabbet_backend_request {
     size_t input_count;
     const rabbet_port *const *outputs;
     size_t output_count;
+    /** The model's entries, and which of them has those ports. */
+    const rabbet_entry *const *entries;
+    size_t entry_count;
+    size_t entry;
     bool optimize;
     bool spin;
     /** The caller fixed some shapes. */
@@ -139,6 +155,18 @@ typedef struct rabbet_backend {
     void (*set_cancelled)(rabbet_backend_session *session, bool cancelled);
     /** Optional. Frees scratch memory and results. Every bind is repeated before the next run. */
     rabbet_status (*trim)(rabbet_backend_session *session, rabbet_error *error);
+    /** Optional. Turns to another of the request's entries, with nothing bound. A model's own variables stay. */
+    rabbet_status (*set_entry)(rabbet_backend_session *session, size_t entry, rabbet_error *error);
+
+    /**
+     * Optional. Looks for more devices, at most once for each runtime, and only when one is asked for. The list ends
+     * with NULL. If it lacks a kind that somebody might expect, the reason goes into `error->message` even on success.
+     */
+    rabbet_status (*find_devices)(rabbet_backend_runtime *runtime, const rabbet_backend_device *const **out_devices,
+                                  rabbet_error *error);
+    /** Optional. What of the graph another device left to the CPU, such as "3 of 20 nodes"; NULL if nothing. */
+    const char *(*left_on_cpu)(const rabbet_backend_model *model);
+
     /** Optional. Extras by name, or NULL. Their tables are private to rabbet. */
     const void *(*extension)(const char *name);
 } rabbet_backend;

@@ -105,6 +105,7 @@ typedef struct rabbet_backend_info {
     const char *version;
     /** The vendor's library; "" for a backend that needs none. */
     const char *path;
+    /** Each name that `device` can take: the kinds, then the vendor's own names. */
     const char *const *devices;
     size_t device_count;
 } rabbet_backend_info;
@@ -120,7 +121,7 @@ RABBET_API const char *rabbet_context_backend_name(const rabbet_context *context
 
 /**
  * Loads the backend's runtime if that has not been tried. RABBET_BACKEND_UNAVAILABLE says why it cannot be used.
- * `out_info` may be NULL.
+ * `out_info` may be NULL, which saves the time of looking for devices.
  */
 RABBET_API rabbet_status rabbet_context_probe_backend(rabbet_context *context, const char *name,
                                                       const rabbet_backend_info **out_info, rabbet_error *error);

@@ -56,11 +56,13 @@ typedef struct rabbet_open_options {
     /** The default, "auto", is the first backend that is present and accepts the model. A named one never falls back.
      */
     const char *backend;
-    /** The default is "cpu". */
+    /** "cpu" (the default), "gpu", "npu", or a vendor's own name. One that is absent is an error. */
     const char *device;
+    /** A signature, method or function. The default is "serving_default" or "forward", or else the model's first. */
+    const char *entry;
     /** "f32" (the default), "f16" or "bf16". */
     const char *precision;
-    /** Passed on as they are: ONNX Runtime's session config entries, OpenVINO's properties. */
+    /** Passed on as they are: ONNX Runtime's session config entries, OpenVINO's properties, LiteRT's options. */
     const rabbet_option *vendor_options;
     size_t vendor_option_count;
     const rabbet_fixed_shape *shapes;
@@ -73,6 +75,8 @@ typedef struct rabbet_open_options {
     bool last_token;
     /** Fail when the result cannot be stored in the cache. */
     bool require_cache;
+    /** Fail when the device leaves part of the graph to the CPU. */
+    bool require_device;
     /** Run once before the open ends. A failure of that run is only logged. */
     bool prewarm;
     rabbet_sandbox sandbox;
@@ -94,10 +98,16 @@ typedef struct rabbet_model_info {
     uint32_t threads;
     /** Never 0, and never reused in a process. */
     uint64_t id;
-    /** "onnx", "ort" or "openvino-ir". */
+    /** Such as "onnx" or "tflite". */
     const char *format;
+    /** The entry that a new session runs; "" if it has no name. */
+    const char *entry;
     const char *backend;
+    /** "cpu", "gpu" or "npu", and the vendor's own name for that device. */
     const char *device;
+    const char *device_name;
+    /** What of the graph another device left to the CPU, in words; NULL if nothing. */
+    const char *left_on_cpu;
     const char *precision;
     /** What confined the compile, whenever that was: "full", "seccomp", "landlock", "process" or "none". */
     const char *isolation;
@@ -129,9 +139,13 @@ RABBET_API const rabbet_model_info *rabbet_model_get_info(const rabbet_model *mo
 RABBET_API size_t rabbet_model_input_count(const rabbet_model *model);
 RABBET_API size_t rabbet_model_output_count(const rabbet_model *model);
 
-/** In the model's own order; NULL past the last. A port lives as long as the model. */
+/** Of the entry that was opened, in the model's own order; NULL past the last. A port lives as long as the model. */
 RABBET_API const rabbet_port *rabbet_model_input(const rabbet_model *model, size_t index);
 RABBET_API const rabbet_port *rabbet_model_output(const rabbet_model *model, size_t index);
+
+/** Each signature, method or function that the model was opened with; NULL past the last. It lives as long as the
+ * model. */
+RABBET_API const rabbet_entry *rabbet_model_entry(const rabbet_model *model, size_t index);
 
 #ifdef __cplusplus
 }

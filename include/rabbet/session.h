@@ -15,6 +15,12 @@ RABBET_API rabbet_status rabbet_session_create(rabbet_model *model, rabbet_sessi
 RABBET_API void rabbet_session_release(rabbet_session *session);
 
 /**
+ * Turns the session to another of the model's entries, as from a decoder's prefill to its decode. Bindings and outputs
+ * are dropped. State stays where it is: the model's own variables, and the pairs, which the entry must have too.
+ */
+RABBET_API rabbet_status rabbet_session_set_entry(rabbet_session *session, const char *name, rabbet_error *error);
+
+/**
  * Binds an input until it is set again; NULL unbinds it. The struct and the shape are copied. The data is not: each
  * run reads what it holds then, and never writes it. The exception is an output that the session owns, which is copied,
  * since the next run would overwrite it. A tensor that is refused leaves the binding as it was.

@@ -78,14 +78,24 @@ typedef struct rabbet_port {
     /** A symbol such as "batch", or NULL, for each dimension. */
     const char *const *symbols;
     /**
-     * For 8-bit integers that the model takes to mean `(value - zero_point) * scale`: 1 for one scale, the size of
-     * `channel_axis` for one scale a channel, and 0 when there are none.
+     * For 8-bit or 16-bit integers that the model takes to mean `(value - zero_point) * scale`: 1 for one scale, the
+     * size of `channel_axis` for one scale a channel, and 0 when there are none.
      */
     size_t channel_count;
     size_t channel_axis;
     const float *scales;
     const int32_t *zero_points;
 } rabbet_port;
+
+/** One way into a model: a signature, a method or a function. Most models have one, named "". */
+typedef struct rabbet_entry {
+    uint32_t struct_size;
+    const char *name;
+    const rabbet_port *const *inputs;
+    size_t input_count;
+    const rabbet_port *const *outputs;
+    size_t output_count;
+} rabbet_entry;
 
 /** A fixed name such as "float32", as NumPy spells it; "unknown" for a value that is not a type. */
 RABBET_API const char *rabbet_dtype_name(rabbet_dtype dtype);

@@ -64,7 +64,7 @@ static rabbet_status measure(rabbet_session *session, const rabbet_tensor *start
 rabbet_status bench_session(rabbet_session *session, const bench_plan *plan, bench_result *out_result,
                             rabbet_error *error) {
     rabbet_tensor *start = NULL;
-    if (state_grows(session) && !session->model->ports.has_variables)
+    if (state_grows(session) && !session->ports->has_variables)
         TRY(rabbet_session_save_state(session, &start, error));
     arena memory = {0};
     rabbet_status status = measure(session, start, plan, &memory, out_result, error);

@@ -102,6 +102,7 @@ void registry_destroy(registry *known) {
         if (vendor->runtime)
             vendor->table.destroy_runtime(vendor->runtime);
         pthread_mutex_destroy(&vendor->lock);
+        arena_free(&vendor->memory);
     }
     arena_free(&known->memory);
 }
@@ -123,14 +124,6 @@ static rabbet_status start_runtime(backend *vendor, rabbet_error *error) {
     rabbet_status status = vendor->table.create_runtime(&vendor->host, &vendor->runtime, &vendor->identity, error);
     if (status != RABBET_OK)
         return vendor->table.library_name ? fail_within(error, status, "'%s'", vendor->library_path.text) : status;
-    vendor->info = (rabbet_backend_info){
-        .struct_size = sizeof vendor->info,
-        .version = vendor->identity->version,
-        .path = vendor->library_path.text,
-        .devices = vendor->identity->devices,
-    };
-    while (vendor->info.devices[vendor->info.device_count])
-        vendor->info.device_count++;
     return RABBET_OK;
 }
 

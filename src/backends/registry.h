@@ -23,8 +23,15 @@ typedef struct backend {
     rabbet_backend_host host;
     rabbet_backend_runtime *runtime;
     const rabbet_backend_identity *identity;
-    rabbet_backend_info info;
     path_buffer library_path;
+
+    /* Also set under the lock, at the first look for devices. */
+    /** Those that took looking for; it ends with NULL. */
+    const rabbet_backend_device *const *devices;
+    /** Why there are no more. */
+    rabbet_error search_note;
+    rabbet_backend_info info;
+    arena memory;
 } backend;
 
 /** In default order: built-in backends, then outside ones. */

@@ -5,6 +5,7 @@
 enum {
     /** Inputs of a model; the same for its outputs and its external files. */
     LIMIT_PORTS = 65536,
+    LIMIT_ENTRIES = 4096,
     LIMIT_NAME_BYTES = 4096,
     /** Protobuf's own default, so a deeper model would not load in any runtime. */
     LIMIT_NESTING = 100,

@@ -43,28 +43,35 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
     for (size_t i = 0; i < options->shape_count; i++)
         TRY(add_shape(shapes, &options->shapes[i], error));
     *out_choices =
-        json_pack("{s:o, s:s, s:b, s:b, s:O, s:O}", "device", json_readable(options->device ? options->device : "cpu"),
-                  "precision", precision, "rewrite", !options->no_rewrite, "last_token", options->last_token, "options",
-                  vendor_options, "shapes", shapes);
+        json_pack("{s:o, s:s, s:b, s:b, s:O, s:O}", "entry",
+                  options->entry ? json_readable(options->entry) : json_null(), "precision", precision, "rewrite",
+                  !options->no_rewrite, "last_token", options->last_token, "options", vendor_options, "shapes", shapes);
     return *out_choices ? RABBET_OK : fail_memory(error);
 }
 
-json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor, bool optimize) {
-    json_t *recipe = json_pack("{s:i, s:s, s:s, s:o, s:s, s:b}", "version", RECIPE_VERSION, "format", format, "backend",
-                               vendor->table.name, "build", json_readable(vendor->identity->build), "cpu",
-                               machine_cpu_features().text, "optimize", optimize);
+json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor,
+                           const rabbet_backend_device *device, bool optimize) {
+    json_t *recipe =
+        json_pack("{s:i, s:s, s:s, s:o, s:o, s:o, s:o, s:s, s:b}", "version", RECIPE_VERSION, "format", format,
+                  "backend", vendor->table.name, "build", json_readable(vendor->identity->build), "device",
+                  json_readable(device->name), "device_kind", json_readable(device->kind), "device_build",
+                  json_readable(device->build), "cpu", machine_cpu_features().text, "optimize", optimize);
     if (json_object_update(recipe, choices) == 0)
         return recipe;
     json_decref(recipe);
     return NULL;
 }
 
-rabbet_status recipe_to_request(json_t *recipe, const signature *ports, arena *memory,
+rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena *memory,
                                 rabbet_backend_request *out_request, rabbet_error *error) {
     json_t *vendor_options = json_object_get(recipe, "options");
     rabbet_option *options = arena_array(memory, json_object_size(vendor_options), sizeof *options);
-    if (!options)
+    const rabbet_entry **views = arena_array(memory, entries->count, sizeof(const rabbet_entry *));
+    if (!options || !views)
         return fail_memory(error);
+    for (size_t i = 0; i < entries->count; i++)
+        views[i] = &entries->items[i].info;
+    const signature *ports = &entries->items[entries->chosen];
     *out_request = (rabbet_backend_request){
         .struct_size = sizeof *out_request,
         .format = json_text_at(recipe, "format"),
@@ -75,6 +82,9 @@ rabbet_status recipe_to_request(json_t *recipe, const signature *ports, arena *m
         .input_count = ports->inputs.count,
         .outputs = ports->outputs.ports,
         .output_count = ports->outputs.count,
+        .entries = views,
+        .entry_count = entries->count,
+        .entry = entries->chosen,
         .optimize = json_is_true(json_object_get(recipe, "optimize")),
         .fixed_shapes = json_object_size(json_object_get(recipe, "shapes")) > 0,
     };

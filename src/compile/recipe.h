@@ -12,17 +12,18 @@
 
 /** Raise it whenever rabbet would make other artefacts from the same recipe. */
 enum {
-    RECIPE_VERSION = 3
+    RECIPE_VERSION = 4
 };
 
 /** The part that comes from the caller's options, checked. */
 rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **out_choices, rabbet_error *error);
 
 /** Completes `choices` for one started backend. NULL when memory has run out. */
-json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor, bool optimize);
+json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor,
+                           const rabbet_backend_device *device, bool optimize);
 
-/** Fills in what a recipe and a signature decide, and zeroes the rest. The request borrows from all three. */
-rabbet_status recipe_to_request(json_t *recipe, const signature *ports, arena *memory,
+/** Fills in what a recipe and a model's entries decide, and zeroes the rest. The request borrows from all three. */
+rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena *memory,
                                 rabbet_backend_request *out_request, rabbet_error *error);
 
 #endif

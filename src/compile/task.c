@@ -27,6 +27,9 @@ task_paths task_get_paths(const json_t *task, arena *memory) {
 }
 
 static rabbet_status list_files(const description *model, json_t **out_result, rabbet_error *error) {
+    /* No backend would do better, so none is started. */
+    if (model->entries.count == 1 && model->entries.items[0].obstacle)
+        return fail(error, RABBET_UNSUPPORTED, "%s", model->entries.items[0].obstacle);
     json_t *files = json_array();
     for (size_t i = 0; i < model->file_count; i++)
         files = json_push(files, json_pack("[s, I]", model->files[i].name, (json_int_t)model->files[i].needed_bytes));
@@ -79,6 +82,14 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
     return result->count ? format_describe(format, result->model, memory, model, error) : RABBET_OK;
 }
 
+static rabbet_status choose_entry(const json_t *recipe, entry_list *entries, rabbet_error *error) {
+    const char *name = json_string_value(json_object_get(recipe, "entry"));
+    if (name)
+        TRY(entry_list_find(entries, name, &entries->chosen, error));
+    const char *obstacle = chosen_entry(entries)->obstacle;
+    return obstacle ? fail(error, RABBET_UNSUPPORTED, "%s", obstacle) : RABBET_OK;
+}
+
 static rabbet_status perform(json_t *task, mapping source, backend *vendor, progress *work, arena *memory,
                              json_t **out_result, rabbet_error *error) {
     progress_begin(work, RABBET_STAGE_READ);
@@ -87,18 +98,17 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
         return fail(error, RABBET_INVALID_ARGUMENT, "the task names no format");
     description model;
     TRY(format_describe(format, source, memory, &model, error));
-    if (model.obstacle)
-        return fail(error, RABBET_UNSUPPORTED, "%s", model.obstacle);
     json_t *recipe = json_object_get(task, "recipe");
     if (!recipe)
         return list_files(&model, out_result, error);
+    TRY(choose_entry(recipe, &model.entries, error));
 
     progress_begin(work, RABBET_STAGE_REWRITE);
     rewritten graph = {.model = source};
     TRY(rewrite(recipe, vendor, format, memory, &model, &graph, error));
     rabbet_backend_request request;
-    TRY(signature_fix_shapes(&model.ports, memory, json_object_get(recipe, "shapes"), error));
-    TRY(recipe_to_request(recipe, &model.ports, memory, &request, error));
+    TRY(signature_fix_shapes(chosen_entry(&model.entries), memory, json_object_get(recipe, "shapes"), error));
+    TRY(recipe_to_request(recipe, &model.entries, memory, &request, error));
     task_paths paths = task_get_paths(task, memory);
     if (!paths.artefact_dir)
         return fail_memory(error);
@@ -113,7 +123,7 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     request.weights_path = paths.weights_path;
     TRY(list_names(&model, memory, &request, error));
     TRY(compile_and_check(vendor, &request, work, error));
-    *out_result = json_pack("{s:o, s:o}", "signature", signature_to_json(&model.ports), "rewrites",
+    *out_result = json_pack("{s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",
                             json_readable_array(graph.names, graph.count));
     return *out_result ? RABBET_OK : fail_memory(error);
 }

@@ -59,7 +59,7 @@ static rabbet_status start_backend(worker *self, rabbet_error *error) {
         return fail(error, RABBET_BACKEND_UNAVAILABLE, "%s was replaced on disk after the application loaded it",
                     runtime.key);
     rabbet_backend_request request;
-    TRY(recipe_to_request(recipe, &(signature){0}, &self->memory, &request, error));
+    TRY(recipe_to_request(recipe, &(entry_list){.items = &(signature){0}, .count = 1}, &self->memory, &request, error));
     return self->vendor->table.prepare ? self->vendor->table.prepare(self->vendor->runtime, &request, error)
                                        : RABBET_OK;
 }

@@ -78,7 +78,7 @@ flat_vector flat_offsets(flat_table table, unsigned slot) {
     size_t position = follow_field(table, slot);
     size_t count = position ? load(table.buffer, position, OFFSET_BYTES) : 0;
     bool valid = count && claim(table.buffer, position + OFFSET_BYTES, count * OFFSET_BYTES);
-    return (flat_vector){table.buffer, position + OFFSET_BYTES, valid ? count : 0};
+    return (flat_vector){table.buffer, position + OFFSET_BYTES, valid ? count : 0, OFFSET_BYTES};
 }
 
 flat_table flat_table_at(flat_vector vector, size_t index) {
@@ -88,4 +88,34 @@ flat_table flat_table_at(flat_vector vector, size_t index) {
 
 const char *flat_string_at(flat_vector vector, size_t index) {
     return string_from(vector.buffer, flat_table_at(vector, index).position);
+}
+
+flat_vector flat_numbers(flat_table table, unsigned slot, size_t element_size) {
+    flatbuffer *buffer = table.buffer;
+    size_t position = follow_field(table, slot);
+    size_t count = position ? load(buffer, position, OFFSET_BYTES) : 0;
+    buffer->damaged |= count && count * element_size > buffer->file.size - position - OFFSET_BYTES;
+    return (flat_vector){buffer, position + OFFSET_BYTES, buffer->damaged ? 0 : count, element_size};
+}
+
+static uint64_t load_element(flat_vector vector, size_t index) {
+    vector.buffer->damaged |= index >= vector.count;
+    return load(vector.buffer, vector.first + index * vector.element_size, vector.element_size);
+}
+
+int64_t flat_integer_at(flat_vector vector, size_t index) {
+    uint64_t sign = UINT64_C(1) << (8 * vector.element_size - 1);
+    return (int64_t)((load_element(vector, index) ^ sign) - sign);
+}
+
+float flat_float_at(flat_vector vector, size_t index) {
+    uint32_t bits = (uint32_t)load_element(vector, index);
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+mapping flat_bytes(flat_table table, unsigned slot) {
+    flat_vector bytes = flat_numbers(table, slot, 1);
+    return bytes.count ? (mapping){table.buffer->file.bytes + bytes.first, bytes.count} : (mapping){0};
 }

@@ -24,6 +24,7 @@ typedef struct flat_vector {
     flatbuffer *buffer;
     size_t first;
     size_t count;
+    size_t element_size;
 } flat_vector;
 
 flat_table flat_root(flatbuffer *buffer, mapping file);
@@ -38,5 +39,13 @@ const char *flat_string(flat_table table, unsigned slot);
 flat_vector flat_offsets(flat_table table, unsigned slot);
 flat_table flat_table_at(flat_vector vector, size_t index);
 const char *flat_string_at(flat_vector vector, size_t index);
+
+/** A vector of numbers of `element_size` bytes; empty when absent. Only the elements that are read count as work. */
+flat_vector flat_numbers(flat_table table, unsigned slot, size_t element_size);
+/** Sign-extended. */
+int64_t flat_integer_at(flat_vector vector, size_t index);
+float flat_float_at(flat_vector vector, size_t index);
+/** A vector of bytes, where it lies in the file. */
+mapping flat_bytes(flat_table table, unsigned slot);
 
 #endif

@@ -15,7 +15,7 @@ enum {
 };
 
 /* ONNX has no magic number, so it comes last. */
-static const model_format *const formats[] = {&ort_format, &openvino_ir_format, &onnx_format};
+static const model_format *const formats[] = {&ort_format, &tflite_format, &openvino_ir_format, &onnx_format};
 
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error) {
     const char *impostor = impostor_explain(file);
@@ -31,7 +31,7 @@ rabbet_status format_recognise(mapping file, const model_format **out_format, ra
     char quote[2 * QUOTED_BYTES] = "";
     if (file_is_plain_text(start))
         text_append(quote, sizeof quote, "; it is text that starts '%.*s'", (int)start.size, (const char *)start.bytes);
-    return fail(error, RABBET_UNSUPPORTED, "the file is %snot an ONNX, ORT-format or OpenVINO IR model%s",
+    return fail(error, RABBET_UNSUPPORTED, "the file is %snot an ONNX, TFLite, ORT-format or OpenVINO IR model%s",
                 file.size < QUOTED_BYTES ? "cut short, or is " : "", quote);
 }
 
@@ -56,15 +56,51 @@ static void merge_files(description *model) {
     model->file_count = (size_t)(last - model->files) + 1;
 }
 
+static void merge_operators(description *model) {
+    if (!model->operator_count)
+        return;
+    qsort(model->operators, model->operator_count, sizeof *model->operators, text_compare);
+    operator_count *last = model->operators;
+    for (size_t i = 1; i < model->operator_count; i++) {
+        if (strcmp(last->name, model->operators[i].name) != 0)
+            *++last = model->operators[i];
+        else
+            last->count += model->operators[i].count;
+    }
+    model->operator_count = (size_t)(last - model->operators) + 1;
+}
+
+bool entry_is_usual(const signature *entry) {
+    return text_equal(entry->name, "serving_default") || text_equal(entry->name, "forward");
+}
+
+static rabbet_status finish_entries(entry_list *entries, arena *memory, rabbet_error *error) {
+    if (!entries->count)
+        return fail(error, RABBET_CORRUPT_MODEL, "the model has nothing to run");
+    json_auto_t *names = json_object();
+    for (size_t i = 0; i < entries->count; i++) {
+        signature *entry = &entries->items[i];
+        TRY(signature_finish(entry, memory, error));
+        if (json_object_get(names, entry->info.name))
+            return fail(error, RABBET_CORRUPT_MODEL, "two entries are named '%s'", entry->info.name);
+        if (json_object_set_new(names, entry->info.name, json_true()) != 0)
+            return fail_memory(error);
+        if (entry_is_usual(entry))
+            entries->chosen = i;
+    }
+    return RABBET_OK;
+}
+
 rabbet_status format_describe(const model_format *format, mapping file, arena *memory, description *out,
                               rabbet_error *error) {
     *out = (description){0};
     TRY(format->describe(file, memory, out, error));
     merge_files(out);
+    merge_operators(out);
     if (out->file_count > LIMIT_PORTS)
         return fail(error, RABBET_LIMIT_EXCEEDED, "the model names %zu files; the limit is %d", out->file_count,
                     LIMIT_PORTS);
-    return signature_finish(&out->ports, memory, error);
+    return finish_entries(&out->entries, memory, error);
 }
 
 rabbet_status description_add_file(description *model, arena *memory, const char *name, uint64_t needed_bytes,
@@ -79,10 +115,35 @@ rabbet_status description_add_file(description *model, arena *memory, const char
     return RABBET_OK;
 }
 
-rabbet_status description_add_obstacle(description *model, arena *memory, const char *port_name, const char *kind,
+rabbet_status description_add_entry(description *model, arena *memory, const char *name, signature **out_entry,
+                                    rabbet_error *error) {
+    entry_list *entries = &model->entries;
+    if (entries->count == LIMIT_ENTRIES)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "the model has more than %d entries", LIMIT_ENTRIES);
+    if (name && (strlen(name) > LIMIT_NAME_BYTES || !text_is_utf8(name)))
+        return fail(error, RABBET_CORRUPT_MODEL, "the entry name '%.200s' is not valid", name);
+    const char *copy = name ? arena_string(memory, name) : NULL;
+    entries->items = arena_grow(memory, entries->items, entries->count, sizeof *entries->items);
+    if (!entries->items || (name && !copy))
+        return fail_memory(error);
+    *out_entry = &entries->items[entries->count++];
+    **out_entry = (signature){.name = copy};
+    return RABBET_OK;
+}
+
+rabbet_status description_add_operator(description *model, arena *memory, const char *name, size_t count,
                                        rabbet_error *error) {
-    if (!model->obstacle)
-        model->obstacle =
+    model->operators = arena_grow(memory, model->operators, model->operator_count, sizeof *model->operators);
+    if (!name || !model->operators)
+        return fail_memory(error);
+    model->operators[model->operator_count++] = (operator_count){name, count};
+    return RABBET_OK;
+}
+
+rabbet_status entry_add_obstacle(signature *entry, arena *memory, const char *port_name, const char *kind,
+                                 rabbet_error *error) {
+    if (!entry->obstacle)
+        entry->obstacle =
             arena_format(memory, "'%s' is %s; inputs and outputs must be tensors of numbers or bools", port_name, kind);
-    return model->obstacle ? RABBET_OK : fail_memory(error);
+    return entry->obstacle ? RABBET_OK : fail_memory(error);
 }

@@ -3,6 +3,7 @@
 #define RABBET_FORMATS_FORMAT_H
 
 #include "platform/file.h"
+#include "rabbet/context.h"
 #include "tensor/signature.h"
 
 /** A file of weights that a model names. */
@@ -13,17 +14,45 @@ typedef struct external_file {
     uint64_t needed_bytes;
 } external_file;
 
+/** How often a model uses one kind of operator. */
+typedef struct operator_count {
+    const char *name;
+    size_t count;
+} operator_count;
+
+/** A part of a model that was compiled for one runtime when it was exported. */
+typedef struct delegate_note {
+    const char *id;
+    size_t byte_size;
+    /** What the blob says of the release that wrote it, or NULL. */
+    const char *written_by;
+    const rabbet_option *specs;
+    size_t spec_count;
+} delegate_note;
+
 typedef struct description {
-    signature ports;
+    /** At least one. */
+    entry_list entries;
     /** Sorted by name, each once. */
     external_file *files;
     size_t file_count;
-    /** Why the model cannot be run, such as an input of strings; otherwise NULL. */
-    const char *obstacle;
+
     /** May be NULL. */
     const char *producer;
     size_t node_count;
+    /** For a format whose reader counts them: sorted by name, each once. */
+    operator_count *operators;
+    size_t operator_count;
+    delegate_note *delegates;
+    size_t delegate_count;
 } description;
+
+static inline signature *chosen_entry(const entry_list *entries) {
+    return &entries->items[entries->chosen];
+}
+
+/** Whether it has the name that exporters give a model's main entry. */
+bool entry_is_usual(const signature *entry);
 
 typedef struct model_format {
     const char *name;
@@ -37,6 +66,7 @@ typedef struct model_format {
 extern const model_format onnx_format;
 extern const model_format ort_format;
 extern const model_format openvino_ir_format;
+extern const model_format tflite_format;
 
 /** When the file is no model, the error says what it is. */
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error);
@@ -44,14 +74,20 @@ rabbet_status format_recognise(mapping file, const model_format **out_format, ra
 /** NULL for a name that is not a format's. */
 const model_format *format_named(const char *name);
 
-/** The description lives in `memory`, and does not refer to the file. */
+/** The description lives in `memory`, and does not refer to the file. The usual entry, or else the first, is chosen. */
 rabbet_status format_describe(const model_format *format, mapping file, arena *memory, description *out,
                               rabbet_error *error);
 
 /* For the readers. */
 rabbet_status description_add_file(description *model, arena *memory, const char *name, uint64_t needed_bytes,
                                    rabbet_error *error);
-rabbet_status description_add_obstacle(description *model, arena *memory, const char *port_name, const char *kind,
+/** `name` is NULL in a format without entries. The entry moves when another is added. */
+rabbet_status description_add_entry(description *model, arena *memory, const char *name, signature **out_entry,
+                                    rabbet_error *error);
+/** `name` must live as long as the description. */
+rabbet_status description_add_operator(description *model, arena *memory, const char *name, size_t count,
                                        rabbet_error *error);
+rabbet_status entry_add_obstacle(signature *entry, arena *memory, const char *port_name, const char *kind,
+                                 rabbet_error *error);
 
 #endif

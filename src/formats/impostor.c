@@ -41,7 +41,7 @@ static const struct {
     {0, "RIFF", "WAVE", "the file is WAV audio"},
     {0, "fLaC", NULL, "the file is FLAC audio"},
     {0, "GGUF", NULL, "the file is a GGUF model, which rabbet does not run"},
-    {4, "TFL3", NULL, "the file is a TFLite model, which rabbet does not run"},
+
     {8, "{\"", "data_offsets", "the file is safetensors: weights without a graph; export the model to ONNX"},
 };
 

@@ -13,6 +13,7 @@
 typedef struct reader {
     arena *memory;
     description *model;
+    signature *ports;
 } reader;
 
 /* Writers put the fields in order, so a model starts with the tag of one of its first few. */
@@ -50,9 +51,9 @@ static rabbet_status add_port(reader *state, port_list *list, const Onnx__ValueI
                                size->has_dim_value ? NULL : size->dim_param, error));
     }
     const char *kind = unsupported_kind(value->type);
-    if (!kind && list == &state->model->ports.inputs && added->info.dtype == RABBET_DTYPE_UNKNOWN)
+    if (!kind && list == &state->ports->inputs && added->info.dtype == RABBET_DTYPE_UNKNOWN)
         kind = "of no stated type";
-    return kind ? description_add_obstacle(state->model, state->memory, value->name, kind, error) : RABBET_OK;
+    return kind ? entry_add_obstacle(state->ports, state->memory, value->name, kind, error) : RABBET_OK;
 }
 
 /* Older exporters list every weight as an input too. */
@@ -71,9 +72,9 @@ static rabbet_status add_ports(reader *state, const Onnx__Graph *graph, arena *s
     qsort(weights, count, sizeof *weights, text_compare);
     for (size_t i = 0; i < graph->n_input; i++)
         if (!graph->input[i]->name || !bsearch(&graph->input[i]->name, weights, count, sizeof *weights, text_compare))
-            TRY(add_port(state, &state->model->ports.inputs, graph->input[i], error));
+            TRY(add_port(state, &state->ports->inputs, graph->input[i], error));
     for (size_t i = 0; i < graph->n_output; i++)
-        TRY(add_port(state, &state->model->ports.outputs, graph->output[i], error));
+        TRY(add_port(state, &state->ports->outputs, graph->output[i], error));
     return RABBET_OK;
 }
 
@@ -134,13 +135,15 @@ static rabbet_status read_model(reader *state, mapping file, arena *scratch, rab
     onnx_index index;
     TRY(add_ports(state, model->graph, scratch, error));
     TRY(onnx_index_build(model->graph, scratch, &index, error));
-    TRY(onnx_annotate_ports(&index, &state->model->ports, state->memory, error));
+    TRY(onnx_annotate_ports(&index, state->ports, state->memory, error));
     return onnx_visit(message, &onnx__tensor__descriptor, add_external_file, state, error);
 }
 
 static rabbet_status describe(mapping file, arena *memory, description *out, rabbet_error *error) {
+    signature *ports;
+    TRY(description_add_entry(out, memory, NULL, &ports, error));
     arena scratch = {0};
-    rabbet_status status = read_model(&(reader){memory, out}, file, &scratch, error);
+    rabbet_status status = read_model(&(reader){memory, out, ports}, file, &scratch, error);
     arena_free(&scratch);
     return status;
 }

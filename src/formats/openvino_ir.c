@@ -198,7 +198,7 @@ static const char *choose_name(const char *names, const char *layer_name, arena 
 }
 
 /* `source` is the port that makes the tensor, and `layer` the Parameter or Result. */
-static rabbet_status add_port(description *model, port_list *list, arena *memory, const element *layer,
+static rabbet_status add_port(signature *ports, port_list *list, arena *memory, const element *layer,
                               const element *source, rabbet_error *error) {
     if (!source)
         return fail(error, RABBET_CORRUPT_MODEL, "layer '%.200s' is not connected", attribute(layer, "name"));
@@ -212,7 +212,7 @@ static rabbet_status add_port(description *model, port_list *list, arena *memory
     for (const element *size = child(source, "dim"); size; size = next_named(size->next, "dim"))
         rank++;
     /* A port of unknown rank looks like a scalar. Only a Parameter's own data tells them apart. */
-    bool is_input = list == &model->ports.inputs;
+    bool is_input = list == &ports->inputs;
     bool unranked = is_input ? strcmp(attribute(child(layer, "data"), "shape"), "...") == 0 : rank == 0;
     port *added;
     TRY(port_list_add(list, memory, choose_name(names, attribute(layer, "name"), memory), dtype,
@@ -221,7 +221,7 @@ static rabbet_status add_port(description *model, port_list *list, arena *memory
     for (const element *size = child(source, "dim"); size && !unranked; size = next_named(size->next, "dim"))
         TRY(port_set_dimension(added, memory, axis++, strtoll(size->text, NULL, 10), NULL, error));
     if (!dtype && (is_input || strcmp(attribute(source, "precision"), "UNSPECIFIED") != 0))
-        return description_add_obstacle(model, memory, added->info.name, "of another type", error);
+        return entry_add_obstacle(ports, memory, added->info.name, "of another type", error);
     return RABBET_OK;
 }
 
@@ -253,13 +253,15 @@ static rabbet_status read_net(document *xml, arena *memory, description *model, 
     TRY(index_children(child(net, "layers"), "id", &xml->memory, &layers, error));
     TRY(index_children(child(net, "edges"), "to-layer", &xml->memory, &edges, error));
     model->node_count = layers.count;
+    signature *ports;
+    TRY(description_add_entry(model, memory, NULL, &ports, error));
     for (const element *layer = child(net, "layers")->first_child; layer; layer = layer->next) {
         const char *type = attribute(layer, "type");
-        model->ports.has_variables |= strcmp(type, "ReadValue") == 0;
+        ports->has_variables |= strcmp(type, "ReadValue") == 0;
         if (strcmp(type, "Parameter") == 0)
-            TRY(add_port(model, &model->ports.inputs, memory, layer, child(child(layer, "output"), "port"), error));
+            TRY(add_port(ports, &ports->inputs, memory, layer, child(child(layer, "output"), "port"), error));
         else if (strcmp(type, "Result") == 0)
-            TRY(add_port(model, &model->ports.outputs, memory, layer, port_feeding(layer, &layers, &edges), error));
+            TRY(add_port(ports, &ports->outputs, memory, layer, port_feeding(layer, &layers, &edges), error));
     }
     uint64_t needed_bytes = weights_end(net);
     return needed_bytes ? description_add_file(model, memory, "", needed_bytes, error) : RABBET_OK;

@@ -56,6 +56,7 @@ typedef struct table_index {
 typedef struct reader {
     arena *memory;
     description *model;
+    signature *ports;
     table_index values;
     table_index weights;
 } reader;
@@ -101,10 +102,11 @@ static rabbet_status add_port(reader *state, port_list *list, const char *name, 
                                known ? (int64_t)flat_scalar(size, SIZE_NUMBER, 8) : RABBET_DYNAMIC,
                                known ? NULL : flat_string(size, SIZE_SYMBOL), error));
     }
-    return dtype ? RABBET_OK : description_add_obstacle(state->model, state->memory, name, "of another kind", error);
+    return dtype ? RABBET_OK : entry_add_obstacle(state->ports, state->memory, name, "of another kind", error);
 }
 
 static rabbet_status read_graph(reader *state, flat_table graph, rabbet_error *error) {
+    TRY(description_add_entry(state->model, state->memory, NULL, &state->ports, error));
     TRY(index_tables(flat_offsets(graph, GRAPH_VALUES), state->memory, &state->values, error));
     TRY(index_tables(flat_offsets(graph, GRAPH_INITIALIZERS), state->memory, &state->weights, error));
     state->model->node_count = flat_offsets(graph, GRAPH_NODES).count;
@@ -112,11 +114,11 @@ static rabbet_status read_graph(reader *state, flat_table graph, rabbet_error *e
     for (size_t i = 0; i < inputs.count; i++) {
         const char *name = flat_string_at(inputs, i);
         if (!find_table(&state->weights, name))
-            TRY(add_port(state, &state->model->ports.inputs, name, error));
+            TRY(add_port(state, &state->ports->inputs, name, error));
     }
     flat_vector outputs = flat_offsets(graph, GRAPH_OUTPUTS);
     for (size_t i = 0; i < outputs.count; i++)
-        TRY(add_port(state, &state->model->ports.outputs, flat_string_at(outputs, i), error));
+        TRY(add_port(state, &state->ports->outputs, flat_string_at(outputs, i), error));
     return RABBET_OK;
 }
 

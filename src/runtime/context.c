@@ -1,6 +1,7 @@
 /* Contexts. */
 #include "runtime/context.h"
 
+#include "backends/devices.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/sized.h"
@@ -81,7 +82,5 @@ rabbet_status rabbet_context_probe_backend(rabbet_context *context, const char *
     backend *vendor;
     TRY(registry_find(&context->backends, name, &vendor, error));
     TRY(backend_start(vendor, error));
-    if (out_info)
-        *out_info = &vendor->info;
-    return RABBET_OK;
+    return out_info ? backend_describe(vendor, out_info, error) : RABBET_OK;
 }

@@ -21,11 +21,25 @@ static rabbet_status copy_rewrites(rabbet_model *model, const json_t *names, rab
     return RABBET_OK;
 }
 
+static rabbet_status note_placement(rabbet_model *model, const model_plan *plan, rabbet_error *error) {
+    rabbet_model_info *info = &model->info;
+    info->left_on_cpu = model->table->left_on_cpu ? model->table->left_on_cpu(model->loaded) : NULL;
+    if (info->left_on_cpu && plan->require_device)
+        return fail(error, RABBET_UNSUPPORTED, "the whole graph was demanded on the %s, which leaves %s to the CPU",
+                    info->device, info->left_on_cpu);
+    if (info->left_on_cpu)
+        observer_log(&model->context->sink, RABBET_LOG_WARNING,
+                     "'%s' is only partly on the %s: %s leaves %s to the CPU", plan->source->name, info->device,
+                     info->backend, info->left_on_cpu);
+    return RABBET_OK;
+}
+
 static rabbet_status load(rabbet_model *model, const model_plan *plan, const artefact *compiled, rabbet_error *error) {
     const json_t *facts = compiled->entry.facts;
     rabbet_backend_request request;
-    TRY(signature_from_json(json_object_get(facts, "signature"), &model->memory, &model->ports, error));
-    TRY(recipe_to_request(plan->recipe, &model->ports, &model->memory, &request, error));
+    TRY(entry_list_from_json(json_object_get(facts, "entries"), &model->memory, &model->entries, error));
+    model->ports = chosen_entry(&model->entries);
+    TRY(recipe_to_request(plan->recipe, &model->entries, &model->memory, &request, error));
     request.threads = plan->threads;
     request.rewritten = json_array_size(json_object_get(facts, "rewrites")) > 0;
     request.spin = model->context->spin;
@@ -38,14 +52,17 @@ static rabbet_status load(rabbet_model *model, const model_plan *plan, const art
         .id = plan->id,
         .format = arena_string(&model->memory, request.format),
         .backend = model->table->name,
-        .device = arena_string(&model->memory, request.device),
+        .entry = model->ports->info.name,
+        .device = arena_string(&model->memory, json_text_at(plan->recipe, "device_kind")),
+        .device_name = arena_string(&model->memory, request.device),
         .isolation = arena_string(&model->memory, json_text_at(facts, "isolation")),
         .cache = compiled->outcome,
         .optimized = request.optimize,
     };
     model->content = plan->source->content;
     model->source_path = plan->source->path ? arena_string(&model->memory, plan->source->path) : NULL;
-    if (!info->format || !info->device || !info->isolation || (plan->source->path && !model->source_path))
+    if (!info->format || !info->device || !info->device_name || !info->isolation ||
+        (plan->source->path && !model->source_path))
         return fail_memory(error);
     const state_extension *extras = model->table->extension ? model->table->extension(STATE_EXTENSION) : NULL;
     if (extras)
@@ -55,7 +72,7 @@ static rabbet_status load(rabbet_model *model, const model_plan *plan, const art
     if (strcmp(info->precision, request.precision) != 0)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes in %s on this device, not %s",
                      info->backend, info->precision, request.precision);
-    return RABBET_OK;
+    return note_placement(model, plan, error);
 }
 
 rabbet_status model_load(rabbet_context *context, const model_plan *plan, artefact *compiled, rabbet_model **out_model,
@@ -123,17 +140,21 @@ const rabbet_model_info *rabbet_model_get_info(const rabbet_model *model) {
 }
 
 size_t rabbet_model_input_count(const rabbet_model *model) {
-    return model ? model->ports.inputs.count : 0;
+    return model ? model->ports->inputs.count : 0;
 }
 
 size_t rabbet_model_output_count(const rabbet_model *model) {
-    return model ? model->ports.outputs.count : 0;
+    return model ? model->ports->outputs.count : 0;
 }
 
 const rabbet_port *rabbet_model_input(const rabbet_model *model, size_t index) {
-    return index < rabbet_model_input_count(model) ? model->ports.inputs.ports[index] : NULL;
+    return index < rabbet_model_input_count(model) ? model->ports->inputs.ports[index] : NULL;
 }
 
 const rabbet_port *rabbet_model_output(const rabbet_model *model, size_t index) {
-    return index < rabbet_model_output_count(model) ? model->ports.outputs.ports[index] : NULL;
+    return index < rabbet_model_output_count(model) ? model->ports->outputs.ports[index] : NULL;
+}
+
+const rabbet_entry *rabbet_model_entry(const rabbet_model *model, size_t index) {
+    return model && index < model->entries.count ? &model->entries.items[index].info : NULL;
 }

@@ -13,7 +13,9 @@ struct rabbet_model {
     const rabbet_backend *table;
     rabbet_backend_model *loaded;
     arena memory;
-    signature ports;
+    entry_list entries;
+    /** The entry that was opened. */
+    const signature *ports;
     rabbet_model_info info;
     /** All zero for a backend without the extension. */
     state_extension extras;
@@ -33,6 +35,7 @@ typedef struct model_plan {
     uint32_t threads;
     backend *vendor;
     json_t *recipe;
+    bool require_device;
     const model_source *source;
 } model_plan;
 

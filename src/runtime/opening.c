@@ -1,6 +1,7 @@
 /* One open: its arguments, the choice of a backend, and the way from source to model. */
 #include "runtime/opening.h"
 
+#include "backends/devices.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/sized.h"
@@ -51,6 +52,10 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
         TRY(registry_find(&context->backends, options->backend, &task->named_backend, error));
     task->threads = options->threads ? options->threads : context->threads;
     task->optimize = !options->no_optimize;
+    task->require_device = options->require_device;
+    task->device_name = arena_string(&task->memory, options->device ? options->device : "cpu");
+    if (!task->device_name)
+        return fail_memory(error);
     task->environment = (compile_environment){
         .cache_dir = context->cache_dir,
         .require_cache = options->require_cache,
@@ -98,21 +103,17 @@ static rabbet_status start_backend(opening *task, backend *vendor, rabbet_error 
     uint64_t start_ns = clock_ns();
     progress_begin(&task->work, RABBET_STAGE_RUNTIME);
     rabbet_status status = backend_start(vendor, error);
+    if (status == RABBET_OK)
+        status = backend_find_device(vendor, task->device_name, &task->device, error);
     progress_end(&task->work, vendor->table.name);
     task->runtime_load_ns += clock_ns() - start_ns;
     TRY(status);
-    const char *device = json_text_at(task->choices, "device");
-    if (text_in_list(device, vendor->identity->devices))
-        return progress_check(&task->work, error);
-    char devices[256] = "";
-    for (size_t i = 0; i < vendor->info.device_count; i++)
-        text_append_item(devices, sizeof devices, vendor->info.devices[i]);
-    return fail(error, RABBET_UNSUPPORTED, "%s has no device '%.200s'; it has %s", vendor->table.name, device, devices);
+    return progress_check(&task->work, error);
 }
 
 static rabbet_status open_with(opening *task, backend *vendor, bool optimize, rabbet_model **out_model,
                                rabbet_error *error) {
-    json_auto_t *recipe = recipe_for_backend(task->choices, task->source.format->name, vendor, optimize);
+    json_auto_t *recipe = recipe_for_backend(task->choices, task->source.format->name, vendor, &task->device, optimize);
     if (!recipe)
         return fail_memory(error);
     artefact compiled;
@@ -126,6 +127,7 @@ static rabbet_status open_with(opening *task, backend *vendor, bool optimize, ra
                            .threads = task->threads,
                            .vendor = vendor,
                            .recipe = recipe,
+                           .require_device = task->require_device,
                            .source = &task->source};
         status = model_load(task->context, &plan, &compiled, out_model, error);
         progress_end(&task->work, vendor->table.name);
@@ -224,6 +226,17 @@ static void prewarm(opening *task, rabbet_model *model) {
                      error.message);
 }
 
+static void warn_of_guessed_entry(const opening *task, const rabbet_model *model) {
+    if (model->entries.count == 1 || entry_is_usual(model->ports) ||
+        json_is_string(json_object_get(task->choices, "entry")))
+        return;
+    char names[512] = "";
+    for (size_t i = 0; i < model->entries.count; i++)
+        text_append_item(names, sizeof names, model->entries.items[i].info.name);
+    observer_log(task->work.sink, RABBET_LOG_WARNING,
+                 "'%s' has the entries %s; none was named, so it opens with the first", task->source.name, names);
+}
+
 static rabbet_status open_model(opening *task, rabbet_model **out_model, rabbet_error *error) {
     if (!task->context->cache_dir) {
         const char *reason = task->context->no_cache ? "the cache is turned off"
@@ -236,6 +249,7 @@ static rabbet_status open_model(opening *task, rabbet_model **out_model, rabbet_
     TRY(source_identify(&task->source, &task->environment, error));
     TRY(choose_and_open(task, out_model, error));
     (*out_model)->info.runtime_load_ns = task->runtime_load_ns;
+    warn_of_guessed_entry(task, *out_model);
     if (task->prewarm)
         prewarm(task, *out_model);
     return RABBET_OK;

@@ -15,6 +15,10 @@ typedef struct opening {
     backend *named_backend;
     uint32_t threads;
     bool optimize;
+    /** As the caller has it, and as the backend that is being tried does. */
+    const char *device_name;
+    rabbet_backend_device device;
+    bool require_device;
     uint64_t runtime_load_ns;
 
     bool prewarm;

@@ -6,15 +6,24 @@
 
 #include <stdlib.h>
 
-static rabbet_status set_up(rabbet_session *session, rabbet_error *error) {
-    const signature *ports = &session->model->ports;
+rabbet_status session_create_ports(rabbet_session *session, rabbet_error *error) {
+    const signature *ports = session->ports;
     session->inputs = arena_array(&session->memory, ports->inputs.count, sizeof *session->inputs);
     session->outputs = arena_array(&session->memory, ports->outputs.count, sizeof *session->outputs);
     if (!session->inputs || !session->outputs)
         return fail_memory(error);
     for (size_t i = 0; i < ports->outputs.count; i++)
-        session->outputs[i].echoed_input = port_list_find(&ports->inputs, ports->outputs.ports[i]->name);
-    return session->table->create_session(session->model->loaded, &session->vendor, error);
+        session->outputs[i].echoed_input = signature_echoed_input(ports, i);
+    return RABBET_OK;
+}
+
+void session_destroy_ports(rabbet_session *session) {
+    state_destroy(session);
+    for (size_t i = 0; session->inputs && i < session->ports->inputs.count; i++)
+        rabbet_tensor_release(session->inputs[i].buffer);
+    for (size_t i = 0; session->outputs && i < session->ports->outputs.count; i++)
+        rabbet_tensor_release(session->outputs[i].buffer);
+    arena_free(&session->memory);
 }
 
 rabbet_status rabbet_session_create(rabbet_model *model, rabbet_session **out_session, rabbet_error *error) {
@@ -28,9 +37,12 @@ rabbet_status rabbet_session_create(rabbet_model *model, rabbet_session **out_se
     reference_add(&model->references);
     session->model = model;
     session->table = model->table;
+    session->ports = model->ports;
     pthread_mutex_init(&session->cancel_lock, NULL);
     rabbet_error cause = {0};
-    rabbet_status status = set_up(session, &cause);
+    rabbet_status status = session_create_ports(session, &cause);
+    if (status == RABBET_OK)
+        status = session->table->create_session(model->loaded, &session->vendor, &cause);
     if (status == RABBET_OK)
         *out_session = session;
     else
@@ -41,16 +53,10 @@ rabbet_status rabbet_session_create(rabbet_model *model, rabbet_session **out_se
 void rabbet_session_release(rabbet_session *session) {
     if (!session)
         return;
-    const signature *ports = &session->model->ports;
     if (session->vendor)
         session->table->destroy_session(session->vendor);
-    state_destroy(session);
-    for (size_t i = 0; session->inputs && i < ports->inputs.count; i++)
-        rabbet_tensor_release(session->inputs[i].buffer);
-    for (size_t i = 0; session->outputs && i < ports->outputs.count; i++)
-        rabbet_tensor_release(session->outputs[i].buffer);
+    session_destroy_ports(session);
     pthread_mutex_destroy(&session->cancel_lock);
-    arena_free(&session->memory);
     rabbet_model_release(session->model);
     free(session);
 }
@@ -62,7 +68,7 @@ static rabbet_status view_result(const rabbet_session *session, const session_ou
 }
 
 const rabbet_tensor *rabbet_session_output(const rabbet_session *session, const char *name) {
-    size_t index = session ? port_list_find(&session->model->ports.outputs, name) : PORT_NOT_FOUND;
+    size_t index = session ? port_list_find(&session->ports->outputs, name) : PORT_NOT_FOUND;
     const rabbet_tensor *result;
     return index != PORT_NOT_FOUND && session->outputs[index].has_result &&
                    view_result(session, &session->outputs[index], &result, NULL) == RABBET_OK
@@ -101,7 +107,7 @@ rabbet_status rabbet_session_take_output(rabbet_session *session, const char *na
     if (!session || !out_tensor)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session or out_tensor is NULL");
     size_t index;
-    TRY(port_list_require(&session->model->ports.outputs, "output", name, &index, error));
+    TRY(port_list_require(&session->ports->outputs, "output", name, &index, error));
     session_output *output = &session->outputs[index];
     if (!output->has_result || output_destination(output))
         return fail(error, RABBET_INVALID_ARGUMENT, "the session does not own output '%s': %s", name,
@@ -113,22 +119,22 @@ rabbet_status rabbet_session_take_output(rabbet_session *session, const char *na
 }
 
 void session_drop_results(rabbet_session *session) {
-    for (size_t i = 0; i < session->model->ports.outputs.count; i++)
+    for (size_t i = 0; i < session->ports->outputs.count; i++)
         session->outputs[i].has_result = false;
 }
 
 void session_forget_backend(rabbet_session *session) {
     session_drop_results(session);
-    for (size_t i = 0; i < session->model->ports.inputs.count; i++)
+    for (size_t i = 0; i < session->ports->inputs.count; i++)
         session->inputs[i].value.stale = true;
-    for (size_t i = 0; i < session->model->ports.outputs.count; i++)
+    for (size_t i = 0; i < session->ports->outputs.count; i++)
         session->outputs[i].target.stale = true;
 }
 
 rabbet_status rabbet_session_trim(rabbet_session *session, rabbet_error *error) {
     if (!session)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
-    const signature *ports = &session->model->ports;
+    const signature *ports = session->ports;
     session_forget_backend(session);
     for (size_t i = 0; i < ports->outputs.count; i++) {
         session_output *output = &session->outputs[i];

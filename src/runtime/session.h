@@ -43,6 +43,9 @@ struct rabbet_session {
     rabbet_model *model;
     const rabbet_backend *table;
     rabbet_backend_session *vendor;
+
+    /* These go with the entry. */
+    const signature *ports;
     arena memory;
     session_input *inputs;
     session_output *outputs;
@@ -69,6 +72,11 @@ static inline const rabbet_tensor *output_destination(const session_output *outp
            : output->target.bound && !output->slot ? &output->target.tensor
                                                    : NULL;
 }
+
+/** Makes `inputs` and `outputs` for `ports`, with nothing bound. */
+rabbet_status session_create_ports(rabbet_session *session, rabbet_error *error);
+/** Frees them, and the state. */
+void session_destroy_ports(rabbet_session *session);
 
 /** Copies `tensor` into the input's own buffer, converting float32 to the model's type if they differ. */
 rabbet_status session_stage_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor,

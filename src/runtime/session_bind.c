@@ -29,7 +29,7 @@ static rabbet_status accept_for_port(const rabbet_port *info, const char *role, 
 
 /* Whether the next run may change or free the tensor's memory. */
 static bool is_owned_result(const rabbet_session *session, const rabbet_tensor *tensor) {
-    for (size_t i = 0; i < session->model->ports.outputs.count; i++) {
+    for (size_t i = 0; i < session->ports->outputs.count; i++) {
         const session_output *output = &session->outputs[i];
         if (output->slot
                 ? slot_holds(session, output->slot, tensor)
@@ -53,7 +53,7 @@ void session_convert(const rabbet_session *session, const rabbet_port *info, con
 
 rabbet_status session_stage_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor,
                                   rabbet_error *error) {
-    const rabbet_port *info = session->model->ports.inputs.ports[index];
+    const rabbet_port *info = session->ports->inputs.ports[index];
     session_input *input = &session->inputs[index];
     TRY(tensor_reserve(&input->buffer,
                        &(rabbet_tensor){.dtype = info->dtype, .rank = tensor->rank, .shape = tensor->shape}, error));
@@ -67,7 +67,7 @@ rabbet_status session_stage_input(rabbet_session *session, size_t index, const r
 static rabbet_status set_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor,
                                rabbet_error *error) {
     session_input *input = &session->inputs[index];
-    bool staged = tensor && needs_staging(session->model->ports.inputs.ports[index], tensor->dtype);
+    bool staged = tensor && needs_staging(session->ports->inputs.ports[index], tensor->dtype);
     if (tensor && (input->slot ? staged : is_owned_result(session, tensor))) {
         TRY(session_stage_input(session, index, tensor, error));
         tensor = input->buffer;
@@ -85,7 +85,7 @@ rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name
                                        rabbet_error *error) {
     if (!session)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
-    const port_list *inputs = &session->model->ports.inputs;
+    const port_list *inputs = &session->ports->inputs;
     size_t index;
     rabbet_tensor tensor;
     TRY(port_list_require(inputs, "input", name, &index, error));
@@ -115,7 +115,7 @@ rabbet_status rabbet_session_set_output(rabbet_session *session, const char *nam
                                         rabbet_error *error) {
     if (!session)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
-    const port_list *outputs = &session->model->ports.outputs;
+    const port_list *outputs = &session->ports->outputs;
     size_t index;
     rabbet_tensor tensor = {.rank = RABBET_UNKNOWN_RANK};
     TRY(port_list_require(outputs, "output", name, &index, error));

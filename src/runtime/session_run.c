@@ -9,7 +9,7 @@
 #include <string.h>
 
 static rabbet_status gather_inputs(rabbet_session *session, rabbet_error *error) {
-    const port_list *inputs = &session->model->ports.inputs;
+    const port_list *inputs = &session->ports->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
         session_input *input = &session->inputs[i];
         if (!input_is_set(input) && !input->optional)
@@ -25,7 +25,7 @@ static rabbet_status gather_inputs(rabbet_session *session, rabbet_error *error)
 
 /* Vendors assume that an output is apart from every other tensor, and give wrong numbers if it is not. */
 static rabbet_status check_apart(const rabbet_session *session, size_t index, rabbet_error *error) {
-    const signature *ports = &session->model->ports;
+    const signature *ports = session->ports;
     const rabbet_tensor *memory = output_destination(&session->outputs[index]);
     const char *name = ports->outputs.ports[index]->name;
     for (size_t i = 0; memory && i < ports->inputs.count; i++)
@@ -43,15 +43,15 @@ static rabbet_status check_apart(const rabbet_session *session, size_t index, ra
 
 static bool bindings_changed(const rabbet_session *session) {
     bool changed = false;
-    for (size_t i = 0; i < session->model->ports.inputs.count; i++)
+    for (size_t i = 0; i < session->ports->inputs.count; i++)
         changed |= session->inputs[i].value.stale;
-    for (size_t i = 0; i < session->model->ports.outputs.count; i++)
+    for (size_t i = 0; i < session->ports->outputs.count; i++)
         changed |= session->outputs[i].target.stale || session->outputs[i].floats.stale;
     return changed;
 }
 
 static rabbet_status update_backend(rabbet_session *session, rabbet_error *error) {
-    const signature *ports = &session->model->ports;
+    const signature *ports = session->ports;
     for (size_t i = 0; i < ports->outputs.count; i++)
         TRY(check_apart(session, i, error));
     for (size_t i = 0; i < ports->inputs.count; i++) {
@@ -78,7 +78,7 @@ static rabbet_status update_backend(rabbet_session *session, rabbet_error *error
 /* Moves a result from where the backend left it to `destination`, or with none to the output's own buffer. */
 static rabbet_status deliver(rabbet_session *session, size_t index, const rabbet_tensor *destination,
                              rabbet_error *error) {
-    const rabbet_port *info = session->model->ports.outputs.ports[index];
+    const rabbet_port *info = session->ports->outputs.ports[index];
     session_output *output = &session->outputs[index];
     const rabbet_tensor *result = &output->result;
     rabbet_tensor wanted = {
@@ -102,7 +102,7 @@ static rabbet_status deliver(rabbet_session *session, size_t index, const rabbet
 
 /* Older releases of OpenVINO leave a result that only repeats an input in that input's memory. */
 static bool lies_in_an_input(const rabbet_session *session, const session_output *output) {
-    for (size_t i = 0; !output->slot && i < session->model->ports.inputs.count; i++)
+    for (size_t i = 0; !output->slot && i < session->ports->inputs.count; i++)
         if (tensors_overlap(&output->result, &session->inputs[i].value.tensor))
             return true;
     return false;
@@ -122,7 +122,7 @@ static rabbet_status collect_output(rabbet_session *session, size_t index, rabbe
 }
 
 static rabbet_status collect_outputs(rabbet_session *session, rabbet_error *error) {
-    const port_list *outputs = &session->model->ports.outputs;
+    const port_list *outputs = &session->ports->outputs;
     for (size_t i = 0; i < outputs->count; i++) {
         rabbet_status status = collect_output(session, i, error);
         if (status != RABBET_OK)

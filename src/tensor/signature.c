@@ -113,7 +113,22 @@ rabbet_status signature_finish(signature *ports, arena *memory, rabbet_error *er
     for (size_t i = 1; i < ports->inputs.count; i++)
         if (strcmp(names[i - 1].name, names[i].name) == 0)
             return fail(error, RABBET_CORRUPT_MODEL, "two inputs are named '%s'", names[i].name);
+    ports->info = (rabbet_entry){sizeof ports->info,  ports->name ? ports->name : "", ports->inputs.ports,
+                                 ports->inputs.count, ports->outputs.ports,           ports->outputs.count};
     return RABBET_OK;
+}
+
+rabbet_status entry_list_find(const entry_list *entries, const char *name, size_t *out_index, rabbet_error *error) {
+    char known[1024] = "";
+    for (*out_index = 0; *out_index < entries->count; ++*out_index) {
+        const char *own = entries->items[*out_index].info.name;
+        if (text_equal(own, name))
+            return RABBET_OK;
+        if (own[0])
+            text_append_item(known, sizeof known, own);
+    }
+    return fail(error, RABBET_NOT_FOUND, "the model has no entry '%.200s'; it has %s", name ? name : "(null)",
+                known[0] ? known : "only one, without a name");
 }
 
 size_t port_list_find(const port_list *list, const char *name) {
@@ -132,6 +147,10 @@ rabbet_status port_list_require(const port_list *list, const char *role, const c
                     port_format(list->ports[i]).text);
     return fail(error, RABBET_NOT_FOUND, "the model has no %s '%.200s'; it has %s", role, name ? name : "(null)",
                 list->count ? known : "none");
+}
+
+size_t signature_echoed_input(const signature *ports, size_t output) {
+    return ports->name ? PORT_NOT_FOUND : port_list_find(&ports->inputs, ports->outputs.ports[output]->name);
 }
 
 type_text port_format(const rabbet_port *info) {
@@ -156,13 +175,17 @@ size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t 
 }
 
 /* Notes each symbol's size in `symbols`, or null where inputs disagree: exporters reuse names such as "dynamic". */
-static rabbet_status fix_input(port *input, arena *memory, const json_t *sizes, json_t *symbols, rabbet_error *error) {
+static rabbet_status fix_input(signature *ports, port *input, arena *memory, const json_t *sizes, json_t *symbols,
+                               rabbet_error *error) {
     size_t rank = json_array_size(sizes);
-    if (input->info.rank == RABBET_UNKNOWN_RANK)
-        TRY(set_rank(input, memory, rank, error));
     int64_t shape[RABBET_MAX_RANK];
     for (size_t axis = 0; axis < rank && axis < RABBET_MAX_RANK; axis++)
         shape[axis] = json_integer_value(json_array_get(sizes, axis));
+    bool overrides = ports->resizable && (rank > RABBET_MAX_RANK || !port_accepts_shape(&input->info, rank, shape));
+    if (overrides || input->info.rank == RABBET_UNKNOWN_RANK)
+        TRY(set_rank(input, memory, rank, error));
+    for (size_t i = 0; overrides && i < ports->outputs.count; i++)
+        TRY(set_rank(port_at(&ports->outputs, i), memory, RABBET_UNKNOWN_RANK, error));
     if (rank > RABBET_MAX_RANK || !port_accepts_shape(&input->info, rank, shape))
         return fail(error, RABBET_TENSOR_MISMATCH, "input '%s' is %s, and cannot be fixed to %s", input->info.name,
                     port_format(&input->info).text,
@@ -197,7 +220,7 @@ rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shap
     json_object_foreach (shapes, name, sizes) {
         size_t index;
         TRY(port_list_require(&ports->inputs, "input", name, &index, error));
-        TRY(fix_input(port_at(&ports->inputs, index), memory, sizes, symbols, error));
+        TRY(fix_input(ports, port_at(&ports->inputs, index), memory, sizes, symbols, error));
     }
     for (size_t i = 0; i < ports->inputs.count; i++)
         spread_symbols(port_at(&ports->inputs, i), symbols);

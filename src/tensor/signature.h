@@ -35,14 +35,30 @@ typedef struct port_list {
     struct port_name *names;
 } port_list;
 
+/** One entry of a model. */
 typedef struct signature {
+    /** NULL in a format without entries, where an output that has an input's name is that input. */
+    const char *name;
+    /** Why it cannot be run, such as an input of strings; otherwise NULL. */
+    const char *obstacle;
     port_list inputs;
     port_list outputs;
     /** The model keeps state of its own from run to run. */
     bool has_variables;
     /** Its attention takes only the sum of each row of the mask. */
     bool sums_mask;
+    /** An input can be fixed to any shape, whatever the model declares. */
+    bool resizable;
+    /** The public view, once the signature is finished. */
+    rabbet_entry info;
 } signature;
+
+typedef struct entry_list {
+    signature *items;
+    size_t count;
+    /** The one that was asked for. */
+    size_t chosen;
+} entry_list;
 
 static inline port *port_at(const port_list *list, size_t index) {
     return (port *)list->ports[index];
@@ -64,12 +80,18 @@ rabbet_status port_set_sharing(port *input, arena *memory, sharing kind, const c
 /** Makes the names searchable. */
 rabbet_status signature_finish(signature *ports, arena *memory, rabbet_error *error);
 
+/** An error lists the names that there are. */
+rabbet_status entry_list_find(const entry_list *entries, const char *name, size_t *out_index, rabbet_error *error);
+
 #define PORT_NOT_FOUND SIZE_MAX
 size_t port_list_find(const port_list *list, const char *name);
 
 /** Like port_list_find, with an error that lists what there is. `role` is "input" or "output". */
 rabbet_status port_list_require(const port_list *list, const char *role, const char *name, size_t *out_index,
                                 rabbet_error *error);
+
+/** The input that an output merely repeats, or PORT_NOT_FOUND. */
+size_t signature_echoed_input(const signature *ports, size_t output);
 
 type_text port_format(const rabbet_port *info);
 bool port_accepts_shape(const rabbet_port *info, size_t rank, const int64_t *shape);
@@ -86,5 +108,8 @@ rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shap
 /** NULL when memory has run out. */
 json_t *signature_to_json(const signature *ports);
 rabbet_status signature_from_json(const json_t *json, arena *memory, signature *out_ports, rabbet_error *error);
+
+json_t *entry_list_to_json(const entry_list *entries);
+rabbet_status entry_list_from_json(const json_t *json, arena *memory, entry_list *out_entries, rabbet_error *error);
 
 #endif

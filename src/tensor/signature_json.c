@@ -31,9 +31,10 @@ static json_t *list_to_json(const port_list *list) {
 }
 
 json_t *signature_to_json(const signature *ports) {
-    return json_pack("{s:o, s:o, s:b, s:b}", "inputs", list_to_json(&ports->inputs), "outputs",
-                     list_to_json(&ports->outputs), "has_variables", ports->has_variables, "sums_mask",
-                     ports->sums_mask);
+    return json_pack("{s:s?, s:o, s:o, s:o, s:b, s:b}", "name", ports->name, "obstacle",
+                     ports->obstacle ? json_readable(ports->obstacle) : json_null(), "inputs",
+                     list_to_json(&ports->inputs), "outputs", list_to_json(&ports->outputs), "has_variables",
+                     ports->has_variables, "sums_mask", ports->sums_mask);
 }
 
 static rabbet_status channels_from_json(const json_t *json, arena *memory, port *target, rabbet_error *error) {
@@ -73,10 +74,38 @@ static rabbet_status list_from_json(const json_t *array, arena *memory, port_lis
     return RABBET_OK;
 }
 
+static rabbet_status text_from_json(const json_t *json, arena *memory, const char **out_text, rabbet_error *error) {
+    *out_text = json_is_string(json) ? arena_string(memory, json_string_value(json)) : NULL;
+    return *out_text || !json_is_string(json) ? RABBET_OK : fail_memory(error);
+}
+
 rabbet_status signature_from_json(const json_t *json, arena *memory, signature *out_ports, rabbet_error *error) {
     *out_ports = (signature){.has_variables = json_is_true(json_object_get(json, "has_variables")),
                              .sums_mask = json_is_true(json_object_get(json, "sums_mask"))};
+    TRY(text_from_json(json_object_get(json, "name"), memory, &out_ports->name, error));
+    TRY(text_from_json(json_object_get(json, "obstacle"), memory, &out_ports->obstacle, error));
     TRY(list_from_json(json_object_get(json, "inputs"), memory, &out_ports->inputs, error));
     TRY(list_from_json(json_object_get(json, "outputs"), memory, &out_ports->outputs, error));
     return signature_finish(out_ports, memory, error);
+}
+
+json_t *entry_list_to_json(const entry_list *entries) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < entries->count; i++)
+        array = json_push(array, signature_to_json(&entries->items[i]));
+    return json_pack("{s:o, s:I}", "items", array, "chosen", (json_int_t)entries->chosen);
+}
+
+rabbet_status entry_list_from_json(const json_t *json, arena *memory, entry_list *out_entries, rabbet_error *error) {
+    const json_t *array = json_object_get(json, "items");
+    *out_entries = (entry_list){.items = arena_array(memory, json_array_size(array), sizeof(signature)),
+                                .count = json_array_size(array),
+                                .chosen = (size_t)json_integer_value(json_object_get(json, "chosen"))};
+    if (!out_entries->items)
+        return fail_memory(error);
+    if (out_entries->chosen >= out_entries->count)
+        return fail(error, RABBET_CORRUPT_METADATA, "the list of entries is missing");
+    for (size_t i = 0; i < out_entries->count; i++)
+        TRY(signature_from_json(json_array_get(array, i), memory, &out_entries->items[i], error));
+    return RABBET_OK;
 }

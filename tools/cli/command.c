@@ -10,6 +10,7 @@
 #include <math.h>
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -71,13 +72,20 @@ static rabbet_status report_open(invocation *call, uint64_t elapsed_ns, rabbet_e
     for (size_t i = 0; i < info->rewrite_count; i++)
         text_append_item(rewrites, sizeof rewrites, info->rewrites[i]);
     table *rows = &call->rows;
+    const char *device = strcmp(info->device, info->device_name) == 0
+                             ? info->device
+                             : table_text(rows, "%s (%s)", info->device, info->device_name);
     table_row(rows, "%s",
-              table_text(rows, "%s on %s, %s, %u thread%s%s%s%s", info->backend, info->device, info->precision,
-                         info->threads, info->threads == 1 ? "" : "s", info->optimized ? "" : ", unoptimised",
-                         rewrites[0] ? "; rewrites: " : "", rewrites));
+              table_text(rows, "%s%s%s on %s, %s, %u thread%s%s%s%s", info->entry, info->entry[0] ? ": " : "",
+                         info->backend, device, info->precision, info->threads, info->threads == 1 ? "" : "s",
+                         info->optimized ? "" : ", unoptimised", rewrites[0] ? "; rewrites: " : "", rewrites));
     table_row(rows, "%s",
               table_text(rows, "opened in %.1f ms (cache %s, isolation %s), after %.1f ms to load the runtime", open_ms,
                          info->cache, info->isolation, runtime_ms));
+    TRY(report_add(call,
+                   json_pack("{s:s, s:s, s:o}", "entry", info->entry, "device_name", info->device_name, "left_on_cpu",
+                             info->left_on_cpu ? json_readable(info->left_on_cpu) : json_null()),
+                   error));
     return report_add(call,
                       json_pack("{s:s, s:s, s:s, s:s, s:o, s:s, s:f, s:f, s:b, s:i}", "backend", info->backend,
                                 "device", info->device, "precision", info->precision, "isolation", info->isolation,
@@ -94,6 +102,8 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
         .struct_size = sizeof settings,
         .backend = options->backend,
         .device = options->device,
+        .entry = options->entry,
+        .require_device = options->require_device,
         .precision = options->precision,
         .vendor_options = options->vendor_options.items,
         .vendor_option_count = options->vendor_options.count,
@@ -121,7 +131,7 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
 }
 
 const signature *invocation_ports(const invocation *call) {
-    return &call->model->ports;
+    return call->model->ports;
 }
 
 void invocation_release(invocation *call) {

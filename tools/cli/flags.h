@@ -14,6 +14,7 @@ typedef enum flag_group {
     FLAGS_BENCH = 1 << 5,
     FLAGS_VERIFY = 1 << 6,
     FLAGS_GDN = 1 << 7,
+    FLAGS_INSPECT = 1 << 8,
 } flag_group;
 
 typedef struct text_list {
@@ -42,6 +43,8 @@ typedef struct flags {
 
     const char *backend;
     const char *device;
+    bool require_device;
+    const char *entry;
     const char *precision;
     uint64_t threads;
     bool spin;

@@ -2,9 +2,27 @@
 #include "cli/command.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "compile/source.h"
 
 #include <string.h>
+
+static json_t *describe_quantization(const rabbet_port *info) {
+    json_t *scales = json_array();
+    json_t *zero_points = json_array();
+    for (size_t i = 0; i < info->channel_count; i++) {
+        scales = json_push(scales, json_measure(info->scales[i]));
+        zero_points = json_push(zero_points, json_integer(info->zero_points[i]));
+    }
+    return json_pack("{s:{s:o, s:o, s:I}}", "quantization", "scales", scales, "zero_points", zero_points, "axis",
+                     (json_int_t)info->channel_axis);
+}
+
+static const char *quantization_text(table *rows, const rabbet_port *info) {
+    if (info->channel_count == 1)
+        return table_text(rows, "scale %g, zero point %d", (double)info->scales[0], info->zero_points[0]);
+    return table_text(rows, "%zu scales along axis %zu", info->channel_count, info->channel_axis);
+}
 
 static json_t *describe_ports(table *rows, const char *heading, const port_list *list) {
     table_row(rows, "%s", "");
@@ -12,9 +30,71 @@ static json_t *describe_ports(table *rows, const char *heading, const port_list 
     json_t *array = json_array();
     for (size_t i = 0; i < list->count; i++) {
         const rabbet_port *info = list->ports[i];
-        table_row(rows, "%s\t%s\t%s", info->name, rabbet_dtype_name(info->dtype), strchr(port_format(info).text, '['));
-        array = json_push(array, json_described(info->name, info->dtype, info->rank, info->shape, info->symbols));
+        type_text type = port_format(info);
+        json_t *described = json_described(info->name, info->dtype, info->rank, info->shape, info->symbols);
+        if (info->channel_count) {
+            table_row(rows, "%s\t%s\t%s\t%s", info->name, rabbet_dtype_name(info->dtype), strchr(type.text, '['),
+                      quantization_text(rows, info));
+            json_object_update_new(described, describe_quantization(info));
+        } else {
+            table_row(rows, "%s\t%s\t%s", info->name, rabbet_dtype_name(info->dtype), strchr(type.text, '['));
+        }
+        array = json_push(array, described);
     }
+    return array;
+}
+
+static json_t *describe_entry(table *rows, const signature *entry) {
+    if (entry->info.name[0]) {
+        table_row(rows, "%s", "");
+        table_row(rows, "entry %s", entry->name);
+    }
+    if (entry->obstacle)
+        say("warning: rabbet cannot run %s: %s", entry->info.name[0] ? entry->name : "this model", entry->obstacle);
+    json_t *inputs = describe_ports(rows, "INPUT", &entry->inputs);
+    json_t *outputs = describe_ports(rows, "OUTPUT", &entry->outputs);
+    return json_pack("{s:s, s:o, s:o, s:b, s:b}", "name", entry->info.name, "inputs", inputs, "outputs", outputs,
+                     "stateful", entry->has_variables, "runnable", !entry->obstacle);
+}
+
+static json_t *describe_operators(table *rows, const description *model) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < model->operator_count; i++) {
+        const operator_count *kind = &model->operators[i];
+        if (i == 0) {
+            table_row(rows, "%s", "");
+            table_row(rows, "OPERATOR\tCOUNT");
+        }
+        table_row(rows, "%s\t%s", kind->name, table_text(rows, "%zu", kind->count));
+        array = json_push(array,
+                          json_pack("{s:o, s:I}", "name", json_readable(kind->name), "count", (json_int_t)kind->count));
+    }
+    return array;
+}
+
+static json_t *describe_delegate(table *rows, const delegate_note *note) {
+    char text[256] = "";
+    json_t *specs = json_array();
+    for (size_t i = 0; i < note->spec_count; i++) {
+        const rabbet_option *spec = &note->specs[i];
+        text_append(text, sizeof text, "%s%s=%s", i ? ", " : "", spec->key, spec->value);
+        specs = json_push(
+            specs, json_pack("{s:o, s:o}", "key", json_readable(spec->key), "value", json_readable(spec->value)));
+    }
+    table_row(rows, "%s\t%s\t%s\t%s", note->id, table_text(rows, "%zu", note->byte_size),
+              note->written_by ? note->written_by : "-", text[0] ? text : "-");
+    return json_pack("{s:o, s:I, s:o, s:o}", "id", json_readable(note->id), "bytes", (json_int_t)note->byte_size,
+                     "written_by", note->written_by ? json_readable(note->written_by) : json_null(), "specs", specs);
+}
+
+static json_t *describe_delegates(table *rows, const description *model) {
+    if (model->delegate_count) {
+        table_row(rows, "%s", "");
+        table_row(rows, "DELEGATE\tBYTES\tWRITTEN BY\tSPECS");
+    }
+    json_t *array = json_array();
+    for (size_t i = 0; i < model->delegate_count; i++)
+        array = json_push(array, describe_delegate(rows, &model->delegates[i]));
     return array;
 }
 
@@ -37,6 +117,24 @@ static json_t *describe_files(table *rows, const char *model_path, const model_f
     return array;
 }
 
+/* With --entry, that one alone. */
+static rabbet_status report_entries(invocation *call, const entry_list *entries, rabbet_error *error) {
+    json_auto_t *array = json_array();
+    json_t *chosen = NULL;
+    for (size_t i = 0; i < entries->count; i++) {
+        if (call->options.entry && i != entries->chosen)
+            continue;
+        json_t *entry = describe_entry(&call->rows, &entries->items[i]);
+        if (json_array_append_new(array, entry) != 0)
+            return fail_memory(error);
+        chosen = i == entries->chosen ? entry : chosen;
+    }
+    return report_add(call,
+                      json_pack("{s:O, s:O, s:O}", "inputs", json_object_get(chosen, "inputs"), "outputs",
+                                json_object_get(chosen, "outputs"), "entries", array),
+                      error);
+}
+
 static rabbet_status describe(invocation *call, const char *path, mapping file, rabbet_error *error) {
     const model_format *format;
     description model;
@@ -44,22 +142,23 @@ static rabbet_status describe(invocation *call, const char *path, mapping file, 
     TRY(path_make_absolute(&absolute, path, error));
     TRY(format_recognise(file, &format, error));
     TRY(format_describe(format, file, &call->options.memory, &model, error));
-    if (model.obstacle)
-        say("warning: rabbet cannot run this model: %s", model.obstacle);
+    if (call->options.entry)
+        TRY(entry_list_find(&model.entries, call->options.entry, &model.entries.chosen, error));
     table *rows = &call->rows;
     table_row(rows, "%s",
               table_text(rows, "%s model of %zu node%s%s%s", format->name, model.node_count,
                          model.node_count == 1 ? "" : "s", model.producer ? ", written by " : "",
                          model.producer ? model.producer : ""));
     json_t *files = describe_files(rows, absolute.text, format, &model);
-    json_t *inputs = describe_ports(rows, "INPUT", &model.ports.inputs);
-    json_t *outputs = describe_ports(rows, "OUTPUT", &model.ports.outputs);
-    return report_add(call,
-                      json_pack("{s:s, s:o, s:I, s:o, s:o, s:o}", "format", format->name, "producer",
-                                model.producer ? json_readable(model.producer) : json_null(), "nodes",
-                                (json_int_t)model.node_count, "external_files", files, "inputs", inputs, "outputs",
-                                outputs),
-                      error);
+    TRY(report_add(call,
+                   json_pack("{s:s, s:o, s:I, s:o}", "format", format->name, "producer",
+                             model.producer ? json_readable(model.producer) : json_null(), "nodes",
+                             (json_int_t)model.node_count, "external_files", files),
+                   error));
+    TRY(report_entries(call, &model.entries, error));
+    json_t *operators = describe_operators(rows, &model);
+    json_t *delegates = describe_delegates(rows, &model);
+    return report_add(call, json_pack("{s:o, s:o}", "operators", operators, "delegates", delegates), error);
 }
 
 rabbet_status command_inspect(invocation *call, rabbet_error *error) {

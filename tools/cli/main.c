@@ -38,7 +38,8 @@ rabbet_status command_compile(invocation *call, rabbet_error *error) {
 static const command commands[] = {
     {"devices", "", command_devices, FLAGS_OUTPUT | FLAGS_BACKENDS,
      "List each backend, with its version and devices or why it is missing", "--json"},
-    {"inspect", "FILE", command_inspect, FLAGS_OUTPUT, "Describe a model, without needing its runtime", "model.onnx"},
+    {"inspect", "FILE", command_inspect, FLAGS_OUTPUT | FLAGS_INSPECT, "Describe a model, without needing its runtime",
+     "model.onnx"},
     {"run", "MODEL", command_run, RUNNING | FLAGS_RUN, "Run a model once and show its outputs",
      "model.onnx --input x=x.npy --input 'ids=[[101,7592,102]]' --output-dir out"},
     {"bench", "MODEL", command_bench, RUNNING | FLAGS_BENCH,

@@ -62,7 +62,7 @@ static rabbet_status copy_file(const char *from, const char *folder, const char 
 
 rabbet_status vino_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
     return path_format(out_path, error, "%s/rabbet-source.%s", request->artefact_dir,
-                       strcmp(request->format, "onnx") == 0 ? "onnx" : "xml");
+                       strcmp(request->format, "openvino-ir") == 0 ? "xml" : request->format);
 }
 
 /* Puts the source and its weights in the artefact folder, under the names by which the vendor looks for them. */

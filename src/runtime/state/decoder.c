@@ -71,7 +71,7 @@ static int64_t mask_start(const decoder *self) {
 }
 
 static rabbet_status check_given(const decoder *self, const rabbet_session *session, rabbet_error *error) {
-    const rabbet_port *const *ports = session->model->ports.inputs.ports;
+    const rabbet_port *const *ports = session->ports->inputs.ports;
     const rabbet_tensor *mask = given(self, session, DECODER_MASK);
     int64_t length = self->position + self->count - mask_start(self);
     if (mask && (mask->shape[0] != self->batch || mask->shape[1] != length))
@@ -179,7 +179,7 @@ static rabbet_status compare_positions(decoder *self, rabbet_session *session, r
 }
 
 static rabbet_status fill(const decoder *self, rabbet_session *session, decoder_input which, rabbet_error *error) {
-    const rabbet_port *info = session->model->ports.inputs.ports[self->inputs[which]];
+    const rabbet_port *info = session->ports->inputs.ports[self->inputs[which]];
     if (self->unfillable & 1U << which)
         return fail(error, RABBET_TENSOR_MISMATCH, "input '%s' must be given, because %s", info->name,
                     which == DECODER_MASK
@@ -214,7 +214,7 @@ rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_err
     self->count = tokens->shape[1];
     if (self->batch == 0 || self->count == 0)
         return fail(error, RABBET_TENSOR_MISMATCH, "a decoder needs at least one token, but '%s' is %s",
-                    session->model->ports.inputs.ports[self->tokens]->name, tensor_format(tokens).text);
+                    session->ports->inputs.ports[self->tokens]->name, tensor_format(tokens).text);
     if (self->count > (self->max_length ? self->max_length : INT64_MAX) - self->position)
         return fail(error, RABBET_LIMIT_EXCEEDED,
                     "%" PRId64 " tokens at position %" PRId64 " would pass the maximum length of %" PRId64, self->count,
@@ -225,7 +225,7 @@ rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_err
                     self->hidden->shape[1]);
     TRY(check_given(self, session, error));
     TRY(note_hidden(self, given(self, session, DECODER_MASK), error));
-    if (session->model->ports.sums_mask && given(self, session, DECODER_MASK))
+    if (session->ports->sums_mask && given(self, session, DECODER_MASK))
         TRY(check_summed_mask(self, error));
     TRY(compare_positions(self, session, error));
     for (decoder_input which = 0; which < DECODER_INPUT_COUNT; which++)

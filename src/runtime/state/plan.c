@@ -30,6 +30,8 @@ static const struct {
     {"", "n", true},
     {"", "_out", true},
     {"_in", "_out", false},
+    /* In a format whose outputs have names of their own. */
+    {"", "", false},
 };
 
 static bool sounds_like_state(const char *name) {
@@ -230,7 +232,7 @@ static rabbet_status make_plan(planner *plan, const rabbet_state_options *option
 
 rabbet_status state_plan(const rabbet_session *session, const rabbet_state_options *options, session_state *out_state,
                          rabbet_error *error) {
-    planner plan = {.session = session, .ports = &session->model->ports, .state = out_state};
+    planner plan = {.session = session, .ports = session->ports, .state = out_state};
     arena scratch = {0};
     rabbet_status status = make_plan(&plan, options, &scratch, error);
     genai_config_free(&plan.config);

@@ -10,7 +10,7 @@
 #include <string.h>
 
 static rabbet_status check_saveable(const rabbet_session *session, rabbet_error *error) {
-    if (session && session->model->ports.has_variables)
+    if (session && session->ports->has_variables)
         return fail(error, RABBET_UNSUPPORTED, "the model has variables of its own, which %s can only reset",
                     session->model->info.backend);
     if (!session || !session->state)

@@ -10,7 +10,7 @@ static const rabbet_tensor *bound_value(const rabbet_session *session, const sta
     return &session->inputs[slot->input].value.tensor;
 }
 
-static bool has_room_to_grow(const state_slot *slot) {
+bool slot_has_room_to_grow(const state_slot *slot) {
     return slot->method == METHOD_IN_PLACE && slot->role == ROLE_CACHE;
 }
 
@@ -21,7 +21,7 @@ bool slot_is_started(const rabbet_session *session, const state_slot *slot) {
 int64_t slot_length(const rabbet_session *session, const state_slot *slot) {
     if (!slot_is_started(session, slot) || slot->axis == NO_AXIS)
         return 0;
-    return has_room_to_grow(slot) ? slot->length : bound_value(session, slot)->shape[slot->axis];
+    return slot_has_room_to_grow(slot) ? slot->length : bound_value(session, slot)->shape[slot->axis];
 }
 
 bool slot_holds(const rabbet_session *session, const state_slot *slot, const rabbet_tensor *tensor) {
@@ -81,11 +81,11 @@ static void promote_spare(rabbet_session *session, state_slot *slot) {
 
 rabbet_status slot_check(const rabbet_session *session, const state_slot *slot, const rabbet_tensor *value,
                          rabbet_error *error) {
-    const rabbet_port *info = session->model->ports.inputs.ports[slot->input];
+    const rabbet_port *info = session->ports->inputs.ports[slot->input];
     if (value->dtype != info->dtype || !port_accepts_shape(info, value->rank, value->shape))
         return fail(error, RABBET_TENSOR_MISMATCH, "state '%s' is %s, but the model expects %s", info->name,
                     tensor_format(value).text, port_format(info).text);
-    if (has_room_to_grow(slot) && value->shape[slot->axis] > slot->capacity)
+    if (slot_has_room_to_grow(slot) && value->shape[slot->axis] > slot->capacity)
         return fail(error, RABBET_LIMIT_EXCEEDED,
                     "state '%s' has %" PRId64 " positions; the maximum length is %" PRId64, info->name,
                     value->shape[slot->axis], slot->capacity);
@@ -114,7 +114,7 @@ static rabbet_status start_with_room(rabbet_session *session, state_slot *slot, 
 
 rabbet_status slot_start(rabbet_session *session, state_slot *slot, const rabbet_tensor *value, rabbet_error *error) {
     TRY(slot_check(session, slot, value, error));
-    if (has_room_to_grow(slot)) {
+    if (slot_has_room_to_grow(slot)) {
         TRY(start_with_room(session, slot, value, error));
     } else {
         TRY(tensor_reserve(&slot->spare, value, error));
@@ -147,7 +147,7 @@ static rabbet_status copy_first(const rabbet_tensor *source, size_t axis, int64_
 rabbet_status slot_view(const rabbet_session *session, state_slot *slot, const rabbet_tensor **out_value,
                         rabbet_error *error) {
     *out_value = slot_is_started(session, slot) ? bound_value(session, slot) : NULL;
-    if (*out_value && has_room_to_grow(slot)) {
+    if (*out_value && slot_has_room_to_grow(slot)) {
         TRY(copy_first(slot->current, slot->axis, slot->length, &slot->compact, error));
         *out_value = slot->compact;
     }
@@ -156,7 +156,7 @@ rabbet_status slot_view(const rabbet_session *session, state_slot *slot, const r
 
 rabbet_status slot_truncate(rabbet_session *session, state_slot *slot, int64_t length, rabbet_error *error) {
     session->outputs[slot->output].has_result = false;
-    if (has_room_to_grow(slot)) {
+    if (slot_has_room_to_grow(slot)) {
         copy_positions(slot->current, NULL, slot->axis, length, slot->length);
         slot->length = length;
         return RABBET_OK;
@@ -171,7 +171,7 @@ rabbet_status slot_bind_output(rabbet_session *session, state_slot *slot, rabbet
     if (slot->method == METHOD_IN_PLACE) {
         binding_set(target, slot->current);
     } else if (slot->method == METHOD_SWAP) {
-        const rabbet_port *info = session->model->ports.outputs.ports[slot->output];
+        const rabbet_port *info = session->ports->outputs.ports[slot->output];
         TRY(tensor_reserve(
             &slot->spare,
             &(rabbet_tensor){.dtype = bound_value(session, slot)->dtype, .rank = info->rank, .shape = info->shape},
@@ -191,7 +191,7 @@ void slot_commit(rabbet_session *session, state_slot *slot, int64_t tokens) {
     slot->guessed_axis = NO_AXIS;
     slot->from_run = true;
     if (slot->method == METHOD_IN_PLACE) {
-        slot->length += has_room_to_grow(slot) ? tokens : 0;
+        slot->length += slot_has_room_to_grow(slot) ? tokens : 0;
     } else if (slot->method == METHOD_ADOPT || slot->method == METHOD_BORROW) {
         binding_set(&session->inputs[slot->input].value, result);
         adopt(session, slot,

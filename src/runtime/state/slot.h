@@ -59,6 +59,8 @@ typedef struct state_slot {
 } state_slot;
 
 bool slot_is_started(const rabbet_session *session, const state_slot *slot);
+/** Whether it is a cache in place, whose buffer is as long as the maximum. */
+bool slot_has_room_to_grow(const state_slot *slot);
 
 /** The size along the slot's axis; 0 if it has not started. */
 int64_t slot_length(const rabbet_session *session, const state_slot *slot);

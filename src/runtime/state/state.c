@@ -83,7 +83,7 @@ const rabbet_state_pair *rabbet_session_state_pair(const rabbet_session *session
 }
 
 bool rabbet_session_fills_input(const rabbet_session *session, const char *name) {
-    size_t index = session ? port_list_find(&session->model->ports.inputs, name) : PORT_NOT_FOUND;
+    size_t index = session ? port_list_find(&session->ports->inputs, name) : PORT_NOT_FOUND;
     return index != PORT_NOT_FOUND && session->inputs[index].optional;
 }
 
@@ -106,14 +106,14 @@ rabbet_status rabbet_session_reset(rabbet_session *session, rabbet_error *error)
     if (!session)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
     const rabbet_model *model = session->model;
-    if (model->ports.has_variables && !model->extras.reset_variables)
+    if (session->ports->has_variables && !model->extras.reset_variables)
         return fail(error, RABBET_UNSUPPORTED, "%s cannot reset a model's own variables", model->info.backend);
     for (size_t i = 0; session->state && i < session->state->count; i++)
         slot_clear(session, &session->state->slots[i]);
     if (session->state)
         decoder_jump(&session->state->decoding, 0, NULL, 0);
     session->state_lost = NULL;
-    if (!model->ports.has_variables)
+    if (!session->ports->has_variables)
         return RABBET_OK;
     session_forget_backend(session);
     rabbet_error cause = {0};
@@ -125,7 +125,7 @@ rabbet_status rabbet_session_reset(rabbet_session *session, rabbet_error *error)
 
 static rabbet_status check_rewindable(const rabbet_session *session, rabbet_error *error) {
     const session_state *state = session->state;
-    if (!state || !is_decoder(&state->decoding) || session->model->ports.has_variables)
+    if (!state || !is_decoder(&state->decoding) || session->ports->has_variables)
         return fail(error, RABBET_UNSUPPORTED, "only a decoder whose state the session keeps can be rewound");
     for (size_t i = 0; i < state->count; i++)
         if (state->slots[i].role == ROLE_RECURRENT)

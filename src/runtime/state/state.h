@@ -22,6 +22,11 @@ rabbet_status state_start_at_zero(rabbet_session *session, state_slot *slot, rab
 /** A caller's value for a state input, or NULL to start it at zero again. */
 rabbet_status state_set(rabbet_session *session, state_slot *slot, const rabbet_tensor *value, rabbet_error *error);
 
+/** Gives `next`, a session on another entry, the same pairs, not yet started. It fails if the state would not fit. */
+rabbet_status state_plan_like(const rabbet_session *session, rabbet_session *next, rabbet_error *error);
+/** Then hands over the state's memory. */
+void state_move(rabbet_session *session, rabbet_session *next);
+
 /* Around a run. Any failure from the first on calls for the last. */
 rabbet_status state_prepare(rabbet_session *session, rabbet_error *error);
 rabbet_status state_commit(rabbet_session *session, rabbet_error *error);

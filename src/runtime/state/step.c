@@ -25,12 +25,12 @@ static rabbet_status check_against_position(const rabbet_session *session, const
                     "the session is at position %" PRId64
                     ", but state '%s' is not; set all of a decoder's state, or none",
                     decoding->position, slot->names.input);
-    if (slot->role == ROLE_RECURRENT && decoding->hidden && session->model->ports.sums_mask)
+    if (slot->role == ROLE_RECURRENT && decoding->hidden && session->ports->sums_mask)
         return fail(error, RABBET_UNSUPPORTED,
                     "state '%s' has taken in the last run's padding, so the sequence cannot go on; reset the session",
                     slot->names.input);
-    const rabbet_port *info = session->model->ports.inputs.ports[slot->input];
-    const char *batch_symbol = session->model->ports.inputs.ports[decoding->tokens]->symbols[0];
+    const rabbet_port *info = session->ports->inputs.ports[slot->input];
+    const char *batch_symbol = session->ports->inputs.ports[decoding->tokens]->symbols[0];
     const int64_t *shape = session->inputs[slot->input].value.shape;
     if (started && info->rank && info->rank != RABBET_UNKNOWN_RANK && text_equal(batch_symbol, info->symbols[0]) &&
         shape[0] != decoding->batch)
@@ -108,7 +108,7 @@ rabbet_status state_commit(rabbet_session *session, rabbet_error *error) {
 
 void state_abort(rabbet_session *session, bool backend_ran) {
     static const char overwritten[] = "a run failed after it may have changed the state";
-    if (backend_ran && session->model->ports.has_variables)
+    if (backend_ran && session->ports->has_variables)
         session->state_lost = overwritten;
     for (size_t i = 0; session->state && i < session->state->count; i++) {
         state_slot *slot = &session->state->slots[i];

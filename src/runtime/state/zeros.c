@@ -7,7 +7,7 @@
 
 /* The size that a bound input gives to `symbol`, or with no symbol to its first axis if that is dynamic. */
 static int64_t size_in_inputs(const rabbet_session *session, const char *symbol) {
-    const port_list *inputs = &session->model->ports.inputs;
+    const port_list *inputs = &session->ports->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
         const rabbet_port *info = inputs->ports[i];
         const binding *value = &session->inputs[i].value;
@@ -22,8 +22,8 @@ static int64_t size_in_inputs(const rabbet_session *session, const char *symbol)
 }
 
 static int64_t starting_size(const rabbet_session *session, const state_slot *slot, size_t axis) {
-    const rabbet_port *input = session->model->ports.inputs.ports[slot->input];
-    const rabbet_port *output = session->model->ports.outputs.ports[slot->output];
+    const rabbet_port *input = session->ports->inputs.ports[slot->input];
+    const rabbet_port *output = session->ports->outputs.ports[slot->output];
     if (input->shape[axis] != RABBET_DYNAMIC)
         return input->shape[axis];
     if (axis == slot->axis)
@@ -36,7 +36,7 @@ static int64_t starting_size(const rabbet_session *session, const state_slot *sl
 }
 
 rabbet_status state_start_at_zero(rabbet_session *session, state_slot *slot, rabbet_error *error) {
-    const rabbet_port *info = session->model->ports.inputs.ports[slot->input];
+    const rabbet_port *info = session->ports->inputs.ports[slot->input];
     int64_t shape[RABBET_MAX_RANK];
     size_t guessed_axis = NO_AXIS;
     bool known = info->rank != RABBET_UNKNOWN_RANK;

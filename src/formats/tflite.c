@@ -1,0 +1,34 @@
+/* Types and data in a TFLite file. */
+#include "formats/tflite.h"
+
+#include "base/checked.h"
+
+enum {
+    BUFFER_DATA = 0,
+    BUFFER_OFFSET = 1,
+    BUFFER_SIZE = 2
+};
+
+static const rabbet_dtype dtypes[] = {
+    [0] = RABBET_FLOAT32, [1] = RABBET_FLOAT16,  [2] = RABBET_INT32,          [3] = RABBET_UINT8,
+    [4] = RABBET_INT64,   [6] = RABBET_BOOL,     [7] = RABBET_INT16,          [8] = RABBET_COMPLEX64,
+    [9] = RABBET_INT8,    [10] = RABBET_FLOAT64, [11] = RABBET_COMPLEX128,    [12] = RABBET_UINT64,
+    [15] = RABBET_UINT32, [16] = RABBET_UINT16,  [17] = RABBET_INT4,          [18] = RABBET_BFLOAT16,
+    [19] = RABBET_INT2,   [20] = RABBET_UINT4,   [21] = RABBET_FLOAT8_E4M3FN, [22] = RABBET_FLOAT8_E5M2,
+};
+
+rabbet_dtype tflite_tensor_dtype(flat_table tensor) {
+    uint64_t type = flat_scalar(tensor, TFLITE_TENSOR_TYPE, 1);
+    return type < COUNT_OF(dtypes) ? dtypes[type] : RABBET_DTYPE_UNKNOWN;
+}
+
+mapping tflite_buffer_bytes(flat_table buffer) {
+    mapping file = buffer.buffer->file;
+    uint64_t offset = flat_scalar(buffer, BUFFER_OFFSET, 8);
+    uint64_t size = flat_scalar(buffer, BUFFER_SIZE, 8);
+    /* Writers put 1 there while they lay the file out, and leave it for a buffer without data. */
+    if (offset <= 1)
+        return flat_bytes(buffer, BUFFER_DATA);
+    buffer.buffer->damaged |= offset > file.size || size > file.size - offset;
+    return buffer.buffer->damaged ? (mapping){0} : (mapping){file.bytes + offset, size};
+}
