@@ -32,6 +32,7 @@ typedef struct rabbet_backend_host {
     void *log_user;
     /** The vendor's library, from dlopen. It is never closed. NULL if the table names none. */
     void *library;
+    const char *library_path;
 } rabbet_backend_host;
 
 /** What a runtime says of itself. The strings live as long as the runtime. */

@@ -11,7 +11,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-static const rabbet_backend *const built_in[] = {&onnxruntime_backend, &openvino_backend};
+static const rabbet_backend *const built_in[] = {&onnxruntime_backend, &litert_backend, &openvino_backend};
 
 static bool is_complete(const rabbet_backend *table) {
     return table->name && table->name[0] &&
@@ -45,6 +45,7 @@ static rabbet_status add_backend(registry *known, const rabbet_backend *table, c
         .log_level = options->log ? options->log_level : RABBET_LOG_ERROR,
         .log = options->log ? options->log : discard_log,
         .log_user = options->user,
+        .library_path = added->library_path.text,
     };
     pthread_mutex_init(&added->lock, NULL);
     known->count++;

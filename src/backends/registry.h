@@ -51,6 +51,7 @@ rabbet_status registry_find(const registry *known, const char *name, backend **o
 rabbet_status backend_start(backend *vendor, rabbet_error *error);
 
 extern const rabbet_backend onnxruntime_backend;
+extern const rabbet_backend litert_backend;
 extern const rabbet_backend openvino_backend;
 
 #endif

@@ -29,7 +29,7 @@ static size_t follow(flatbuffer *buffer, size_t position) {
     return buffer->damaged ? 0 : position + offset;
 }
 
-static size_t find_field(flat_table table, unsigned slot, size_t size) {
+size_t flat_field(flat_table table, unsigned slot, size_t size) {
     if (!table.position)
         return 0;
     size_t vtable = table.position - (size_t)(int32_t)load(table.buffer, table.position, OFFSET_BYTES);
@@ -41,7 +41,7 @@ static size_t find_field(flat_table table, unsigned slot, size_t size) {
 }
 
 static size_t follow_field(flat_table table, unsigned slot) {
-    size_t field = find_field(table, slot, OFFSET_BYTES);
+    size_t field = flat_field(table, slot, OFFSET_BYTES);
     return field ? follow(table.buffer, field) : 0;
 }
 
@@ -62,7 +62,7 @@ flat_table flat_root(flatbuffer *buffer, mapping file) {
 }
 
 uint64_t flat_scalar(flat_table table, unsigned slot, size_t size) {
-    size_t field = find_field(table, slot, size);
+    size_t field = flat_field(table, slot, size);
     return field ? load(table.buffer, field, size) : 0;
 }
 

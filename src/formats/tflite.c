@@ -1,12 +1,17 @@
-/* Types and data in a TFLite file. */
+/* Types, data and ports in a TFLite file. */
 #include "formats/tflite.h"
 
 #include "base/checked.h"
 
 enum {
-    BUFFER_DATA = 0,
-    BUFFER_OFFSET = 1,
-    BUFFER_SIZE = 2
+    CODE_OLD_BUILTIN = 0,
+    CODE_BUILTIN = 3
+};
+enum {
+    SIGNATURE_INPUTS = 0,
+    SIGNATURE_OUTPUTS = 1,
+    ALIAS_NAME = 0,
+    ALIAS_TENSOR = 1
 };
 
 static const rabbet_dtype dtypes[] = {
@@ -24,11 +29,33 @@ rabbet_dtype tflite_tensor_dtype(flat_table tensor) {
 
 mapping tflite_buffer_bytes(flat_table buffer) {
     mapping file = buffer.buffer->file;
-    uint64_t offset = flat_scalar(buffer, BUFFER_OFFSET, 8);
-    uint64_t size = flat_scalar(buffer, BUFFER_SIZE, 8);
+    uint64_t offset = flat_scalar(buffer, TFLITE_BUFFER_OFFSET, 8);
+    uint64_t size = flat_scalar(buffer, TFLITE_BUFFER_SIZE, 8);
     /* Writers put 1 there while they lay the file out, and leave it for a buffer without data. */
     if (offset <= 1)
-        return flat_bytes(buffer, BUFFER_DATA);
+        return flat_bytes(buffer, TFLITE_BUFFER_DATA);
     buffer.buffer->damaged |= offset > file.size || size > file.size - offset;
     return buffer.buffer->damaged ? (mapping){0} : (mapping){file.bytes + offset, size};
+}
+
+tflite_ports tflite_ports_of(flat_table definition, flat_table graph, tflite_direction direction) {
+    if (definition.position)
+        return (tflite_ports){
+            flat_offsets(definition, direction == TFLITE_INPUTS ? SIGNATURE_INPUTS : SIGNATURE_OUTPUTS), true};
+    return (tflite_ports){
+        flat_numbers(graph, direction == TFLITE_INPUTS ? TFLITE_GRAPH_INPUTS : TFLITE_GRAPH_OUTPUTS, 4), false};
+}
+
+int64_t tflite_port_tensor(tflite_ports ports, size_t index) {
+    return ports.has_aliases ? (int64_t)flat_scalar(flat_table_at(ports.items, index), ALIAS_TENSOR, 4)
+                             : flat_integer_at(ports.items, index);
+}
+
+const char *tflite_port_name(tflite_ports ports, size_t index, flat_table tensor) {
+    return ports.has_aliases ? flat_string(flat_table_at(ports.items, index), ALIAS_NAME)
+                             : flat_string(tensor, TFLITE_TENSOR_NAME);
+}
+
+uint32_t tflite_builtin(flat_table code) {
+    return (uint32_t)size_max(flat_scalar(code, CODE_OLD_BUILTIN, 1), flat_scalar(code, CODE_BUILTIN, 4));
 }

@@ -8,22 +8,7 @@
 #include <math.h>
 
 enum {
-    CODE_OLD_BUILTIN = 0,
     CODE_CUSTOM = 1,
-    CODE_BUILTIN = 3,
-    OPERATOR_CODE = 0,
-    OPERATOR_INPUTS = 1,
-    OPERATOR_OUTPUTS = 2
-};
-enum {
-    SIGNATURE_INPUTS = 0,
-    SIGNATURE_OUTPUTS = 1,
-    SIGNATURE_KEY = 2,
-    SIGNATURE_GRAPH = 4,
-    ALIAS_NAME = 0,
-    ALIAS_TENSOR = 1
-};
-enum {
     QUANTIZATION_SCALES = 2,
     QUANTIZATION_ZERO_POINTS = 3,
     QUANTIZATION_AXIS = 6
@@ -69,8 +54,7 @@ typedef struct reader {
 /** A signature's inputs or outputs, or a subgraph's own. */
 typedef struct port_source {
     const subgraph *graph;
-    flat_vector items;
-    bool has_aliases;
+    tflite_ports ports;
     const char *role;
 } port_source;
 
@@ -86,14 +70,14 @@ static tensor_facts *facts_of(const subgraph *graph, int64_t tensor) {
 }
 
 static void read_operator(reader *state, const subgraph *graph, flat_table node) {
-    uint64_t code = flat_scalar(node, OPERATOR_CODE, 4);
+    uint64_t code = flat_scalar(node, TFLITE_OPERATOR_CODE, 4);
     state->buffer.damaged |= code >= state->code_count;
     if (state->buffer.damaged)
         return;
     state->codes[code].uses++;
     state->has_variables |= state->codes[code].builtin == BUILTIN_VAR_HANDLE;
-    flat_vector inputs = flat_numbers(node, OPERATOR_INPUTS, 4);
-    flat_vector outputs = flat_numbers(node, OPERATOR_OUTPUTS, 4);
+    flat_vector inputs = flat_numbers(node, TFLITE_OPERATOR_INPUTS, 4);
+    flat_vector outputs = flat_numbers(node, TFLITE_OPERATOR_OUTPUTS, 4);
     for (size_t i = 0; i < inputs.count && !state->buffer.damaged; i++)
         if (flat_integer_at(inputs, i) >= 0)
             facts_of(graph, flat_integer_at(inputs, i))->reads++;
@@ -127,11 +111,8 @@ static rabbet_status read_graphs(reader *state, flat_table root, rabbet_error *e
     state->graphs = arena_array(&state->scratch, graphs.count, sizeof *state->graphs);
     if (!state->codes || !state->graphs)
         return fail_memory(error);
-    for (; state->code_count < codes.count; state->code_count++) {
-        flat_table code = flat_table_at(codes, state->code_count);
-        state->codes[state->code_count].builtin =
-            (uint32_t)size_max(flat_scalar(code, CODE_OLD_BUILTIN, 1), flat_scalar(code, CODE_BUILTIN, 4));
-    }
+    for (; state->code_count < codes.count; state->code_count++)
+        state->codes[state->code_count].builtin = tflite_builtin(flat_table_at(codes, state->code_count));
     for (; state->graph_count < graphs.count; state->graph_count++)
         TRY(read_subgraph(state, flat_table_at(graphs, state->graph_count), &state->graphs[state->graph_count], error));
     for (size_t i = 0; i < codes.count; i++) {
@@ -170,16 +151,10 @@ static rabbet_status read_quantization(reader *state, flat_table tensor, port *t
     return RABBET_OK;
 }
 
-static int64_t tensor_index(const port_source *source, size_t position) {
-    return source->has_aliases ? (int64_t)flat_scalar(flat_table_at(source->items, position), ALIAS_TENSOR, 4)
-                               : flat_integer_at(source->items, position);
-}
-
 /* Tensors need not have names, nor different ones. */
 static const char *choose_name(reader *state, const port_source *source, size_t position, flat_table tensor,
                                json_t *taken) {
-    const char *name = source->has_aliases ? flat_string(flat_table_at(source->items, position), ALIAS_NAME)
-                                           : flat_string(tensor, TFLITE_TENSOR_NAME);
+    const char *name = tflite_port_name(source->ports, position, tensor);
     while (name && (!name[0] || json_object_get(taken, name)))
         name = arena_format(&state->scratch, "%s_%zu", name[0] ? name : source->role, position);
     return name && json_object_set_new_nocheck(taken, name, json_true()) == 0 ? name : NULL;
@@ -188,8 +163,8 @@ static const char *choose_name(reader *state, const port_source *source, size_t 
 static rabbet_status add_ports(reader *state, signature *entry, const port_source *source, port_list *list,
                                rabbet_error *error) {
     json_auto_t *taken = json_object();
-    for (size_t i = 0; i < source->items.count && !state->buffer.damaged; i++) {
-        flat_table tensor = flat_table_at(source->graph->tensors, (size_t)tensor_index(source, i));
+    for (size_t i = 0; i < source->ports.items.count && !state->buffer.damaged; i++) {
+        flat_table tensor = flat_table_at(source->graph->tensors, (size_t)tflite_port_tensor(source->ports, i));
         flat_vector shape = flat_numbers(tensor, TFLITE_TENSOR_SHAPE_SIGNATURE, 4);
         if (!shape.count)
             shape = flat_numbers(tensor, TFLITE_TENSOR_SHAPE, 4);
@@ -212,35 +187,30 @@ static rabbet_status note_sharing(reader *state, signature *entry, const port_so
                                   const port_source *outputs, rabbet_error *error) {
     const subgraph *graph = inputs->graph;
     for (size_t i = 0; i < entry->outputs.count; i++)
-        facts_of(graph, tensor_index(outputs, i))->output = entry->outputs.ports[i]->name;
+        facts_of(graph, tflite_port_tensor(outputs->ports, i))->output = entry->outputs.ports[i]->name;
     for (size_t i = 0; i < entry->inputs.count; i++) {
-        const tensor_facts *facts = facts_of(graph, tensor_index(inputs, i));
+        const tensor_facts *facts = facts_of(graph, tflite_port_tensor(inputs->ports, i));
         const char *output =
             facts->reads == 1 && facts->updated_to >= 0 ? facts_of(graph, facts->updated_to)->output : NULL;
         if (output)
             TRY(port_set_sharing(port_at(&entry->inputs, i), state->memory, SHARING_OVERWRITES, output, error));
     }
     for (size_t i = 0; i < entry->outputs.count; i++)
-        facts_of(graph, tensor_index(outputs, i))->output = NULL;
+        facts_of(graph, tflite_port_tensor(outputs->ports, i))->output = NULL;
     return RABBET_OK;
 }
 
 static rabbet_status add_entry(reader *state, flat_table root, flat_table definition, rabbet_error *error) {
-    uint64_t index = flat_scalar(definition, SIGNATURE_GRAPH, 4);
+    uint64_t index = flat_scalar(definition, TFLITE_SIGNATURE_GRAPH, 4);
     state->buffer.damaged |= index >= state->graph_count;
     if (state->buffer.damaged)
         return RABBET_OK;
     const subgraph *graph = &state->graphs[index];
-    bool named = definition.position != 0;
-    port_source inputs = {
-        graph, named ? flat_offsets(definition, SIGNATURE_INPUTS) : flat_numbers(graph->table, TFLITE_GRAPH_INPUTS, 4),
-        named, "input"};
-    port_source outputs = {graph,
-                           named ? flat_offsets(definition, SIGNATURE_OUTPUTS)
-                                 : flat_numbers(graph->table, TFLITE_GRAPH_OUTPUTS, 4),
-                           named, "output"};
+    port_source inputs = {graph, tflite_ports_of(definition, graph->table, TFLITE_INPUTS), "input"};
+    port_source outputs = {graph, tflite_ports_of(definition, graph->table, TFLITE_OUTPUTS), "output"};
     signature *entry;
-    TRY(description_add_entry(state->model, state->memory, flat_string(definition, SIGNATURE_KEY), &entry, error));
+    TRY(description_add_entry(state->model, state->memory, flat_string(definition, TFLITE_SIGNATURE_KEY), &entry,
+                              error));
     entry->has_variables = state->has_variables;
     entry->resizable = true;
     if (flat_offsets(root, TFLITE_MODEL_EXTERNAL_BUFFERS).count)

@@ -85,6 +85,14 @@ static rabbet_status measure(rabbet_dtype dtype, size_t rank, const int64_t *sha
     return RABBET_OK;
 }
 
+size_t tensor_slack(const rabbet_tensor *tensor) {
+    enum {
+        SMALLEST_PAGE = 4096
+    };
+    uintptr_t end = (uintptr_t)tensor->data + tensor->byte_size;
+    return round_up(end, SMALLEST_PAGE) - end;
+}
+
 rabbet_status tensor_accept(const rabbet_tensor *given, rabbet_tensor *out_tensor, rabbet_error *error) {
     rabbet_tensor tensor;
     size_t size;
@@ -118,13 +126,16 @@ rabbet_status tensor_create(rabbet_dtype dtype, size_t rank, const int64_t *shap
     size_t size;
     TRY(measure(dtype, rank, shape, &size, error));
     /* calloc leaves large blocks untouched until they are used, which aligned_alloc and memset would not. */
-    owned_tensor *owned = calloc(1, sizeof *owned + size + 2 * (size_t)DATA_ALIGNMENT);
+    owned_tensor *owned = calloc(1, sizeof *owned + size + 3 * (size_t)DATA_ALIGNMENT);
     if (!owned)
         return fail(error, RABBET_OUT_OF_MEMORY, "no memory for %s", type_format(dtype, rank, shape, NULL).text);
     char *data = (char *)(owned + 1);
     data += round_up((uintptr_t)data, DATA_ALIGNMENT) - (uintptr_t)data;
     owned->tensor =
         (rabbet_tensor){.struct_size = sizeof(rabbet_tensor), .dtype = dtype, .data = data, .byte_size = size};
+    /* Nobody can tell from outside that the next page is ours too. */
+    if (tensor_slack(&owned->tensor) < DATA_ALIGNMENT)
+        owned->tensor.data = data + DATA_ALIGNMENT;
     owned->capacity = size;
     tensor_reshape(&owned->tensor, rank, shape);
     *out_tensor = &owned->tensor;

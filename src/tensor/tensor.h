@@ -26,6 +26,9 @@ type_text tensor_format(const rabbet_tensor *tensor);
 /** For a tensor whose size is known to be valid. */
 size_t tensor_element_count(const rabbet_tensor *tensor);
 
+/** The bytes after its end that are sure to be readable, as they lie in the same page. */
+size_t tensor_slack(const rabbet_tensor *tensor);
+
 /** Copies a caller's struct and checks it against itself. The copy's `byte_size` is exact. */
 rabbet_status tensor_accept(const rabbet_tensor *given, rabbet_tensor *out_tensor, rabbet_error *error);
 

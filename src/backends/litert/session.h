@@ -1,0 +1,44 @@
+/* The inside of a LiteRT session. */
+#ifndef RABBET_BACKENDS_LITERT_SESSION_H
+#define RABBET_BACKENDS_LITERT_SESSION_H
+
+#include "backends/litert/buffer.h"
+
+typedef struct slot {
+    /** The caller's tensor; without data for an output that is not bound. */
+    rabbet_tensor given;
+    int64_t shape[RABBET_MAX_RANK];
+    litert_buffer buffer;
+    /** For an output: what the last run left at the start of the buffer. */
+    rabbet_tensor result;
+    int64_t result_shape[LRT_MAX_RANK];
+} slot;
+
+/** What goes with one entry. */
+typedef struct bindings {
+    size_t index;
+    const litert_entry *entry;
+    arena memory;
+    slot *inputs;
+    slot *outputs;
+    /* In the vendor's order. */
+    lrt_buffer **input_buffers;
+    lrt_buffer **output_buffers;
+    lrt_layout *layouts;
+    /** `layouts` are those of the bound inputs. */
+    bool sized;
+    /** The output buffers go with `layouts` and with what is bound. */
+    bool placed;
+} bindings;
+
+struct rabbet_backend_session {
+    const rabbet_backend_model *model;
+    const lrt_api *api;
+    lrt_compiled_model *compiled;
+    bindings bound;
+    atomic_bool cancelled;
+};
+
+rabbet_status litert_run(rabbet_backend_session *session, rabbet_error *error);
+
+#endif

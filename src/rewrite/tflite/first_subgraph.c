@@ -1,0 +1,31 @@
+/* Moving a subgraph to the front. */
+#include "base/error.h"
+#include "formats/tflite.h"
+#include "rewrite/tflite/tflite_edit.h"
+
+#include <string.h>
+
+static void point(uint8_t *bytes, size_t place, size_t target) {
+    memcpy(bytes + place, &(uint32_t){(uint32_t)(target - place)}, sizeof(uint32_t));
+}
+
+rabbet_status tflite_put_first(mapping file, size_t subgraph, arena *memory, mapping *out_file, rabbet_error *error) {
+    flatbuffer buffer;
+    flat_table root = flat_root(&buffer, file);
+    flat_vector graphs = flat_offsets(root, TFLITE_MODEL_SUBGRAPHS);
+    flat_vector signatures = flat_offsets(root, TFLITE_MODEL_SIGNATURES);
+    flat_table first = flat_table_at(graphs, 0);
+    flat_table chosen = flat_table_at(graphs, subgraph);
+    if (buffer.damaged)
+        return fail(error, RABBET_CORRUPT_MODEL, "the file is cut short or damaged");
+    uint8_t *bytes = arena_copy(memory, file.bytes, file.size);
+    if (!bytes)
+        return fail_memory(error);
+    /* Operators call subgraphs by number, but never one that is a signature's. */
+    point(bytes, graphs.first, chosen.position);
+    point(bytes, graphs.first + subgraph * sizeof(uint32_t), first.position);
+    if (signatures.count)
+        memset(bytes + signatures.first - sizeof(uint32_t), 0, sizeof(uint32_t));
+    *out_file = (mapping){bytes, file.size};
+    return RABBET_OK;
+}
