@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import tflite_models
 from onnx import TensorProto, helper, numpy_helper
 
 LARGE_TABLE_ELEMENTS = 300_000_000
@@ -208,6 +209,15 @@ def write_vendor_formats():
     onnxruntime.InferenceSession("increment.onnx", options, providers=["CPUExecutionProvider"])
 
 
+def link_suite():
+    """The conformance suite opens each model by one name in every format."""
+    for path in list(Path().rglob("*.onnx")):
+        link = Path("onnx", path.with_suffix(""))
+        link.parent.mkdir(exist_ok=True, parents=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(path.resolve())
+
+
 if __name__ == "__main__":
     os.makedirs(sys.argv[1], exist_ok=True)
     os.chdir(sys.argv[1])
@@ -218,3 +228,5 @@ if __name__ == "__main__":
     write_state()
     write_narrow_types()
     write_vendor_formats()
+    link_suite()
+    tflite_models.write_all()

@@ -45,15 +45,15 @@ static void run_on_last_output(fixture *test, size_t index) {
 }
 
 TEST(test_owned_outputs_cost_no_allocation) {
-    expect_steady(test, "models/echo.onnx", run_with_owned_outputs);
+    expect_steady(test, "suite/echo", run_with_owned_outputs);
 }
 
 TEST(test_rebinding_costs_no_allocation) {
-    expect_steady(test, "models/increment.onnx", run_with_swapped_buffers);
+    expect_steady(test, "suite/increment", run_with_swapped_buffers);
 }
 
 TEST(test_feeding_back_costs_no_allocation) {
-    expect_steady(test, "models/increment.onnx", run_on_last_output);
+    expect_steady(test, "suite/increment", run_on_last_output);
 }
 
 static void expect_steady_state(fixture *test, const char *path) {
@@ -68,6 +68,6 @@ static void expect_steady_state(fixture *test, const char *path) {
 }
 
 TEST(test_state_costs_no_allocation) {
-    expect_steady_state(test, "models/accumulate.onnx");
-    expect_steady_state(test, "models/accumulate_static.onnx");
+    expect_steady_state(test, "suite/accumulate");
+    expect_steady_state(test, "suite/accumulate_static");
 }

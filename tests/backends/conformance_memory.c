@@ -4,16 +4,24 @@
 #include "support/tensors.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     LARGE_ELEMENTS = 16 << 20,
-    LARGE_BYTES = LARGE_ELEMENTS * 4
+    LARGE_BYTES = LARGE_ELEMENTS * 4,
+    LINE_BYTES = 64
 };
 
+/* LiteRT copies a tensor that ends with its page, so this one starts a line into its mapping. */
 static float *map_large(void) {
-    float *memory = mmap(NULL, LARGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    float *memory =
+        mmap(NULL, LARGE_BYTES + LINE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     expect(memory != MAP_FAILED);
-    return memory;
+    return memory + LINE_BYTES / sizeof *memory;
+}
+
+static void *start_of(float *large) {
+    return large - LINE_BYTES / sizeof *large;
 }
 
 static rabbet_tensor *take(fixture *test, const char *name) {
@@ -23,7 +31,7 @@ static rabbet_tensor *take(fixture *test, const char *name) {
 }
 
 TEST(test_each_run_reads_and_writes_the_callers_memory) {
-    static const char *const paths[] = {"models/static.onnx", "models/increment.onnx"};
+    static const char *const paths[] = {"suite/static", "suite/increment"};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         float x[] = {1, 2, 3, 4};
         float y[4];
@@ -52,10 +60,10 @@ static void fix_to_large(fixture *test) {
 
 /* A copy would show in the peak of resident memory. The input is read-only, so a write to it would crash. */
 static void expect_copies_at_most(fixture *test, size_t copies) {
-    expect_ok(open_path(test, "models/increment.onnx"));
+    expect_ok(open_path(test, "suite/increment"));
     float *x = map_large();
     float *y = map_large();
-    expect(mprotect(x, LARGE_BYTES, PROT_READ) == 0);
+    expect(mprotect(start_of(x), LARGE_BYTES + LINE_BYTES, PROT_READ) == 0);
     /* This resets the peak. */
     write_file("/proc/self/clear_refs", "5", 1);
     size_t before = memory_bytes("VmHWM");
@@ -63,8 +71,8 @@ static void expect_copies_at_most(fixture *test, size_t copies) {
     expect_ok(run_on(test, VIEW(RABBET_FLOAT32, x, LARGE_BYTES, LARGE_ELEMENTS)));
     assert_in_range(memory_bytes("VmHWM"), 0, before + copies * LARGE_BYTES + LARGE_BYTES / 2);
     expect(y[0] == 1 && y[LARGE_ELEMENTS - 1] == 1);
-    munmap(x, LARGE_BYTES);
-    munmap(y, LARGE_BYTES);
+    munmap(start_of(x), LARGE_BYTES + LINE_BYTES);
+    munmap(start_of(y), LARGE_BYTES + LINE_BYTES);
 }
 
 TEST(test_bound_tensors_of_a_static_shape_are_not_copied) {
@@ -77,8 +85,24 @@ TEST(test_bound_tensors_of_a_dynamic_shape_are_not_copied_where_the_vendor_can) 
     expect_copies_at_most(test, backend_is(test, "openvino") ? 1 : 0);
 }
 
+TEST(test_memory_may_be_misaligned_or_end_before_a_guard_page) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    expect(pages != MAP_FAILED && mprotect(pages + page, page, PROT_NONE) == 0);
+    expect_ok(open_path(test, "suite/increment"));
+    for (size_t count = 1; count <= 33; count++) {
+        float *x = (float *)(pages + page) - count;
+        float *y = (float *)pages + count;
+        x[0] = (float)count;
+        expect_ok(set_output(test, "y", VIEW(RABBET_FLOAT32, y, count * sizeof *y, (int64_t)count)));
+        expect_ok(run_on(test, VIEW(RABBET_FLOAT32, x, count * sizeof *x, (int64_t)count)));
+        expect(y[0] == (float)count + 1 && y[count - 1] == 2);
+    }
+    munmap(pages, 2 * page);
+}
+
 TEST(test_taken_output_outlives_runs_the_session_the_model_and_the_context) {
-    expect_ok(open_path(test, "models/static.onnx"));
+    expect_ok(open_path(test, "suite/static"));
     expect_ok(run_on(test, VECTOR(1, 2, 3, 4)));
     rabbet_tensor *taken = take(test, "y");
     rabbet_tensor *again;
@@ -94,7 +118,7 @@ TEST(test_taken_output_outlives_runs_the_session_the_model_and_the_context) {
 
 TEST(test_owned_memory_is_not_bound_and_bound_memory_is_not_taken) {
     rabbet_tensor *taken;
-    expect_ok(open_path(test, "models/increment.onnx"));
+    expect_ok(open_path(test, "suite/increment"));
     expect_increments();
     expect_failure(set_output(test, "y", output(test, "y")), RABBET_INVALID_ARGUMENT, "session owns");
     expect_ok(set_output(test, "y", VECTOR(0, 0, 0)));
@@ -104,7 +128,7 @@ TEST(test_owned_memory_is_not_bound_and_bound_memory_is_not_taken) {
 }
 
 TEST(test_owned_output_can_be_fed_back) {
-    expect_ok(open_path(test, "models/increment.onnx"));
+    expect_ok(open_path(test, "suite/increment"));
     expect_increments();
     for (int step = 0; step < 5; step++)
         expect_ok(run_on(test, output(test, "y")));
@@ -143,25 +167,25 @@ static void expect_independent_output(fixture *test, const char *path, const cha
 }
 
 TEST(test_output_that_is_also_an_input_has_memory_of_its_own) {
-    expect_independent_output(test, "models/echo.onnx", "x", VECTOR(1, 2));
+    expect_independent_output(test, "suite/echo", "x", VECTOR(1, 2));
 }
 
 TEST(test_output_that_passes_an_input_on_has_memory_of_its_own) {
-    expect_independent_output(test, "models/identity.onnx", "y", VECTOR(1, 2));
+    expect_independent_output(test, "suite/identity", "y", VECTOR(1, 2));
 }
 
 TEST(test_output_that_repeats_another_has_memory_of_its_own) {
-    expect_independent_output(test, "models/twins.onnx", "twin", VECTOR(2, 3));
+    expect_independent_output(test, "suite/twins", "twin", VECTOR(2, 3));
 }
 
 TEST(test_output_that_is_a_constant_has_memory_of_its_own) {
-    expect_independent_output(test, "models/constant.onnx", "table", VECTOR(7, 8));
+    expect_independent_output(test, "suite/constant", "table", VECTOR(7, 8));
 }
 
 TEST(test_trim_drops_results_and_keeps_bindings) {
     float x[] = {1, 2, 3};
     float sum[3];
-    expect_ok(open_path(test, "models/pair.onnx"));
+    expect_ok(open_path(test, "suite/pair"));
     expect_ok(set_input(test, "y", FLOATS(x, 1, 3)));
     expect_ok(set_output(test, "sum", FLOATS(sum, 1, 3)));
     expect_ok(run_on(test, FLOATS(x, 1, 3)));
@@ -180,10 +204,10 @@ TEST(test_trim_gives_memory_back_to_the_system) {
     if (backend_is(test, "openvino"))
         skip_because("OpenVINO keeps the last run's memory after its request has been freed");
     float *x = map_large();
-    expect_ok(open_path(test, "models/increment.onnx"));
+    expect_ok(open_path(test, "suite/increment"));
     expect_ok(run_on(test, VIEW(RABBET_FLOAT32, x, LARGE_BYTES, LARGE_ELEMENTS)));
     size_t before = memory_bytes("VmRSS");
     expect_ok(rabbet_session_trim(test->session, &test->error));
     assert_in_range(memory_bytes("VmRSS"), 0, before - LARGE_BYTES / 2);
-    munmap(x, LARGE_BYTES);
+    munmap(start_of(x), LARGE_BYTES + LINE_BYTES);
 }

@@ -8,25 +8,28 @@
 #include <unistd.h>
 
 TEST(test_ports_keep_the_models_order_shapes_and_symbols) {
-    expect_ok(open_path(test, "models/pair.onnx"));
+    expect_ok(open_path(test, "suite/pair"));
     assert_int_equal(rabbet_model_input_count(test->model), 2);
     assert_int_equal(rabbet_model_output_count(test->model), 2);
     const rabbet_port *first = rabbet_model_input(test->model, 0);
     assert_string_equal(first->name, "y");
     expect(first->dtype == RABBET_FLOAT32 && first->rank == 2);
     expect(first->shape[0] == RABBET_DYNAMIC && first->shape[1] == 3 && !first->symbols[1]);
-    assert_string_equal(first->symbols[0], "batch");
+
     assert_string_equal(rabbet_model_input(test->model, 1)->name, "x");
     assert_string_equal(rabbet_model_output(test->model, 0)->name, "sum");
-    assert_string_equal(rabbet_model_output(test->model, 1)->symbols[0], "batch");
+    if (!backend_is(test, "litert")) {
+        assert_string_equal(first->symbols[0], "batch");
+        assert_string_equal(rabbet_model_output(test->model, 1)->symbols[0], "batch");
+    }
     expect(!rabbet_model_input(test->model, 2) && !rabbet_model_output(test->model, 2));
 }
 
 TEST(test_f32_is_reported_and_used) {
-    expect_ok(open_path(test, "models/power.onnx"));
+    expect_ok(open_path(test, "suite/power"));
     const rabbet_model_info *info = model_info(test);
     assert_string_equal(info->backend, test->options.backend);
-    assert_string_equal(info->format, "onnx");
+    assert_string_equal(info->format, backend_is(test, "litert") ? "tflite" : "onnx");
     assert_string_equal(info->device, "cpu");
     assert_string_equal(info->precision, "f32");
     /* A 16-bit float would round this to 1. */
@@ -41,18 +44,18 @@ TEST(test_cold_and_warm_opens_give_the_same_bits) {
     float cold[COUNT_OF(x)];
     for (size_t i = 0; i < COUNT_OF(x); i++)
         x[i] = (float)(random_next(test) % 2000) / 1000 - 1;
-    assert_string_equal(cache_outcome(test, "models/dense.onnx"), "miss");
+    assert_string_equal(cache_outcome(test, "suite/dense"), "miss");
     expect_ok(set_output(test, "y", FLOATS(cold, 3, 256)));
     expect_ok(run_on(test, FLOATS(x, 3, 256)));
     expect_that(!logged(test, "warning") && !logged(test, "error"), "%s", test->log);
     release_context(test);
-    assert_string_equal(cache_outcome(test, "models/dense.onnx"), "hit");
+    assert_string_equal(cache_outcome(test, "suite/dense"), "hit");
     expect_ok(run_on(test, FLOATS(x, 3, 256)));
     expect_tensor(output(test, "y"), FLOATS(cold, 3, 256));
 }
 
 TEST(test_descriptor_is_opened_without_moving_its_offset) {
-    copy_file("models/increment.onnx", "nameless");
+    copy_file("suite/increment", "nameless");
     rabbet_source source = {
         .struct_size = sizeof source, .kind = RABBET_SOURCE_DESCRIPTOR, .descriptor = open("nameless", O_RDWR)};
     expect(unlink("nameless") == 0 && lseek(source.descriptor, 5, SEEK_SET) == 5);
@@ -63,21 +66,22 @@ TEST(test_descriptor_is_opened_without_moving_its_offset) {
 }
 
 TEST(test_bytes_are_not_needed_after_the_open_and_share_the_files_entry) {
-    rabbet_source source = read_file("models/increment.onnx");
+    rabbet_source source = read_file("suite/increment");
     expect_ok(open_source(test, &source));
     memset((void *)source.bytes, 0xff, source.byte_size);
     expect_increments();
-    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "hit");
+    assert_string_equal(cache_outcome(test, "suite/increment"), "hit");
 }
 
 TEST(test_model_runs_when_compiled_in_process_without_a_cache) {
     test->context_options.no_cache = true;
     test->options.sandbox = RABBET_SANDBOX_OFF;
-    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "off");
+    assert_string_equal(cache_outcome(test, "suite/increment"), "off");
     expect_increments();
 }
 
 TEST(test_vendors_own_format_runs_and_the_others_is_refused) {
+    skip_unless_onnx(test, "the suite is in the vendor's own format");
     bool is_ort = backend_is(test, "onnxruntime");
     const char *own = is_ort ? "models/increment.ort" : "models/increment.xml";
     expect_ok(open_path(test, own));
@@ -93,11 +97,11 @@ TEST(test_vendors_own_format_runs_and_the_others_is_refused) {
 }
 
 TEST(test_refusal_quotes_the_vendor) {
-    expect_failure(open_path(test, "models/unknown_operator.onnx"), RABBET_COMPILE_FAILED, "NoSuchOperator");
+    expect_failure(open_path(test, "suite/unknown_operator"), RABBET_COMPILE_FAILED, "NoSuchOperator");
 }
 
 TEST(test_subgraphs_see_the_outer_scope) {
-    expect_ok(open_path(test, "models/branch.onnx"));
+    expect_ok(open_path(test, "suite/branch"));
     expect_ok(set_input(test, "flag", SCALAR(RABBET_BOOL, uint8_t, 1)));
     expect_increments();
     expect_ok(set_input(test, "flag", SCALAR(RABBET_BOOL, uint8_t, 0)));
@@ -106,9 +110,10 @@ TEST(test_subgraphs_see_the_outer_scope) {
 }
 
 TEST(test_fixed_shape_spreads_by_symbol_and_is_enforced) {
+    skip_unless_onnx(test, "TFLite has no symbols");
     test->options.shapes = &(rabbet_fixed_shape){"x", 2, (int64_t[]){2, 3}};
     test->options.shape_count = 1;
-    expect_ok(open_path(test, "models/pair.onnx"));
+    expect_ok(open_path(test, "suite/pair"));
     assert_int_equal(rabbet_model_input(test->model, 0)->shape[0], 2);
     float values[] = {1, 2, 3, 4, 5, 6};
     float doubled[] = {2, 4, 6, 8, 10, 12};
@@ -128,6 +133,7 @@ static void expect_external_weights(fixture *test) {
 }
 
 TEST(test_entry_holds_its_own_copy_of_external_data) {
+    skip_unless_onnx(test, "the model has external data");
     static const char *const paths[][2] = {{"first/model.onnx", "first/weights.bin"},
                                            {"second/model.onnx", "second/weights.bin"}};
     expect(mkdir("first", 0700) == 0 && mkdir("second", 0700) == 0);
@@ -141,6 +147,7 @@ TEST(test_entry_holds_its_own_copy_of_external_data) {
 }
 
 TEST(test_external_data_is_found_through_a_hubs_links) {
+    skip_unless_onnx(test, "the model has external data");
     expect(mkdir("blobs", 0700) == 0 && mkdir("snapshots", 0700) == 0 && mkdir("snapshots/main", 0700) == 0);
     copy_file("models/external/model.onnx", "blobs/0a1b");
     copy_file("models/external/weights.bin", "blobs/2c3d");
@@ -151,6 +158,7 @@ TEST(test_external_data_is_found_through_a_hubs_links) {
 }
 
 TEST(test_bytes_find_external_data_beside_their_path_where_the_vendor_can) {
+    skip_unless_onnx(test, "the model has external data");
     rabbet_source source = read_file("models/external/model.onnx");
     expect_failure(open_source(test, &source), RABBET_NOT_FOUND, "weights.bin");
     source.path = "models/external/never_opened.onnx";
@@ -159,6 +167,7 @@ TEST(test_bytes_find_external_data_beside_their_path_where_the_vendor_can) {
 }
 
 TEST(test_model_over_two_gigabytes_runs) {
+    skip_unless_onnx(test, "the model has external data");
     const char *full = getenv("RABBET_TEST_FULL");
     if (!full || strcmp(full, "1") != 0)
         skip_because("it writes over 2 GB, so it needs RABBET_TEST_FULL=1");

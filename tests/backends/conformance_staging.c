@@ -9,8 +9,8 @@ TEST(test_floats_stand_in_for_both_16_bit_types) {
         const char *path;
         float inexact;
         const char *detail;
-    } cases[] = {{"models/half.onnx", 2049, "float16 to float32: y"},
-                 {"models/bfloat.onnx", 257, "bfloat16 to float32: y"}};
+    } cases[] = {{"suite/half", 2049, "float16 to float32: y"},
+                 {"suite/bfloat", 257, "bfloat16 to float32: y"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         expect_ok(open_path(test, cases[i].path));
         float x[] = {1.5F, cases[i].inexact};
@@ -27,7 +27,7 @@ TEST(test_floats_stand_in_for_both_16_bit_types) {
 }
 
 TEST(test_outputs_keep_their_type_unless_floats_are_asked_for) {
-    expect_ok(open_path(test, "models/half.onnx"));
+    expect_ok(open_path(test, "suite/half"));
     expect_ok(run_on(test, VECTOR(0.5F)));
     expect_tensor(output(test, "y"), TENSOR(RABBET_FLOAT16, ((uint16_t[]){0x3c00}), 1));
     expect_ok(set_output(test, "y", &owned_floats));
@@ -43,7 +43,7 @@ TEST(test_outputs_keep_their_type_unless_floats_are_asked_for) {
 }
 
 TEST(test_floats_are_quantised_with_the_models_scales) {
-    expect_ok(open_path(test, "models/quantised.onnx"));
+    expect_ok(open_path(test, "suite/quantised"));
     const rabbet_port *x = rabbet_model_input(test->model, 0);
     expect(x->channel_count == 2 && x->channel_axis == 1 && x->scales[1] == 0.25F && x->zero_points[1] == 10);
     expect_ok(set_output(test, "y", &owned_floats));
@@ -54,7 +54,7 @@ TEST(test_floats_are_quantised_with_the_models_scales) {
 }
 
 TEST(test_floats_do_not_stand_in_for_integers_without_scales) {
-    expect_ok(open_path(test, "models/types/3.onnx"));
+    expect_ok(open_path(test, "suite/types/3"));
     float values[8] = {0};
     expect_failure(set_input(test, "x", FLOATS(values, 8)), RABBET_TENSOR_MISMATCH, "expects int8");
     expect_failure(set_output(test, "y", &owned_floats), RABBET_TENSOR_MISMATCH, "cannot be given as float32");

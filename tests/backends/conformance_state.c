@@ -1,7 +1,7 @@
 /* With every backend, a session feeds outputs back to inputs. */
 #include "support/tensors.h"
 
-static const char *const accumulators[] = {"models/accumulate.onnx", "models/accumulate_static.onnx"};
+static const char *const accumulators[] = {"suite/accumulate", "suite/accumulate_static"};
 
 #define ROW(...) FLOATS(((float[]){__VA_ARGS__}), 1, 2)
 
@@ -52,8 +52,9 @@ TEST(test_state_is_not_copied) {
     for (size_t i = 0; i < COUNT_OF(accumulators); i++) {
         expect_ok(open_path(test, accumulators[i]));
         expect_ok(rabbet_session_keep_state(test->session, NULL, error));
-        /* OpenVINO has no safe way to lend a result of dynamic shape. */
-        expect(logged(test, "is fed back") && logged(test, "by copying") == (i == 0 && backend_is(test, "openvino")));
+        /* Only ONNX Runtime has a safe way to lend a result of dynamic shape. */
+        expect(logged(test, "is fed back") &&
+               logged(test, "by copying") == (i == 0 && !backend_is(test, "onnxruntime")));
         /* The very memory that shows the state is what the next run reads. */
         expect_total(test, 1);
         memcpy(output(test, "new_state")->data, (float[]){10, 20}, 2 * sizeof(float));
@@ -115,6 +116,7 @@ TEST(test_state_survives_trimming_and_taking) {
 }
 
 TEST(test_named_state_may_grow) {
+    skip_unless_onnx(test, "the state starts empty, and LiteRT takes no empty input");
     expect_ok(open_path(test, "models/history.onnx"));
     expect_ok(keep_pair(test, "later", "earlier"));
     for (int step = 1; step <= 40; step++) {
@@ -125,6 +127,7 @@ TEST(test_named_state_may_grow) {
 }
 
 TEST(test_wrong_guess_at_the_starting_shape_is_an_error) {
+    skip_unless_onnx(test, "the state starts empty, and LiteRT takes no empty input");
     expect_ok(open_path(test, "models/history_unnamed.onnx"));
     expect_ok(keep_pair(test, "later", "earlier"));
     expect_failure(run_on(test, VECTOR(5)), RABBET_TENSOR_MISMATCH, "give it a first value");
@@ -135,7 +138,7 @@ TEST(test_wrong_guess_at_the_starting_shape_is_an_error) {
 }
 
 TEST(test_pairs_that_cannot_work_are_refused) {
-    expect_ok(open_path(test, "models/accumulate_failing.onnx"));
+    expect_ok(open_path(test, "suite/accumulate_failing"));
     expect_failure(keep_pair(test, "nothing", "state"), RABBET_NOT_FOUND, "new_state");
     expect_failure(keep_pair(test, "new_state", "shape"), RABBET_TENSOR_MISMATCH, "cannot feed");
     expect_ok(set_input(test, "state", ROW(0, 0)));
@@ -148,7 +151,7 @@ TEST(test_pairs_that_cannot_work_are_refused) {
 }
 
 TEST(test_failed_run_leaves_the_state_intact) {
-    static const char *const paths[] = {"models/accumulate_failing.onnx", "models/accumulate_static_failing.onnx"};
+    static const char *const paths[] = {"suite/accumulate_failing", "suite/accumulate_static_failing"};
     int64_t shape[] = {1, 2};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         open_with_state(test, paths[i]);
@@ -199,7 +202,7 @@ TEST(test_damaged_saved_state_is_refused_and_changes_nothing) {
 }
 
 TEST(test_state_that_is_a_view_of_an_input_is_kept_apart) {
-    open_with_state(test, "models/delay.onnx");
+    open_with_state(test, "suite/delay");
     for (int step = 0; step < 5; step++) {
         expect_ok(run_on(test, ROW((float)step + 1, 0)));
         expect_tensor(output(test, "y"), ROW((float)step, 0));

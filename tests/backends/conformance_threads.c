@@ -39,7 +39,7 @@ TEST(test_sessions_on_many_threads_share_models_and_one_budget) {
     runner runners[THREADS];
     for (size_t i = 0; i < COUNT_OF(models); i++)
         expect_ok(
-            rabbet_model_open(context_of(test), "models/increment.onnx", &test->options, &models[i], &test->error));
+            rabbet_model_open(context_of(test), "suite/increment", &test->options, &models[i], &test->error));
     for (size_t i = 0; i < THREADS; i++) {
         runners[i] = (runner){.model = models[i % 2], .number = i};
         expect(pthread_create(&runners[i].thread, NULL, run_many, &runners[i]) == 0);
@@ -68,7 +68,7 @@ TEST(test_long_run_is_cancelled_from_another_thread_and_the_next_is_not) {
     static float large[1536 * 1536];
     float identity[] = {1, 0, 0, 1};
     pthread_t canceller;
-    expect_ok(open_path(test, "models/power.onnx"));
+    expect_ok(open_path(test, "suite/power"));
     expect_ok(set_input(test, "x", FLOATS(large, 1536, 1536)));
     expect(pthread_create(&canceller, NULL, cancel_until_a_run_ends, test) == 0);
     rabbet_status status = run(test);
@@ -83,7 +83,7 @@ TEST(test_long_run_is_cancelled_from_another_thread_and_the_next_is_not) {
 
 static void run_on_helpers(fixture *test) {
     static float x[512 * 256];
-    expect_ok(open_path(test, "models/dense.onnx"));
+    expect_ok(open_path(test, "suite/dense"));
     assert_int_equal(model_info(test)->threads, 2);
     for (int i = 0; i < 3; i++)
         expect_ok(run_on(test, FLOATS(x, 512, 256)));

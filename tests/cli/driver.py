@@ -12,8 +12,10 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RABBET_BUILD", ROOT / "build")).resolve()
 UNDER_ASAN = "address" in os.environ.get("RABBET_SANITIZE", "")
+# Those that take ONNX, and all of them.
 BACKENDS = ["onnxruntime", "openvino"]
-NO_RUNTIMES = {f"RABBET_{name.upper()}_LIB": "no-such-library.so" for name in BACKENDS}
+ALL_BACKENDS = ["onnxruntime", "litert", "openvino"]
+NO_RUNTIMES = {f"RABBET_{name.upper()}_LIB": "no-such-library.so" for name in ALL_BACKENDS}
 COMMON_KEYS = {"backend", "device", "precision", "isolation", "rewrites", "cache", "runtime_load_ms", "open_ms"}
 ERROR, USAGE, DISAGREE = 1, 2, 3
 PATIENCE_SECONDS = 300

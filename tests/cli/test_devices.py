@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from cli import models
-from cli.driver import BACKENDS, NO_RUNTIMES
+from cli.driver import ALL_BACKENDS, BACKENDS, NO_RUNTIMES
 
 
 def without(backend: str, library="no-such-library.so") -> dict[str, str]:
@@ -18,7 +18,7 @@ def listed(rabbet, **settings) -> dict[str, dict]:
 def test_each_backend_is_listed_with_its_version_library_and_devices(rabbet):
     entries = listed(rabbet)
     rows = rabbet("devices").rows
-    assert list(entries) == BACKENDS
+    assert list(entries) == ALL_BACKENDS
     for name, entry in entries.items():
         assert entry["available"] is True and "cpu" in entry["devices"]
         assert re.match(r"\d+\.\d+", entry["version"]) and Path(entry["path"]).is_file()
@@ -51,5 +51,5 @@ def test_with_no_runtime_the_error_names_each(rabbet):
 
 
 def test_an_unknown_backend_or_device_gets_the_list_of_known_ones(rabbet):
-    assert "onnxruntime, openvino" in rabbet.error("compile", models.linear(), "--backend", "ort")
+    assert "onnxruntime, litert, openvino" in rabbet.error("compile", models.linear(), "--backend", "ort")
     assert "no device 'tpu'; it has cpu" in rabbet.error("compile", models.linear(), "--device", "tpu")

@@ -7,6 +7,8 @@ import pytest
 from cli import models
 from cli.driver import ERROR
 from cli.models import write
+from tflite_models import cached_sum, reshape
+from tflite_writer import Graph, Type, serialise
 
 
 def cuts(content: bytes, count: int) -> Iterator[bytes]:
@@ -72,3 +74,21 @@ def test_a_changed_tensor_is_read_or_refused(rabbet, name):
     line = ("run", models.linear(), "--input")
     changed = mutations(write(name, str(models.X) if name == "x.txt" else models.X).read_bytes(), 20)
     assert count_errors(rabbet(*line, write(name, content), codes=[0, ERROR]) for content in changed) > 2
+
+
+def tflite_with_every_table() -> bytes:
+    quantised = Graph("quantised").tensor("x y", [2], Type.INT8, scale=[0.5], zeroPoint=[3])
+    late = reshape(Graph().tensor("x", [1]), "x").ports("x shape", "y")
+    return serialise(late, cached_sum("decode", 1), quantised.node("ADD", "x x", "y", "Add").ports("x", "y"))
+
+
+def test_a_cut_tflite_model_is_said_to_be_cut(rabbet):
+    for content in cuts(tflite_with_every_table()[:-8], 40):
+        assert "cut short" in rabbet.error("compile", write("model.tflite", content)), len(content)
+
+
+def test_a_changed_tflite_model_is_described_and_compiled_or_refused(rabbet):
+    for command, count in ("inspect", 150), ("compile", 40):
+        changed = mutations(tflite_with_every_table(), count)
+        results = (rabbet(command, write("model.tflite", content), codes=[0, ERROR]) for content in changed)
+        assert count_errors(results) > count / 10

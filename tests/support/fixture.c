@@ -32,6 +32,7 @@ static void enter_scratch(fixture *test) {
     snprintf(test->outer_tmp, sizeof test->outer_tmp, "%s", tmp && tmp[0] == '/' ? tmp : "/tmp");
     snprintf(test->scratch, sizeof test->scratch, "%s/rabbet-test-XXXXXX", test->outer_tmp);
     expect(mkdtemp(test->scratch) && chdir(test->scratch) == 0 && symlink(TEST_MODELS, "models") == 0);
+    expect(symlink(backend_is(test, "litert") ? "models/tflite" : "models/onnx", "suite") == 0);
     make_folder_for("HOME", "home");
     make_folder_for("TMPDIR", "tmp");
     unsetenv("XDG_CACHE_HOME");
@@ -96,6 +97,11 @@ bool backend_is(const fixture *test, const char *name) {
     return strcmp(test->options.backend, name) == 0;
 }
 
+void skip_unless_onnx(const fixture *test, const char *reason) {
+    if (backend_is(test, "litert"))
+        skip_because(reason);
+}
+
 void set_vendor_option(fixture *test, const char *key, const char *value) {
     size_t index = 0;
     while (index < test->options.vendor_option_count && strcmp(test->vendor_options[index].key, key) != 0)
@@ -106,7 +112,8 @@ void set_vendor_option(fixture *test, const char *key, const char *value) {
 }
 
 void hide_vendors(fixture *test) {
-    static const rabbet_option absent[] = {{"onnxruntime", "absent.so"}, {"openvino", "absent.so"}};
+    static const rabbet_option absent[] = {
+        {"onnxruntime", "absent.so"}, {"openvino", "absent.so"}, {"litert", "absent.so"}};
     test->context_options.runtimes = absent;
     test->context_options.runtime_count = COUNT_OF(absent);
     test->options.backend = "auto";

@@ -1,7 +1,8 @@
 /* What every test starts with: a scratch folder, and options for the backend that RABBET_TEST_BACKEND names.
  *
  * The scratch folder is the working directory. It holds `home` and `tmp`, which the environment points to, and a link
- * `models` to what models.py wrote. The cache is `cache`.
+ * `models` to what models.py wrote. `suite` has the conformance suite's models, in the backend's format. The cache is
+ * `cache`.
  */
 #ifndef RABBET_TESTS_SUPPORT_FIXTURE_H
 #define RABBET_TESTS_SUPPORT_FIXTURE_H
@@ -47,6 +48,8 @@ void release_model(fixture *test);
 void release_context(fixture *test);
 
 bool backend_is(const fixture *test, const char *name);
+/** Skips the test on a backend whose `suite` is not in ONNX. */
+void skip_unless_onnx(const fixture *test, const char *reason);
 /** Adds a vendor option, or changes it. */
 void set_vendor_option(fixture *test, const char *key, const char *value);
 /** Makes "auto" find no runtime but the double. */
