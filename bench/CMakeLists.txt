@@ -1,5 +1,5 @@
 # One driver, linked three ways. The direct ones share only the vendors' declarations with rabbet.
-foreach(subject direct_onnxruntime direct_openvino through_rabbet)
+foreach(subject direct_onnxruntime direct_openvino direct_litert through_rabbet)
   add_executable(${subject} driver.c measure.c ${subject}.c)
   target_include_directories(${subject} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${subject} PRIVATE ${CMAKE_DL_LIBS} m)

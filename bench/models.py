@@ -49,6 +49,17 @@ def resnet(name: str) -> Path:
     return cached(f"{name}.onnx", export)
 
 
+def resnet_tflite() -> Path:
+    def convert(target: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+            python = f"{scratch}/bin/python"
+            subprocess.run([sys.executable, "-m", "venv", scratch], check=True)
+            subprocess.run([python, "-m", "pip", "install", "-qr", "requirements/convert.txt"], check=True)
+            subprocess.run([python, "bench/convert_litert.py", target], check=True, stdout=sys.stderr)
+
+    return cached("resnet18.tflite", convert)
+
+
 def build_with_genai(source: str, target: Path, *options: str) -> None:
     """`source` is a folder or a repository on the hub."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -96,6 +107,7 @@ MODELS = [
         ("last_hidden_state", "input_features:f:1x80x3000"),
     ),
 ]
+TFLITE_MODELS = [Workload("ResNet-18", resnet_tflite, ("output_0:f:1x1000", "args_0:f:1x3x224x224"))]
 SHORT_INPUTS = [
     minilm("MiniLM-L6, 16 tokens", "onnx/model.onnx", 16),
     minilm("MiniLM-L6 int8, 16 tokens", "onnx/model_quantized.onnx", 16),

@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Iterator
 
 from .harness import BUILD, Settings, Subject, median, print_heading, print_row, ratios, spread, take_turns
-from .models import MODELS, ONE_NODE, SHORT_INPUTS, Workload
+from .models import MODELS, ONE_NODE, SHORT_INPUTS, TFLITE_MODELS, Workload
 
 TURN_MS = 100
 
@@ -38,7 +38,8 @@ def check_agreement(vendor: Subject, rabbet: Subject) -> None:
         raise SystemExit(f"the vendor gives {theirs}, but rabbet gives {ours}")
 
 
-def chosen(settings: Settings, workloads: list[Workload]) -> list[Workload]:
+def chosen(settings: Settings, backend: str, onnx_workloads: list[Workload]) -> list[Workload]:
+    workloads = TFLITE_MODELS if backend == "litert" else onnx_workloads
     return [workload for workload in workloads if settings.match in workload.name]
 
 
@@ -61,7 +62,7 @@ def opens(settings: Settings) -> None:
         columns = ("vendor ms", "warm ms", "vendor / warm", "cold / vendor", "library ms", "first run ms", "peak MiB")
         print_heading(f"Open, {backend}, threads: {threads}", "model", *columns)
         gains = []
-        for workload in chosen(settings, MODELS):
+        for workload in chosen(settings, backend, MODELS):
             vendor, cold, warm = zip(*open_rounds(settings, backend, workload, threads), strict=True)
             vendor_ms, cold_ms, warm_ms = ([run["open_ms"] for run in runs] for runs in (vendor, cold, warm))
             gains.append(statistics.median(ratios(vendor_ms, warm_ms)))
@@ -96,7 +97,7 @@ def runs(settings: Settings) -> None:
     for backend in settings.backends:
         columns = (f"{what}, threads: {threads}" for threads in settings.threads for what in ("vendor ms", "ratio"))
         print_heading(f"Steady runs, {backend}: rabbet / vendor", "model", *columns)
-        for workload in chosen(settings, SHORT_INPUTS + MODELS):
+        for workload in chosen(settings, backend, SHORT_INPUTS + MODELS):
             cells = []
             for threads in settings.threads:
                 theirs, ours = paired_runs(settings, backend, workload, threads)
@@ -106,7 +107,8 @@ def runs(settings: Settings) -> None:
 
 def overhead(settings: Settings) -> None:
     print_heading("A run of a one-node model", "case", "vendor ns", "rabbet adds ns")
-    for backend, workload, threads in itertools.product(settings.backends, ONE_NODE, settings.threads):
+    backends = [backend for backend in settings.backends if backend != "litert"]
+    for backend, workload, threads in itertools.product(backends, ONE_NODE, settings.threads):
         theirs, ours = paired_runs(settings, backend, workload, threads)
         added = [(mine - vendor) * 1e6 for mine, vendor in zip(ours, theirs, strict=True)]
         print_row(
