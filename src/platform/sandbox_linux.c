@@ -118,6 +118,7 @@ static const char *const allowed_calls[] = {
     /* Files. Landlock decides which. */
     "access",
     "close",
+    "dup",
     "faccessat",
     "faccessat2",
     "fdatasync",
@@ -188,6 +189,7 @@ static int add_rules(scmp_filter_ctx filter) {
         {SCMP_SYS(prlimit64), SCMP_A2(SCMP_CMP_EQ, 0, 0)},
         /* The other commands can signal a process or lock a file. */
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_GETFD)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_DUPFD_CLOEXEC)},
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_SETFD)},
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_MASKED_EQ, low_word, F_GETFL)},
     };
