@@ -35,6 +35,9 @@ typedef struct worker_order {
 rabbet_status worker_run(const worker_settings *settings, const worker_order *order, progress *work,
                          json_t **out_result, rabbet_error *error);
 
+/** The variables that a worker inherits, as NAME=VALUE and ending with NULL; NULL if memory has run out. */
+char **worker_environment(arena *memory);
+
 /** The worker's main function. */
 int worker_serve(void);
 

@@ -56,11 +56,10 @@ static rabbet_status find_worker(const char *named, path_buffer *out_path, rabbe
 static rabbet_status start_worker(conversation *talk, rabbet_error *error) {
     path_buffer path;
     TRY(find_worker(talk->settings->path, &path, error));
-    /* The worker must find the libraries that the application found. It gets nothing else. */
     arena memory = {0};
-    const char *library_path = secure_getenv("LD_LIBRARY_PATH");
-    char *environment[] = {library_path ? arena_format(&memory, "LD_LIBRARY_PATH=%s", library_path) : NULL, NULL};
-    rabbet_status status = process_spawn(path.text, environment, talk->order->source, &talk->child, error);
+    char **environment = worker_environment(&memory);
+    rabbet_status status = environment ? process_spawn(path.text, environment, talk->order->source, &talk->child, error)
+                                       : fail_memory(error);
     arena_free(&memory);
     return status;
 }

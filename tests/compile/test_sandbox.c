@@ -1,4 +1,6 @@
 /* What a compiler cannot do in the worker. Each deed is also done unconfined, to show that the sandbox stopped it. */
+#include "base/text.h"
+#include "compile/worker.h"
 #include "support/files.h"
 #include "support/host.h"
 
@@ -25,6 +27,15 @@ static void expect_denied(fixture *test, const char *deed, const char *path, con
 TEST(test_environment_is_scrubbed) {
     setenv("RABBET_TEST_SECRET", "1", 1);
     expect_denied(test, "environment", "", "environment: No such file");
+}
+
+TEST(test_variables_that_choose_a_device_are_inherited_even_when_empty) {
+    arena memory = {0};
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    const char *const *environment = (const char *const *)worker_environment(&memory);
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    expect(text_in_list("CUDA_VISIBLE_DEVICES=", environment));
+    arena_free(&memory);
 }
 
 TEST(test_hosts_descriptors_are_closed) {
