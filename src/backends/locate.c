@@ -29,15 +29,18 @@ static bool find_bundled(const rabbet_backend *table, path_buffer *out_file) {
            library_find_resource(name.text, &folder) && library_find_in(folder.text, table->library_name, out_file);
 }
 
+bool path_to_packages(path_buffer *path) {
+    while (path->text[1] && !text_ends_with(path->text, "/site-packages") &&
+           !text_ends_with(path->text, "/dist-packages"))
+        path_to_parent(path);
+    return path->text[1] != '\0';
+}
+
 static bool find_in_wheel(const rabbet_backend *table, path_buffer *out_file) {
     path_buffer packages;
     path_buffer folder;
-    if (!table->wheel_dir || library_own_folder(&packages, NULL) != RABBET_OK)
-        return false;
-    while (packages.text[1] && !text_ends_with(packages.text, "/site-packages") &&
-           !text_ends_with(packages.text, "/dist-packages"))
-        path_to_parent(&packages);
-    return packages.text[1] && path_format(&folder, NULL, "%s/%s", packages.text, table->wheel_dir) == RABBET_OK &&
+    return table->wheel_dir && library_own_folder(&packages, NULL) == RABBET_OK && path_to_packages(&packages) &&
+           path_format(&folder, NULL, "%s/%s", packages.text, table->wheel_dir) == RABBET_OK &&
            library_find_in(folder.text, table->library_name, out_file);
 }
 

@@ -12,4 +12,7 @@
 rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void **out_library, path_buffer *out_path,
                              rabbet_error *error);
 
+/** Shortens an absolute path to the folder of Python packages that holds it. False if none does. */
+bool path_to_packages(path_buffer *path);
+
 #endif

@@ -38,6 +38,9 @@ rabbet_status worker_run(const worker_settings *settings, const worker_order *or
 /** The variables that a worker inherits, as NAME=VALUE and ending with NULL; NULL if memory has run out. */
 char **worker_environment(arena *memory);
 
+/** The files and folders that those variables name, each made by json_path. */
+json_t *worker_inherited_paths(arena *memory);
+
 /** The worker's main function. */
 int worker_serve(void);
 

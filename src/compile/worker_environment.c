@@ -4,47 +4,66 @@
 #include "base/checked.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-static const char *const inherited[] = {
+static const struct {
+    const char *name;
+    enum {
+        SETTING,
+        PATHS
+    } holds;
+} inherited[] = {
     /* Libraries. */
-    "LD_LIBRARY_PATH",
-    "RABBET_ONNXRUNTIME_PROVIDERS",
+    {"LD_LIBRARY_PATH", PATHS},
+    {"RABBET_ONNXRUNTIME_PROVIDERS", PATHS},
     /* Instruction sets. */
-    "DNNL_MAX_CPU_ISA",
-    "ONEDNN_MAX_CPU_ISA",
+    {"DNNL_MAX_CPU_ISA", SETTING},
+    {"ONEDNN_MAX_CPU_ISA", SETTING},
     /* Vulkan and WebGPU. */
-    "DRI_PRIME",
-    "MESA_VK_DEVICE_SELECT",
-    "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER",
-    "VK_ADD_DRIVER_FILES",
-    "VK_DRIVER_FILES",
-    "VK_ICD_FILENAMES",
-    "VK_LOADER_DRIVERS_DISABLE",
-    "VK_LOADER_DRIVERS_SELECT",
+    {"DRI_PRIME", SETTING},
+    {"MESA_VK_DEVICE_SELECT", SETTING},
+    {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", SETTING},
+    {"VK_ADD_DRIVER_FILES", PATHS},
+    {"VK_DRIVER_FILES", PATHS},
+    {"VK_ICD_FILENAMES", PATHS},
+    {"VK_LOADER_DRIVERS_DISABLE", SETTING},
+    {"VK_LOADER_DRIVERS_SELECT", SETTING},
     /* CUDA and ROCm. */
-    "CUDA_DEVICE_ORDER",
-    "CUDA_VISIBLE_DEVICES",
-    "HIP_VISIBLE_DEVICES",
-    "HSA_OVERRIDE_GFX_VERSION",
-    "ROCR_VISIBLE_DEVICES",
+    {"CUDA_DEVICE_ORDER", SETTING},
+    {"CUDA_VISIBLE_DEVICES", SETTING},
+    {"HIP_VISIBLE_DEVICES", SETTING},
+    {"HSA_OVERRIDE_GFX_VERSION", SETTING},
+    {"ROCR_VISIBLE_DEVICES", SETTING},
     /* OpenCL and Level Zero. */
-    "OCL_ICD_FILENAMES",
-    "OCL_ICD_VENDORS",
-    "ZE_AFFINITY_MASK",
-    "ZE_ENABLE_ALT_DRIVERS",
-    "ZE_FLAT_DEVICE_HIERARCHY",
+    {"OCL_ICD_FILENAMES", PATHS},
+    {"OCL_ICD_VENDORS", PATHS},
+    {"ZE_AFFINITY_MASK", SETTING},
+    {"ZE_ENABLE_ALT_DRIVERS", PATHS},
+    {"ZE_FLAT_DEVICE_HIERARCHY", SETTING},
 };
 
 char **worker_environment(arena *memory) {
     char **environment = arena_array(memory, COUNT_OF(inherited) + 1, sizeof *environment);
     size_t count = 0;
     for (size_t i = 0; environment && i < COUNT_OF(inherited); i++) {
-        const char *value = secure_getenv(inherited[i]);
+        const char *value = secure_getenv(inherited[i].name);
         if (!value)
             continue;
-        environment[count] = arena_format(memory, "%s=%s", inherited[i], value);
+        environment[count] = arena_format(memory, "%s=%s", inherited[i].name, value);
         if (!environment[count++])
             return NULL;
     }
     return environment;
+}
+
+json_t *worker_inherited_paths(arena *memory) {
+    json_t *paths = json_array();
+    for (size_t i = 0; i < COUNT_OF(inherited); i++) {
+        const char *value = inherited[i].holds == PATHS ? secure_getenv(inherited[i].name) : NULL;
+        char *rest = value ? arena_string(memory, value) : NULL;
+        for (const char *path; (path = strsep(&rest, ":"));)
+            if (path[0])
+                paths = json_push(paths, json_path(path));
+    }
+    return paths;
 }

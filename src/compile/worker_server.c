@@ -1,13 +1,17 @@
 /* The worker's side: load the runtime, enter the sandbox, do one task. It frees nothing, as it is about to end. */
 #include "compile/worker.h"
 
+#include "backends/devices.h"
+#include "backends/locate.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "compile/recipe.h"
 #include "platform/process.h"
 #include "platform/sandbox.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Vendors log from their own threads. Takes `message`. */
 static void tell_parent(json_t *message) {
@@ -31,6 +35,8 @@ static void forward_stage(void *user, rabbet_stage stage) {
 typedef struct worker {
     json_t *order;
     json_t *task;
+    /** NULL for a listing. */
+    json_t *recipe;
     arena memory;
     observer sink;
     registry backends;
@@ -54,38 +60,118 @@ static rabbet_status start_backend(worker *self, rabbet_error *error) {
     TRY(registry_find(&self->backends, runtime.key, &self->vendor, error));
     TRY(backend_start(self->vendor, error));
 
-    json_t *recipe = json_object_get(self->task, "recipe");
-    if (!json_equal(json_object_get(recipe, "build"), json_readable(self->vendor->identity->build)))
+    if (!json_equal(json_object_get(self->recipe, "build"), json_readable(self->vendor->identity->build)))
         return fail(error, RABBET_BACKEND_UNAVAILABLE, "%s was replaced on disk after the application loaded it",
                     runtime.key);
-    rabbet_backend_request request;
-    TRY(recipe_to_request(recipe, &(entry_list){.items = &(signature){0}, .count = 1}, &self->memory, &request, error));
-    return self->vendor->table.prepare ? self->vendor->table.prepare(self->vendor->runtime, &request, error)
-                                       : RABBET_OK;
+    return RABBET_OK;
 }
 
-static rabbet_status confine(worker *self, rabbet_error *error) {
-    const json_t *granted = json_object_get(self->order, "readable");
-    const char **readable = arena_array(&self->memory, json_array_size(granted), sizeof *readable);
-    if (!readable)
+static rabbet_status prepare_backend(worker *self, rabbet_error *error) {
+    if (!self->vendor || !self->vendor->table.prepare)
+        return RABBET_OK;
+    rabbet_backend_request request;
+    const entry_list no_ports = {.items = &(signature){0}, .count = 1};
+    TRY(recipe_to_request(self->recipe, &no_ports, &self->memory, &request, error));
+    return self->vendor->table.prepare(self->vendor->runtime, &request, error);
+}
+
+/* A vendor's own name for a processor may stand for a plugin, which needs what a driver does. */
+static bool needs_drivers(const worker *self) {
+    return self->recipe && (strcmp(json_text_at(self->recipe, "device_kind"), "cpu") != 0 ||
+                            !text_in_list(json_text_at(self->recipe, "device"), self->vendor->identity->devices));
+}
+
+static rabbet_status find_device_again(worker *self, rabbet_error *error) {
+    const char *name = json_text_at(self->recipe, "device");
+    rabbet_backend_device device;
+    if (backend_find_device(self->vendor, name, &device, error) != RABBET_OK)
+        return fail_within(error, RABBET_BACKEND_UNAVAILABLE,
+                           "the sandboxed worker cannot reach the device; turn the sandbox off to compile without it");
+    if (!json_equal(json_object_get(self->recipe, "device_build"), json_readable(device.build)))
+        return fail(error, RABBET_BACKEND_UNAVAILABLE,
+                    "the worker finds other hardware or another driver behind '%s' than the application did", name);
+    return RABBET_OK;
+}
+
+/* A wheel's libraries load those of other wheels, and those that it bundles in a folder named after its own. */
+static json_t *add_wheel_folders(json_t *readable, const json_t *libraries, arena *memory) {
+    for (size_t i = 0; i < json_array_size(libraries); i++) {
+        const char *library = json_path_value(json_array_get(libraries, i), memory);
+        path_buffer folder;
+        path_buffer bundled;
+        if (!library || path_resolve(&folder, library, NULL) != RABBET_OK)
+            continue;
+        path_to_parent(&folder);
+        if (path_format(&bundled, NULL, "%s.libs", folder.text) == RABBET_OK && access(bundled.text, R_OK) == 0)
+            readable = json_push(readable, json_path(bundled.text));
+        if (path_to_packages(&folder))
+            readable = json_push(readable, json_path(folder.text));
+    }
+    return readable;
+}
+
+static rabbet_status unpack_paths(const json_t *paths, arena *memory, const char *const **out_paths, size_t *out_count,
+                                  rabbet_error *error) {
+    const char **texts = paths ? arena_array(memory, json_array_size(paths), sizeof *texts) : NULL;
+    if (!texts)
         return fail_memory(error);
-    sandbox_policy policy = {
-        .readable = readable,
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        texts[i] = json_path_value(json_array_get(paths, i), memory);
+        if (!texts[i])
+            return fail_memory(error);
+    }
+    *out_paths = texts;
+    *out_count = json_array_size(paths);
+    return RABBET_OK;
+}
+
+static rabbet_status make_policy(worker *self, sandbox_policy *policy, rabbet_error *error) {
+    *policy = (sandbox_policy){
+        .drivers = needs_drivers(self),
         .writable = task_get_paths(self->task, &self->memory).artefact_dir,
         .memory_bytes = (uint64_t)json_integer_value(json_object_get(self->order, "memory_bytes")),
         .file_bytes = (uint64_t)json_integer_value(json_object_get(self->order, "output_bytes")),
     };
-    for (size_t i = 0; i < json_array_size(granted); i++)
-        readable[policy.readable_count++] = json_path_value(json_array_get(granted, i), &self->memory);
+    json_t *granted = json_object_get(self->order, "readable");
+    json_t *readable = granted ? granted : json_array();
+    json_t *libraries = policy->drivers ? worker_inherited_paths(&self->memory) : json_array();
     if (self->vendor && self->vendor->table.library_name)
-        policy.library = self->vendor->library_path.text;
+        libraries = json_push(libraries, json_path(self->vendor->library_path.text));
+    if (policy->drivers)
+        readable = add_wheel_folders(readable, libraries, &self->memory);
+    TRY(unpack_paths(readable, &self->memory, &policy->readable, &policy->readable_count, error));
+    return unpack_paths(libraries, &self->memory, &policy->libraries, &policy->library_count, error);
+}
 
-    sandbox_outcome outcome;
-    if (sandbox_enter(&policy, &outcome, error) != RABBET_OK)
+static rabbet_status enter_sandbox(worker *self, const sandbox_policy *policy, sandbox_outcome *outcome,
+                                   rabbet_error *error) {
+    if (!policy->drivers)
+        TRY(prepare_backend(self, error));
+    if (sandbox_restrict_files(policy, outcome, error) != RABBET_OK)
         return fail_within(error, RABBET_WORKER_UNAVAILABLE, "the worker cannot enter its sandbox");
-    static const char *const names[2][2] = {{"process", "seccomp"}, {"landlock", "full"}};
-    tell_parent(json_pack("{s:s}", "isolation", names[outcome.files][outcome.system_calls]));
-    if (json_is_true(json_object_get(self->order, "full_sandbox")) && !(outcome.files && outcome.system_calls))
+    if (policy->drivers) {
+        TRY(find_device_again(self, error));
+        TRY(prepare_backend(self, error));
+    }
+    if (sandbox_restrict_calls(policy, outcome, error) != RABBET_OK)
+        return fail_within(error, RABBET_WORKER_UNAVAILABLE, "the worker cannot enter its sandbox");
+    return RABBET_OK;
+}
+
+static rabbet_status confine(worker *self, rabbet_error *error) {
+    static const char *const levels[2][2][2] = {{{"process", "seccomp"}, {"landlock", "full"}},
+                                                {{"process", "device-seccomp"}, {"device-landlock", "device"}}};
+    bool full_demanded = json_is_true(json_object_get(self->order, "full_sandbox"));
+    sandbox_policy policy;
+    sandbox_outcome outcome = {0};
+    TRY(make_policy(self, &policy, error));
+    if (full_demanded && policy.drivers)
+        return fail(error, RABBET_WORKER_UNAVAILABLE,
+                    "the full sandbox was demanded, but compiling for '%s' needs a driver, which it shuts out",
+                    json_text_at(self->recipe, "device"));
+    TRY(enter_sandbox(self, &policy, &outcome, error));
+    tell_parent(json_pack("{s:s}", "isolation", levels[policy.drivers][outcome.files][outcome.system_calls]));
+    if (full_demanded && !(outcome.files && outcome.system_calls))
         return fail(error, RABBET_WORKER_UNAVAILABLE, "the full sandbox was demanded, but %s is not available",
                     outcome.files ? "seccomp" : "Landlock");
     return RABBET_OK;
@@ -102,7 +188,8 @@ static rabbet_status serve(worker *self, json_t **out_result, rabbet_error *erro
                    .log = forward_log};
     mapping source;
     TRY(file_map(CHILD_FILE, "the model", &source, error));
-    if (json_object_get(self->task, "recipe"))
+    self->recipe = json_object_get(self->task, "recipe");
+    if (self->recipe)
         TRY(start_backend(self, error));
     TRY(confine(self, error));
     progress work = {.sink = &self->sink, .announce = forward_stage};

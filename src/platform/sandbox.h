@@ -11,8 +11,11 @@
 typedef struct sandbox_policy {
     const char *const *readable;
     size_t readable_count;
-    /** A shared library that may load those beside it, or NULL. Its folder can be listed. */
-    const char *library;
+    /** Files and folders. Each can be read or listed, with the shared libraries beside it or in it. */
+    const char *const *libraries;
+    size_t library_count;
+    /** Adds what a GPU's or NPU's driver needs: its device files, the system's software, and more system calls. */
+    bool drivers;
     /** A folder in which plain files may be made, or NULL. */
     const char *writable;
     /** Beyond what the process has mapped already. */
@@ -26,9 +29,13 @@ typedef struct sandbox_outcome {
     bool files;
     /** seccomp limits which system calls can be made. */
     bool system_calls;
+    /** What the process had mapped, which the memory limit is added to. */
+    uint64_t data_bytes;
 } sandbox_outcome;
 
-/** Applies what the kernel has. It fails if the kernel has a mechanism and applying it goes wrong. */
-rabbet_status sandbox_enter(const sandbox_policy *policy, sandbox_outcome *out_outcome, rabbet_error *error);
+/* Two steps, in this order. Each applies what the kernel has, and fails if applying that goes wrong. Drivers start
+ * between them: the first step binds only threads that start after it, and the second binds all. */
+rabbet_status sandbox_restrict_files(const sandbox_policy *policy, sandbox_outcome *outcome, rabbet_error *error);
+rabbet_status sandbox_restrict_calls(const sandbox_policy *policy, sandbox_outcome *outcome, rabbet_error *error);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -28,6 +29,13 @@ enum {
     ACCESS_REMOVE_FILE = 1 << 5,
     ACCESS_MAKE_FILE = 1 << 8,
     ACCESS_TRUNCATE = 1 << 14,
+    ACCESS_CONTROL_DEVICE = 1 << 15,
+    ACCESS_READING = ACCESS_READ_FILE | ACCESS_READ_FOLDER,
+    ACCESS_DRIVING = ACCESS_READING | ACCESS_WRITE_FILE | ACCESS_TRUNCATE | ACCESS_CONTROL_DEVICE,
+};
+
+enum {
+    SOCKET_IOCTL_FAMILY = 0x89
 };
 
 typedef struct __attribute__((packed)) landlock_path_rule {
@@ -41,12 +49,16 @@ static uint64_t handled_access(long version) {
     return (UINT64_C(1) << right_counts[size_min((size_t)version, COUNT_OF(right_counts) - 1)]) - 1;
 }
 
-static rabbet_status allow_path(int ruleset, const char *path, uint64_t if_folder, rabbet_error *error) {
-    landlock_path_rule rule = {.descriptor = open(path, O_PATH | O_CLOEXEC)};
+static bool is_folder(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+static rabbet_status allow_path(int ruleset, const char *path, uint64_t access, rabbet_error *error) {
+    landlock_path_rule rule = {.access = is_folder(path) ? access : access & ~(uint64_t)ACCESS_READ_FOLDER,
+                               .descriptor = open(path, O_PATH | O_CLOEXEC)};
     if (rule.descriptor < 0)
         return fail_system(error, "cannot open '%s'", path);
-    struct stat facts;
-    rule.access = fstat(rule.descriptor, &facts) == 0 && S_ISDIR(facts.st_mode) ? if_folder : ACCESS_READ_FILE;
     rabbet_status status = RABBET_OK;
     if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_PATH_RULE, &rule, 0) != 0)
         status = fail_system(error, "cannot give the worker access to '%s'", path);
@@ -54,38 +66,71 @@ static rabbet_status allow_path(int ruleset, const char *path, uint64_t if_folde
     return status;
 }
 
-/* Not the whole folder, which could be somebody's home. */
-static rabbet_status allow_libraries_beside(int ruleset, const char *library, arena *memory, rabbet_error *error) {
+/* Not the whole folder, which could be somebody's home. What cannot be opened, such as a dangling link, is simply not
+ * allowed. */
+static void allow_libraries_at(int ruleset, const char *place) {
     path_buffer folder;
+    if (path_make_absolute(&folder, place, NULL) != RABBET_OK)
+        return;
+    if (!is_folder(place)) {
+        if (allow_path(ruleset, place, ACCESS_READ_FILE, NULL) != RABBET_OK)
+            return;
+        path_to_parent(&folder);
+    }
+    allow_path(ruleset, folder.text, ACCESS_READ_FOLDER, NULL);
+    arena memory = {0};
     const char **names;
     size_t count;
-    TRY(path_format(&folder, error, "%s", library));
-    path_to_parent(&folder);
-    TRY(allow_path(ruleset, folder.text, ACCESS_READ_FOLDER, error));
-    TRY(folder_list(folder.text, SIZE_MAX, memory, &names, &count, error));
+    if (folder_list(folder.text, SIZE_MAX, &memory, &names, &count, NULL) != RABBET_OK)
+        count = 0;
     for (size_t i = 0; i < count; i++) {
         const char *path = strncmp(names[i], "lib", 3) == 0 && strstr(names[i], ".so")
-                               ? arena_format(memory, "%s/%s", folder.text, names[i])
+                               ? arena_format(&memory, "%s/%s", folder.text, names[i])
                                : NULL;
-        /* One that cannot be opened, such as a dangling link, is simply not allowed. */
-        if (path)
-            allow_path(ruleset, path, ACCESS_READ_FOLDER, NULL);
+        if (path && !is_folder(path))
+            allow_path(ruleset, path, ACCESS_READ_FILE, NULL);
     }
-    return RABBET_OK;
+    arena_free(&memory);
+}
+
+static const struct {
+    const char *pattern;
+    uint64_t access;
+} driver_paths[] = {
+    /* Installed software, and the lists that lead to it. */
+    {"/{lib,lib64,opt,usr,nix/store}", ACCESS_READING},
+    {"/etc/{ld.so.cache,OpenCL,drirc,glvnd,nvidia,vulkan}", ACCESS_READING},
+    /* Facts about the hardware. */
+    {"/sys", ACCESS_READING},
+    {"/proc/{cpuinfo,devices,driver,meminfo,modules,self,sys/vm}", ACCESS_READING},
+    {"/dev/{random,urandom}", ACCESS_READING},
+    {"/dev", ACCESS_READ_FOLDER},
+    /* CUDA names its threads here. */
+    {"/proc/self/task", ACCESS_DRIVING},
+    {"/dev/{accel,dma_heap,dri/renderD*,dxg,fastrpc*,galcore,kfd,kgsl*,mali*,null,nvhost*,nvmap,nvgpu,nvidia*,rknpu}",
+     ACCESS_DRIVING},
+};
+
+static void allow_drivers(int ruleset, uint64_t handled) {
+    for (size_t i = 0; i < COUNT_OF(driver_paths); i++) {
+        glob_t found = {0};
+        if (glob(driver_paths[i].pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &found) == 0)
+            for (size_t match = 0; match < found.gl_pathc; match++)
+                allow_path(ruleset, found.gl_pathv[match], driver_paths[i].access & handled, NULL);
+        globfree(&found);
+    }
 }
 
 static rabbet_status apply_ruleset(int ruleset, uint64_t handled, const sandbox_policy *policy, rabbet_error *error) {
-    const uint64_t reading = ACCESS_READ_FILE | ACCESS_READ_FOLDER;
     const uint64_t writing = ACCESS_WRITE_FILE | ACCESS_REMOVE_FILE | ACCESS_MAKE_FILE | ACCESS_TRUNCATE;
     for (size_t i = 0; i < policy->readable_count; i++)
-        TRY(allow_path(ruleset, policy->readable[i], reading, error));
-    arena memory = {0};
-    rabbet_status status =
-        policy->library ? allow_libraries_beside(ruleset, policy->library, &memory, error) : RABBET_OK;
-    arena_free(&memory);
-    TRY(status);
+        TRY(allow_path(ruleset, policy->readable[i], ACCESS_READING, error));
+    for (size_t i = 0; i < policy->library_count; i++)
+        allow_libraries_at(ruleset, policy->libraries[i]);
+    if (policy->drivers)
+        allow_drivers(ruleset, handled);
     if (policy->writable)
-        TRY(allow_path(ruleset, policy->writable, (reading | writing) & handled, error));
+        TRY(allow_path(ruleset, policy->writable, (ACCESS_READING | writing) & handled, error));
     return syscall(SYS_landlock_restrict_self, ruleset, 0) == 0 ? RABBET_OK
                                                                 : fail_system(error, "cannot apply Landlock");
 }
@@ -176,6 +221,74 @@ static const char *const allowed_calls[] = {
     "uname",
 };
 
+/* Drivers share memory with the device, wait on descriptors, and tune their threads. */
+static const char *const driver_calls[] = {
+    "dup",
+    "dup3",
+    "epoll_create1",
+    "epoll_ctl",
+    "epoll_pwait",
+    "epoll_wait",
+    "eventfd2",
+    "fallocate",
+    "fstatfs",
+    "getpriority",
+    "memfd_create",
+    "mincore",
+    "mlock",
+    "msync",
+    "munlock",
+    "pipe2",
+    "poll",
+    "ppoll",
+    "pselect6",
+    "sched_get_priority_max",
+    "sched_get_priority_min",
+    "sched_getparam",
+    "sched_getscheduler",
+    "select",
+    "set_mempolicy",
+    "statfs",
+};
+
+static int allow_calls(scmp_filter_ctx filter, const char *const *names, size_t count) {
+    int result = 0;
+    for (size_t i = 0; i < count && result == 0; i++) {
+        int call = seccomp_syscall_resolve_name(names[i]);
+        if (call >= 0)
+            result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
+    }
+    return result;
+}
+
+static int add_driver_rules(scmp_filter_ctx filter) {
+    static const struct {
+        int call;
+        unsigned argument;
+        uint32_t value;
+    } commands[] = {
+        {SCMP_SYS(fcntl), 1, F_ADD_SEALS},
+        {SCMP_SYS(fcntl), 1, F_DUPFD_CLOEXEC},
+        {SCMP_SYS(prctl), 0, PR_GET_NAME},
+        {SCMP_SYS(prctl), 0, PR_SET_NAME},
+    };
+    int result = allow_calls(filter, driver_calls, COUNT_OF(driver_calls));
+    for (size_t i = 0; i < COUNT_OF(commands) && result == 0; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, commands[i].call, 1,
+                                  SCMP_CMP(commands[i].argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, commands[i].value));
+    /* O_ASYNC can signal another process. */
+    if (result == 0)
+        result =
+            seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 2,
+                             SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, F_SETFL), SCMP_A2(SCMP_CMP_MASKED_EQ, O_ASYNC, 0));
+    /* Every family of ioctl but the terminal's, which can type into it, and the sockets', which can aim a signal. */
+    for (uint64_t family = 0; family <= UINT8_MAX && result == 0; family++)
+        if (family != 'T' && family != SOCKET_IOCTL_FAMILY)
+            result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
+                                      SCMP_A1(SCMP_CMP_MASKED_EQ, UINT8_MAX << 8, family << 8));
+    return result;
+}
+
 static int add_rules(scmp_filter_ctx filter) {
     const uint64_t low_word = UINT32_MAX;
     const struct {
@@ -197,15 +310,10 @@ static int add_rules(scmp_filter_ctx filter) {
     int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
     for (size_t i = 0; i < COUNT_OF(conditional) && result == 0; i++)
         result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, conditional[i].call, 1, &conditional[i].condition);
-    for (size_t i = 0; i < COUNT_OF(allowed_calls) && result == 0; i++) {
-        int call = seccomp_syscall_resolve_name(allowed_calls[i]);
-        if (call >= 0)
-            result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
-    }
-    return result;
+    return result == 0 ? allow_calls(filter, allowed_calls, COUNT_OF(allowed_calls)) : result;
 }
 
-static rabbet_status restrict_system_calls(bool *out_applied, rabbet_error *error) {
+static rabbet_status restrict_system_calls(const sandbox_policy *policy, bool *out_applied, rabbet_error *error) {
     /* A kernel with filters gets as far as the missing argument. */
     if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL) == 0 || errno != EFAULT)
         return RABBET_OK;
@@ -216,6 +324,8 @@ static rabbet_status restrict_system_calls(bool *out_applied, rabbet_error *erro
     int result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1);
     if (result == 0)
         result = add_rules(filter);
+    if (result == 0 && policy->drivers)
+        result = add_driver_rules(filter);
     if (result == 0)
         result = seccomp_load(filter);
     seccomp_release(filter);
@@ -234,17 +344,21 @@ static rabbet_status lower_limit(int resource, uint64_t value, rabbet_error *err
     return fail_system(error, "cannot set the worker's limits");
 }
 
-rabbet_status sandbox_enter(const sandbox_policy *policy, sandbox_outcome *out_outcome, rabbet_error *error) {
-    *out_outcome = (sandbox_outcome){0};
-    uint64_t data_bytes = process_data_bytes();
+rabbet_status sandbox_restrict_files(const sandbox_policy *policy, sandbox_outcome *outcome, rabbet_error *error) {
+    outcome->data_bytes = process_data_bytes();
     TRY(lower_limit(RLIMIT_CORE, 0, error));
     TRY(lower_limit(RLIMIT_FSIZE, policy->file_bytes, error));
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return fail_system(error, "cannot drop the worker's privileges");
     /* Landlock binds only this thread and later ones, so it would not be the whole truth with others running. */
-    if (process_thread_count() <= 1)
-        TRY(restrict_files(policy, &out_outcome->files, error));
+    return process_thread_count() <= 1 ? restrict_files(policy, &outcome->files, error) : RABBET_OK;
+}
+
+rabbet_status sandbox_restrict_calls(const sandbox_policy *policy, sandbox_outcome *outcome, rabbet_error *error) {
+    /* Only the policy for drivers leaves /proc readable, and only it has grown since the first step. */
+    if (policy->drivers)
+        outcome->data_bytes = process_data_bytes();
     /* Not RLIMIT_AS, which counts mapped weights and address space that allocators only reserve. */
-    TRY(lower_limit(RLIMIT_DATA, data_bytes + policy->memory_bytes, error));
-    return restrict_system_calls(&out_outcome->system_calls, error);
+    TRY(lower_limit(RLIMIT_DATA, outcome->data_bytes + policy->memory_bytes, error));
+    return restrict_system_calls(policy, &outcome->system_calls, error);
 }

@@ -5,10 +5,13 @@
 #include "support/host.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 static rabbet_status attempt(fixture *test, const char *deed, const char *path, rabbet_sandbox sandbox) {
     static test_path target;
     target = absolute_path(path);
+    if (path[0] == '/')
+        snprintf(target.text, sizeof target.text, "%s", path);
     test->context_options.no_cache = true;
     test->options.sandbox = sandbox;
     set_vendor_option(test, "fault", deed);
@@ -70,6 +73,18 @@ TEST(test_socket_cannot_be_made) {
 }
 
 TEST(test_process_cannot_be_started) {
+    expect_denied(test, "fork", "", "not permitted");
+}
+
+TEST(test_worker_for_a_device_reads_what_drivers_need_and_no_more) {
+    skip_without_landlock();
+    expect_denied(test, "read", "/proc/cpuinfo", "Permission denied");
+    test->options.device = "npu";
+    expect_ok(attempt(test, "read", "/proc/cpuinfo", RABBET_SANDBOX_BEST));
+    assert_string_equal(model_info(test)->isolation, "device");
+    expect_denied(test, "read", "neighbour", "Permission denied");
+    expect_denied(test, "write", "new_file", "Permission denied");
+    expect_denied(test, "socket", "", "not permitted");
     expect_denied(test, "fork", "", "not permitted");
 }
 
