@@ -11,12 +11,29 @@
     expect(offsetof(ours, name) == offsetof(theirs, name) && \
            __builtin_types_compatible_p(MEMBER_TYPE(ours, name), MEMBER_TYPE(theirs, name)))
 
-#define CHECK_FUNCTION(slot, result, name, ...)                                                                     \
-    expect_that(offsetof(OrtApi, name) / sizeof(ortc_function) == (slot), "%s is in another slot", #name);          \
-    expect_that(__builtin_types_compatible_p(MEMBER_TYPE(OrtApi, name), MEMBER_TYPE(ortc_api, name)), "%s differs", \
+#define CHECK_IN_TABLE(table, slot, name)                                                                          \
+    expect_that(offsetof(table, name) / sizeof(ortc_function) == (slot), "%s is in another slot", #name);          \
+    expect_that(__builtin_types_compatible_p(MEMBER_TYPE(table, name), MEMBER_TYPE(ortc_api, name)), "%s differs", \
                 #name);
+#define CHECK_FUNCTION(slot, result, name, ...) CHECK_IN_TABLE(OrtApi, slot, name)
+#define CHECK_COMPILE_FUNCTION(slot, result, name, ...) CHECK_IN_TABLE(OrtCompileApi, slot, name)
 
-TEST(test_functions_have_the_vendors_slots_and_prototypes){ORTC_FUNCTIONS(CHECK_FUNCTION)}
+TEST(test_functions_have_the_vendors_slots_and_prototypes) {
+    ORTC_FUNCTIONS(CHECK_FUNCTION);
+}
+
+TEST(test_what_devices_need_has_the_vendors_slots_prototypes_and_numbers) {
+#if ORT_API_VERSION >= 24
+    assert_in_range(ORTC_DEVICE_API_VERSION, ORTC_API_VERSION, ORT_API_VERSION);
+    ORTC_DEVICE_FUNCTIONS(CHECK_FUNCTION);
+    ORTC_COMPILE_FUNCTIONS(CHECK_COMPILE_FUNCTION);
+    assert_int_equal(ORTC_HARDWARE_CPU, OrtHardwareDeviceType_CPU);
+    assert_int_equal(ORTC_HARDWARE_GPU, OrtHardwareDeviceType_GPU);
+    assert_int_equal(ORTC_HARDWARE_NPU, OrtHardwareDeviceType_NPU);
+#else
+    skip_because("the header is older than 1.24");
+#endif
+}
 
 TEST(test_structs_have_the_vendors_layout) {
     assert_int_equal(offsetof(ortc_base, GetApi), offsetof(OrtApiBase, GetApi));
@@ -52,6 +69,7 @@ TEST(test_enumerations_have_the_vendors_numbers) {
     assert_int_equal(ORTC_REQUIRED, INPUT_OUTPUT_REQUIRED);
     assert_int_equal(ORTC_OPTIONAL, INPUT_OUTPUT_OPTIONAL);
     assert_int_equal(ORTC_OPTIMIZE_NONE, ORT_DISABLE_ALL);
+    assert_int_equal(ORTC_OPTIMIZE_BASIC, ORT_ENABLE_BASIC);
     assert_int_equal(ORTC_OPTIMIZE_ALL, ORT_ENABLE_ALL);
     assert_int_equal(ORTC_DEVICE_ALLOCATOR, OrtDeviceAllocator);
     assert_int_equal(ORTC_DEFAULT_MEMORY, OrtMemTypeDefault);

@@ -6,7 +6,9 @@
 #include <stdint.h>
 
 enum {
-    ORTC_API_VERSION = 22
+    ORTC_API_VERSION = 22,
+    /* The first that tells which provider took each node. */
+    ORTC_DEVICE_API_VERSION = 24
 };
 enum {
     ORTC_LOG_VERBOSE,
@@ -17,6 +19,7 @@ enum {
 };
 enum {
     ORTC_OPTIMIZE_NONE = 0,
+    ORTC_OPTIMIZE_BASIC = 1,
     ORTC_OPTIMIZE_ALL = 99
 };
 enum {
@@ -29,6 +32,11 @@ enum {
     ORTC_OPTIONAL = 1,
     ORTC_CUSTOM_OP_VERSION = 16
 };
+enum {
+    ORTC_HARDWARE_CPU,
+    ORTC_HARDWARE_GPU,
+    ORTC_HARDWARE_NPU
+};
 /* Element types have ONNX's numbers, except these three. */
 enum {
     ORTC_UINT2 = 24,
@@ -38,12 +46,20 @@ enum {
 
 typedef struct OrtAllocator OrtAllocator;
 typedef struct OrtApi OrtApi;
+typedef struct OrtCompileApi OrtCompileApi;
+typedef struct OrtCUDAProviderOptionsV2 OrtCUDAProviderOptionsV2;
 typedef struct OrtCustomOp OrtCustomOp;
 typedef struct OrtCustomOpDomain OrtCustomOpDomain;
 typedef struct OrtEnv OrtEnv;
+typedef struct OrtEpAssignedNode OrtEpAssignedNode;
+typedef struct OrtEpAssignedSubgraph OrtEpAssignedSubgraph;
+typedef struct OrtEpDevice OrtEpDevice;
+typedef struct OrtHardwareDevice OrtHardwareDevice;
 typedef struct OrtKernelContext OrtKernelContext;
 typedef struct OrtKernelInfo OrtKernelInfo;
+typedef struct OrtKeyValuePairs OrtKeyValuePairs;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
+typedef struct OrtModelCompilationOptions OrtModelCompilationOptions;
 typedef struct OrtRunOptions OrtRunOptions;
 typedef struct OrtSession OrtSession;
 typedef struct OrtSessionOptions OrtSessionOptions;
@@ -142,11 +158,60 @@ typedef struct ortc_custom_op {
       void *) \
     X(279, OrtStatus *, AddExternalInitializersFromFilesInMemory, OrtSessionOptions *, const char *const *, \
       char *const *, const size_t *, size_t)
+
+/* More of the same table, for ORTC_DEVICE_API_VERSION. */
+#define ORTC_DEVICE_FUNCTIONS(X) \
+    X(125, OrtStatus *, GetAvailableProviders, char ***, int *) \
+    X(126, OrtStatus *, ReleaseAvailableProviders, char **, int) \
+    X(204, OrtStatus *, SessionOptionsAppendExecutionProvider_CUDA_V2, OrtSessionOptions *, \
+      const OrtCUDAProviderOptionsV2 *) \
+    X(205, OrtStatus *, CreateCUDAProviderOptions, OrtCUDAProviderOptionsV2 **) \
+    X(206, OrtStatus *, UpdateCUDAProviderOptions, OrtCUDAProviderOptionsV2 *, const char *const *, \
+      const char *const *, size_t) \
+    X(208, void, ReleaseCUDAProviderOptions, OrtCUDAProviderOptionsV2 *) \
+    X(216, OrtStatus *, SessionOptionsAppendExecutionProvider, OrtSessionOptions *, const char *, const char *const *, \
+      const char *const *, size_t) \
+    X(294, const OrtCompileApi *, GetCompileApi, void) \
+    X(298, void, GetKeyValuePairs, const OrtKeyValuePairs *, const char *const **, const char *const **, size_t *) \
+    X(301, OrtStatus *, RegisterExecutionProviderLibrary, OrtEnv *, const char *, const char *) \
+    X(303, OrtStatus *, GetEpDevices, const OrtEnv *, const OrtEpDevice *const **, size_t *) \
+    X(304, OrtStatus *, SessionOptionsAppendExecutionProvider_V2, OrtSessionOptions *, OrtEnv *, \
+      const OrtEpDevice *const *, size_t, const char *const *, const char *const *, size_t) \
+    X(307, unsigned, HardwareDevice_Type, const OrtHardwareDevice *) \
+    X(308, uint32_t, HardwareDevice_VendorId, const OrtHardwareDevice *) \
+    X(310, uint32_t, HardwareDevice_DeviceId, const OrtHardwareDevice *) \
+    X(311, const OrtKeyValuePairs *, HardwareDevice_Metadata, const OrtHardwareDevice *) \
+    X(312, const char *, EpDevice_EpName, const OrtEpDevice *) \
+    X(314, const OrtKeyValuePairs *, EpDevice_EpMetadata, const OrtEpDevice *) \
+    X(316, const OrtHardwareDevice *, EpDevice_Device, const OrtEpDevice *) \
+    X(407, OrtStatus *, Session_GetEpGraphAssignmentInfo, const OrtSession *, const OrtEpAssignedSubgraph *const **, \
+      size_t *) \
+    X(408, OrtStatus *, EpAssignedSubgraph_GetEpName, const OrtEpAssignedSubgraph *, const char **) \
+    X(409, OrtStatus *, EpAssignedSubgraph_GetNodes, const OrtEpAssignedSubgraph *, const OrtEpAssignedNode *const **, \
+      size_t *) \
+    X(412, OrtStatus *, EpAssignedNode_GetOperatorType, const OrtEpAssignedNode *, const char **)
+
+/* The table that GetCompileApi returns. */
+#define ORTC_COMPILE_FUNCTIONS(X) \
+    X(0, void, ReleaseModelCompilationOptions, OrtModelCompilationOptions *) \
+    X(1, OrtStatus *, CreateModelCompilationOptionsFromSessionOptions, const OrtEnv *, const OrtSessionOptions *, \
+      OrtModelCompilationOptions **) \
+    X(2, OrtStatus *, ModelCompilationOptions_SetInputModelPath, OrtModelCompilationOptions *, const char *) \
+    X(3, OrtStatus *, ModelCompilationOptions_SetInputModelFromBuffer, OrtModelCompilationOptions *, const void *, \
+      size_t) \
+    X(4, OrtStatus *, ModelCompilationOptions_SetOutputModelPath, OrtModelCompilationOptions *, const char *) \
+    X(5, OrtStatus *, ModelCompilationOptions_SetOutputModelExternalInitializersFile, OrtModelCompilationOptions *, \
+      const char *, size_t) \
+    X(8, OrtStatus *, CompileModel, const OrtEnv *, const OrtModelCompilationOptions *) \
+    X(11, OrtStatus *, ModelCompilationOptions_SetGraphOptimizationLevel, OrtModelCompilationOptions *, unsigned)
 /* clang-format on */
 
 #define ORTC_MEMBER(slot, result, name, ...) result (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */
 typedef struct ortc_api {
     ORTC_FUNCTIONS(ORTC_MEMBER)
+    /* These are NULL for a library that is older than ORTC_DEVICE_API_VERSION. */
+    ORTC_DEVICE_FUNCTIONS(ORTC_MEMBER)
+    ORTC_COMPILE_FUNCTIONS(ORTC_MEMBER)
 } ortc_api;
 
 #endif

@@ -1,10 +1,14 @@
 /* Compiling and loading with ONNX Runtime.
  *
- * The artefact is the optimised graph that a session saves, with its weights in a second file, which the vendor maps.
- * The compile API is not used: up to 1.27 it keeps only the basic optimisations.
+ * For the CPU, the artefact is the optimised graph that a session saves, with its weights in a second file, which the
+ * vendor maps. The compile API is not used there: up to 1.27 it keeps only the basic optimisations.
+ *
+ * For another provider it is what the compile API writes: EPContext nodes for what the provider compiled, and the rest
+ * with only those optimisations that suit any provider. The others depend on who takes each node, and run at load.
  */
 #include "backends/onnxruntime/onnxruntime.h"
 
+#include "backends/onnxruntime/settings.h"
 #include "backends/source_links.h"
 #include "base/error.h"
 #include "platform/file.h"
@@ -14,28 +18,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/** Options being built. The first failure sticks, and later calls are harmless. */
-typedef struct settings {
-    const ortc_api *api;
-    const rabbet_backend_request *request;
-    OrtSessionOptions *options;
-    OrtStatus *failure;
-} settings;
-
-static void note(settings *config, OrtStatus *result) {
-    if (config->failure)
-        config->api->ReleaseStatus(result);
-    else
-        config->failure = result;
-}
-
-/* One of our own entries, which gives way to the caller's. */
-static void set_entry(settings *config, const char *key, const char *value) {
-    for (size_t i = 0; i < config->request->option_count; i++)
-        if (strcmp(config->request->options[i].key, key) == 0)
-            return;
-    note(config, config->api->AddSessionConfigEntry(config->options, key, value));
-}
+enum {
+    SMALLEST_EXTERNAL_BYTES = 1024
+};
+static const char weights_name[] = "weights.bin";
 
 static bool is_ort_format(const rabbet_backend_request *request) {
     return strcmp(request->format, "ort") == 0;
@@ -45,83 +31,89 @@ static rabbet_status artefact_path(const rabbet_backend_request *request, path_b
     return path_format(out_path, error, "%s/model.%s", request->artefact_dir, request->format);
 }
 
-static rabbet_status settings_begin(settings *config, const rabbet_backend_runtime *runtime,
-                                    const rabbet_backend_request *request, bool optimize, rabbet_error *error) {
-    const ortc_api *api = &runtime->library->api;
-    const rabbet_backend_host *host = runtime->listener.host;
-    *config = (settings){.api = api, .request = request};
-    TRY(ort_check(api, api->CreateSessionOptions(&config->options), RABBET_OUT_OF_MEMORY, error));
-    note(config, api->SetUserLoggingFunction(config->options, ort_log, (void *)host));
-    note(config, api->SetSessionLogSeverityLevel(config->options, (int)ort_log_severity(host)));
-    note(config,
-         api->SetSessionGraphOptimizationLevel(config->options, optimize ? ORTC_OPTIMIZE_ALL : ORTC_OPTIMIZE_NONE));
-    /* An explicit count also keeps the vendor from pinning its threads. */
-    note(config, api->SetIntraOpNumThreads(config->options, (int)request->threads));
-    if (request->rewritten)
-        note(config, api->AddCustomOpDomain(config->options, runtime->library->domain));
-    set_entry(config, "session.load_model_format", is_ort_format(request) ? "ORT" : "ONNX");
-    return RABBET_OK;
-}
-
-/* Opens `path`, or the request's source if that is NULL. */
-static rabbet_status settings_open(settings *config, const OrtEnv *environment, const char *path,
-                                   OrtSession **out_session, rabbet_error *error) {
-    const ortc_api *api = config->api;
-    const rabbet_backend_request *request = config->request;
-    for (size_t i = 0; i < request->option_count; i++)
-        note(config, api->AddSessionConfigEntry(config->options, request->options[i].key, request->options[i].value));
-    rabbet_status status = ort_check(api, config->failure, RABBET_INVALID_ARGUMENT, error);
-    if (status == RABBET_OK) {
-        OrtStatus *result = path ? api->CreateSession(environment, path, config->options, out_session)
-                                 : api->CreateSessionFromArray(environment, request->source, request->source_size,
-                                                               config->options, out_session);
-        status = ort_check(api, result, RABBET_COMPILE_FAILED, error);
-    }
-    api->ReleaseSessionOptions(config->options);
-    return status;
-}
-
 static void fix_dimensions(settings *config, const rabbet_backend_request *request) {
     for (size_t i = 0; i < request->input_count; i++) {
         const rabbet_port *input = request->inputs[i];
         for (size_t axis = 0; input->rank != RABBET_UNKNOWN_RANK && axis < input->rank; axis++)
             if (input->symbols[axis] && input->shape[axis] != RABBET_DYNAMIC)
-                note(config, config->api->AddFreeDimensionOverrideByName(config->options, input->symbols[axis],
-                                                                         input->shape[axis]));
+                settings_note(config, config->api->AddFreeDimensionOverrideByName(config->options, input->symbols[axis],
+                                                                                  input->shape[axis]));
     }
 }
 
 /* For a model in memory, the vendor follows no link out of the folder. So it is handed those files mapped, to copy. */
 static rabbet_status lend_files(settings *config, mapping *files, rabbet_error *error) {
     const rabbet_backend_request *request = config->request;
-    set_entry(config, "session.model_external_initializers_file_folder_path", request->source_dir);
+    settings_set(config, "session.model_external_initializers_file_folder_path", request->source_dir);
     bool linked = source_links_leave_folder(request);
     for (size_t i = 0; linked && i < request->source_file_count; i++) {
         path_buffer path;
         TRY(path_format(&path, error, "%s/%s", request->source_dir, request->source_files[i]));
         TRY(file_map_path(path.text, &files[i], error));
-        note(config,
-             config->api->AddExternalInitializersFromFilesInMemory(config->options, &request->source_files[i],
-                                                                   (char *const *)&files[i].bytes, &files[i].size, 1));
+        settings_note(
+            config, config->api->AddExternalInitializersFromFilesInMemory(
+                        config->options, &request->source_files[i], (char *const *)&files[i].bytes, &files[i].size, 1));
     }
     return RABBET_OK;
 }
 
-static rabbet_status optimize_and_save(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
-                                       const char *path, mapping *files, rabbet_error *error) {
-    settings config;
-    TRY(settings_begin(&config, runtime, request, request->optimize, error));
-    note(&config, config.api->SetOptimizedModelFilePath(config.options, path));
-    set_entry(&config, "session.optimized_model_external_initializers_file_name", "weights.bin");
-    set_entry(&config, "session.optimized_model_external_initializers_min_size_in_bytes", "1024");
-    set_entry(&config, "session.disable_prepacking", "1");
-    if (!request->source_path && request->source_dir && lend_files(&config, files, error) != RABBET_OK)
-        note(&config, config.api->CreateStatus(ORTC_FAIL, error->message));
-    fix_dimensions(&config, request);
+static rabbet_status optimize_and_save(settings *config, const char *path, rabbet_error *error) {
+    settings_note(config, config->api->SetOptimizedModelFilePath(config->options, path));
+    settings_set(config, "session.optimized_model_external_initializers_file_name", weights_name);
+    settings_set(config, "session.optimized_model_external_initializers_min_size_in_bytes", "1024");
+    settings_set(config, "session.disable_prepacking", "1");
     OrtSession *session = NULL;
-    TRY(settings_open(&config, runtime->library->environment, request->source_path, &session, error));
-    config.api->ReleaseSession(session);
+    TRY(settings_open(config, config->request->source_path, &session, error));
+    config->api->ReleaseSession(session);
     return RABBET_OK;
+}
+
+static rabbet_status call_compile_api(settings *config, const char *path, rabbet_error *error) {
+    const ortc_api *api = config->api;
+    const rabbet_backend_request *request = config->request;
+    OrtModelCompilationOptions *job;
+    TRY(settings_complete(config, error));
+    TRY(ort_check(api, api->CreateModelCompilationOptionsFromSessionOptions(config->environment, config->options, &job),
+                  RABBET_COMPILE_FAILED, error));
+    settings_note(
+        config, request->source_path
+                    ? api->ModelCompilationOptions_SetInputModelPath(job, request->source_path)
+                    : api->ModelCompilationOptions_SetInputModelFromBuffer(job, request->source, request->source_size));
+    settings_note(config, api->ModelCompilationOptions_SetOutputModelPath(job, path));
+    settings_note(config, api->ModelCompilationOptions_SetOutputModelExternalInitializersFile(job, weights_name,
+                                                                                              SMALLEST_EXTERNAL_BYTES));
+    settings_note(config, api->ModelCompilationOptions_SetGraphOptimizationLevel(
+                              job, request->optimize ? ORTC_OPTIMIZE_BASIC : ORTC_OPTIMIZE_NONE));
+    if (!config->failure)
+        settings_note(config, api->CompileModel(config->environment, job));
+    api->ReleaseModelCompilationOptions(job);
+    return settings_check(config, RABBET_COMPILE_FAILED, error);
+}
+
+static rabbet_status compile_for_device(const rabbet_backend_runtime *runtime, settings *config, const char *path,
+                                        rabbet_error *error) {
+    const ort_device *device = config->device;
+    OrtSession *holder = NULL;
+    ort_turn_begin(device->turn);
+    rabbet_status status =
+        device->compile_needs_session ? ort_open_hardware(runtime, device, &holder, error) : RABBET_OK;
+    if (status == RABBET_OK)
+        status = call_compile_api(config, path, error);
+    config->api->ReleaseSession(holder);
+    ort_turn_end(device->turn);
+    return status;
+}
+
+static rabbet_status compile_onnx(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                                  const ort_device *device, const char *path, mapping *files, rabbet_error *error) {
+    settings config;
+    TRY(settings_begin(&config, runtime, request, device, request->optimize, error));
+    fix_dimensions(&config, request);
+    rabbet_status status = !request->source_path && request->source_dir ? lend_files(&config, files, error) : RABBET_OK;
+    if (status == RABBET_OK)
+        status = device ? compile_for_device(runtime, &config, path, error) : optimize_and_save(&config, path, error);
+    settings_end(&config);
+    return status;
 }
 
 rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error) {
@@ -130,12 +122,17 @@ rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_
                     request->precision);
     path_buffer path;
     TRY(artefact_path(request, &path, error));
+    const ort_device *device;
+    TRY(ort_device_named(runtime, request->device, &device, error));
+    if (device && is_ort_format(request))
+        return fail(error, RABBET_UNSUPPORTED, "an ORT-format model is optimised for the CPU; give %s the ONNX file",
+                    request->device);
     /* A model in the vendor's own format is optimised already. */
     if (is_ort_format(request))
         return file_create(path.text, request->source, request->source_size, error);
 
     mapping *files = calloc(request->source_file_count + 1, sizeof *files);
-    rabbet_status status = files ? optimize_and_save(runtime, request, path.text, files, error) : fail_memory(error);
+    rabbet_status status = files ? compile_onnx(runtime, request, device, path.text, files, error) : fail_memory(error);
     for (size_t i = 0; files && i < request->source_file_count; i++)
         file_unmap(&files[i]);
     free(files);
@@ -161,16 +158,26 @@ static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_runt
     path_buffer path;
     settings config;
     TRY(artefact_path(request, &path, error));
-    TRY(settings_begin(&config, runtime, request, is_ort_format(request) && request->optimize, error));
+    const ort_device *device;
+    TRY(ort_device_named(runtime, request->device, &device, error));
+    TRY(settings_begin(&config, runtime, request, device, (device || is_ort_format(request)) && request->optimize,
+                       error));
+    if (device)
+        settings_set(&config, "session.record_ep_graph_assignment_info", "1");
     if (request->check_only)
-        set_entry(&config, "session.disable_prepacking", "1");
-    else if (runtime->library->allocator_registered)
-        set_entry(&config, "session.use_env_allocators", "1");
+        settings_set(&config, "session.disable_prepacking", "1");
+    else if (!device && runtime->library->allocator_registered)
+        settings_set(&config, "session.use_env_allocators", "1");
     /* Helpers spin between the operators of a run and sleep when it ends. Only a session's own pool can do that; one
      * that never spins makes short models 13 to 38% slower. */
     if (!request->spin)
-        set_entry(&config, "session.force_spinning_stop", "1");
-    return settings_open(&config, runtime->library->environment, path.text, &model->session, error);
+        settings_set(&config, "session.force_spinning_stop", "1");
+    model->turn = device ? device->turn : NULL;
+    ort_turn_begin(model->turn);
+    rabbet_status status = settings_open(&config, path.text, &model->session, error);
+    ort_turn_end(model->turn);
+    settings_end(&config);
+    return status == RABBET_OK && device ? ort_read_placement(model, device, error) : status;
 }
 
 rabbet_status ort_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
@@ -191,7 +198,9 @@ rabbet_status ort_load_model(rabbet_backend_runtime *runtime, const rabbet_backe
 }
 
 void ort_destroy_model(rabbet_backend_model *model) {
+    ort_turn_begin(model->turn);
     model->library->api.ReleaseSession(model->session);
+    ort_turn_end(model->turn);
     pool_trim();
     arena_free(&model->memory);
     free(model);

@@ -6,6 +6,10 @@
 #include "backends/vendor_log.h"
 #include "base/arena.h"
 
+#include <pthread.h>
+
+#define ORT_CPU_PROVIDER "CPUExecutionProvider"
+
 /** One loaded copy of the vendor's library. Its environment is one for the process, so contexts share this. */
 typedef struct ort_library {
     /** First, so that the allocator's callbacks can find the rest. */
@@ -19,19 +23,45 @@ typedef struct ort_library {
     OrtEnv *environment;
     size_t users;
     bool allocator_registered;
+    /** Held while plugins are registered and their devices listed, since the one moves the other's list. */
+    pthread_mutex_t search_lock;
+    /** Held around each use of a provider that takes turns. */
+    pthread_mutex_t turn_lock;
     struct ort_library *next;
 } ort_library;
+
+/** One execution provider on one piece of hardware. */
+typedef struct ort_device {
+    /** First, so that the runtime's list leads back here. */
+    rabbet_backend_device info;
+    const char *provider;
+    /** NULL for a built-in provider that the vendor does not list, which is asked for by name. */
+    const OrtEpDevice *listed;
+    /** An option of the provider that the caller may override, or a NULL key. */
+    rabbet_option preset;
+    /** To hold while the provider is in use, if its sessions share state that it does not guard; else NULL. */
+    pthread_mutex_t *turn;
+    /** The compile API aborts unless a session has the hardware open, as with WebGPU's plugin 0.4.0. */
+    bool compile_needs_session;
+} ort_device;
 
 struct rabbet_backend_runtime {
     ort_library *library;
     log_listener listener;
     rabbet_backend_identity identity;
     char build[1024];
+    /** Set once by ort_find_devices; ends with NULL. Each is an ort_device. */
+    const rabbet_backend_device **devices;
+    arena memory;
 };
 
 struct rabbet_backend_model {
     const ort_library *library;
     OrtSession *session;
+    /** The device's, or NULL. */
+    pthread_mutex_t *turn;
+    /** Empty if nothing is. */
+    char left_on_cpu[256];
     arena memory;
     const char **input_names;
     size_t input_count;
@@ -49,6 +79,26 @@ unsigned ort_log_severity(const rabbet_backend_host *host);
 rabbet_status ort_create_runtime(const rabbet_backend_host *host, rabbet_backend_runtime **out_runtime,
                                  const rabbet_backend_identity **out_identity, rabbet_error *error);
 void ort_destroy_runtime(rabbet_backend_runtime *runtime);
+
+/** Keeps a library of the vendor's from reporting home. False if that cannot be done. */
+bool ort_stop_telemetry(void *handle);
+
+rabbet_status ort_find_devices(rabbet_backend_runtime *runtime, const rabbet_backend_device *const **out_devices,
+                               rabbet_error *error);
+/** Sets NULL for the vendor's own CPU provider. */
+rabbet_status ort_device_named(const rabbet_backend_runtime *runtime, const char *name, const ort_device **out_device,
+                               rabbet_error *error);
+
+/** Opens a session with nothing to compute, for which the provider must open its hardware. Hold the device's turn. */
+rabbet_status ort_open_hardware(const rabbet_backend_runtime *runtime, const ort_device *device,
+                                OrtSession **out_session, rabbet_error *error);
+
+/** Both do nothing with NULL. */
+void ort_turn_begin(pthread_mutex_t *turn);
+void ort_turn_end(pthread_mutex_t *turn);
+
+/** Fills in the model's `left_on_cpu`. A device that took nothing is an error. */
+rabbet_status ort_read_placement(rabbet_backend_model *model, const ort_device *device, rabbet_error *error);
 
 rabbet_status ort_create_operators(ort_library *library, rabbet_error *error);
 

@@ -1,6 +1,7 @@
 /* Starting ONNX Runtime: its function table, environment, log and allocator. */
 #include "backends/onnxruntime/onnxruntime.h"
 
+#include "base/checked.h"
 #include "base/error.h"
 #include "platform/library.h"
 #include "platform/pool.h"
@@ -25,17 +26,32 @@ rabbet_status ort_check(const ortc_api *api, OrtStatus *result, rabbet_status st
     return never_ok(status);
 }
 
+static bool is_idle_warning(const char *message) {
+    static const char *const phrases[] = {
+        /* That a saved model suits only this hardware, which the cache's key sees to. */
+        "Serializing optimized model",
+        /* rabbet reports placement itself. */
+        "Some nodes were not assigned",
+        "Rerunning with verbose output",
+        /* It repeats what the user set. */
+        "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1",
+    };
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (strstr(message, phrases[i]))
+            return true;
+    return false;
+}
+
 void ort_log(void *user, unsigned severity, const char *category, const char *id, const char *place,
              const char *message) {
     (void)category;
     (void)id;
     (void)place;
-    /* An error is also returned, so logging it as one would say it twice. The warning that a saved model suits only
-     * this hardware is met by the cache's key. */
+    /* An error is also returned, so logging it as one would say it twice. */
     rabbet_log_level level = RABBET_LOG_DEBUG;
     if (severity >= ORTC_LOG_ERROR)
         level = severity == ORTC_LOG_FATAL ? RABBET_LOG_ERROR : RABBET_LOG_INFO;
-    else if (severity == ORTC_LOG_WARNING && !strstr(message, "Serializing optimized model"))
+    else if (severity == ORTC_LOG_WARNING && !is_idle_warning(message))
         level = RABBET_LOG_WARNING;
     if (user)
         vendor_log(user, level, vendor_name, message);
@@ -55,6 +71,20 @@ static char *getenv_without_telemetry(const char *name) {
     return strcmp(name, "ORT_DISABLE_TELEMETRY") == 0 ? on : getenv(name);
 }
 
+bool ort_stop_telemetry(void *handle) {
+    return library_redirect_import(handle, "getenv", (ortc_function)getenv_without_telemetry);
+}
+
+void ort_turn_begin(pthread_mutex_t *turn) {
+    if (turn)
+        pthread_mutex_lock(turn);
+}
+
+void ort_turn_end(pthread_mutex_t *turn) {
+    if (turn)
+        pthread_mutex_unlock(turn);
+}
+
 static void *allocate(OrtAllocator *self, size_t size) {
     (void)self;
     return pool_allocate(size);
@@ -69,20 +99,35 @@ static const OrtMemoryInfo *allocator_info(const OrtAllocator *self) {
     return ((const ort_library *)self)->cpu;
 }
 
-#define ORTC_COPY_SLOT(slot, result, name, ...) memcpy(&api->name, &slots[slot], sizeof api->name);
-static void copy_functions(ortc_api *api, const ortc_function *slots) {
-    ORTC_FUNCTIONS(ORTC_COPY_SLOT)
+/* An older library prints when it is asked for a table that it lacks, so its version is read first. */
+static const ortc_function *get_table(const ortc_base *base, uint32_t wanted) {
+    const char *version = base->GetVersionString();
+    return strncmp(version, "1.", 2) == 0 && strtol(version + 2, NULL, 10) < wanted ? NULL : base->GetApi(wanted);
 }
 
-static rabbet_status find_library(const rabbet_backend_host *host, const ortc_function *slots,
-                                  ort_library **out_library, rabbet_error *error) {
+#define ORTC_COPY_SLOT(slot, result, name, ...) memcpy(&api->name, &slots[slot], sizeof api->name);
+static void copy_functions(ortc_api *api, const ortc_base *base) {
+    const ortc_function *slots = base->GetApi(ORTC_API_VERSION);
+    ORTC_FUNCTIONS(ORTC_COPY_SLOT)
+    slots = get_table(base, ORTC_DEVICE_API_VERSION);
+    if (!slots)
+        return;
+    ORTC_DEVICE_FUNCTIONS(ORTC_COPY_SLOT)
+    slots = (const ortc_function *)api->GetCompileApi();
+    if (!slots)
+        return;
+    ORTC_COMPILE_FUNCTIONS(ORTC_COPY_SLOT)
+}
+
+static rabbet_status find_library(const rabbet_backend_host *host, const ortc_base *base, ort_library **out_library,
+                                  rabbet_error *error) {
     for (*out_library = libraries; *out_library; *out_library = (*out_library)->next)
         if ((*out_library)->handle == host->library)
             return RABBET_OK;
     ort_library *library = calloc(1, sizeof *library);
     if (!library)
         return fail_memory(error);
-    copy_functions(&library->api, slots);
+    copy_functions(&library->api, base);
     const ortc_api *api = &library->api;
     rabbet_status status =
         ort_check(api, api->CreateCpuMemoryInfo(ORTC_DEVICE_ALLOCATOR, ORTC_DEFAULT_MEMORY, &library->cpu),
@@ -94,10 +139,12 @@ static rabbet_status find_library(const rabbet_backend_host *host, const ortc_fu
         free(library);
         return status;
     }
-    if (!library_redirect_import(host->library, "getenv", (ortc_function)getenv_without_telemetry))
+    if (!ort_stop_telemetry(host->library))
         vendor_log(host, RABBET_LOG_WARNING, vendor_name, "telemetry may be on; set ORT_DISABLE_TELEMETRY=1");
     library->allocator = (ortc_allocator){ORTC_API_VERSION, allocate, deallocate, allocator_info, allocate};
     library->handle = host->library;
+    pthread_mutex_init(&library->search_lock, NULL);
+    pthread_mutex_init(&library->turn_lock, NULL);
     library->next = libraries;
     *out_library = libraries = library;
     return RABBET_OK;
@@ -120,27 +167,23 @@ static rabbet_status use_library(ort_library *library, const rabbet_backend_host
     return RABBET_OK;
 }
 
-static rabbet_status open_interface(void *handle, const char **out_version, const ortc_function **out_slots,
-                                    rabbet_error *error) {
+static rabbet_status open_interface(void *handle, const ortc_base **out_base, rabbet_error *error) {
     const ortc_base *(*get_base)(void) = (const ortc_base *(*)(void))dlsym(handle, "OrtGetApiBase");
     if (!get_base)
         return fail(error, RABBET_BACKEND_UNAVAILABLE, "it is not ONNX Runtime: OrtGetApiBase is missing");
-    /* An older library prints when it is asked for a table that it lacks, so its version is read first. */
-    *out_version = get_base()->GetVersionString();
-    bool too_old = strncmp(*out_version, "1.", 2) == 0 && strtol(*out_version + 2, NULL, 10) < ORTC_API_VERSION;
-    *out_slots = too_old ? NULL : get_base()->GetApi(ORTC_API_VERSION);
-    if (!*out_slots)
-        return fail(error, RABBET_BACKEND_UNAVAILABLE, "it is version %s; rabbet needs 1.%d or later", *out_version,
-                    ORTC_API_VERSION);
+    *out_base = get_base();
+    if (!get_table(*out_base, ORTC_API_VERSION))
+        return fail(error, RABBET_BACKEND_UNAVAILABLE, "it is version %s; rabbet needs 1.%d or later",
+                    (*out_base)->GetVersionString(), ORTC_API_VERSION);
     return RABBET_OK;
 }
 
 rabbet_status ort_create_runtime(const rabbet_backend_host *host, rabbet_backend_runtime **out_runtime,
                                  const rabbet_backend_identity **out_identity, rabbet_error *error) {
     static const char *const devices[] = {"cpu", NULL};
-    const char *version;
-    const ortc_function *slots;
-    TRY(open_interface(host->library, &version, &slots, error));
+    const ortc_base *base;
+    TRY(open_interface(host->library, &base, error));
+    const char *version = base->GetVersionString();
     rabbet_backend_runtime *runtime = calloc(1, sizeof *runtime);
     if (!runtime)
         return fail_memory(error);
@@ -148,7 +191,7 @@ rabbet_status ort_create_runtime(const rabbet_backend_host *host, rabbet_backend
     vendor_log_attach(&runtime->listener);
 
     pthread_mutex_lock(&libraries_lock);
-    rabbet_status status = find_library(host, slots, &runtime->library, error);
+    rabbet_status status = find_library(host, base, &runtime->library, error);
     if (status == RABBET_OK)
         status = use_library(runtime->library, host, error);
     pthread_mutex_unlock(&libraries_lock);
@@ -173,5 +216,6 @@ void ort_destroy_runtime(rabbet_backend_runtime *runtime) {
     }
     pthread_mutex_unlock(&libraries_lock);
     vendor_log_detach(&runtime->listener);
+    arena_free(&runtime->memory);
     free(runtime);
 }

@@ -126,9 +126,11 @@ static rabbet_status bind_output(rabbet_backend_session *session, size_t index, 
 static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
     const rabbet_backend_model *model = session->model;
     release_results(session);
+    ort_turn_begin(model->turn);
     OrtStatus *result = session->api->Run(model->session, session->run_options, model->input_names,
                                           (const OrtValue *const *)session->inputs, model->input_count,
                                           model->output_names, model->output_count, session->outputs);
+    ort_turn_end(model->turn);
     return ort_check(session->api, result, RABBET_RUN_FAILED, error);
 }
 
@@ -187,6 +189,10 @@ static rabbet_status trim(rabbet_backend_session *session, rabbet_error *error) 
     return RABBET_OK;
 }
 
+static const char *left_on_cpu(const rabbet_backend_model *model) {
+    return model->left_on_cpu[0] ? model->left_on_cpu : NULL;
+}
+
 static const void *extension(const char *name) {
     static const state_extension state = {.shares_buffers = true};
     if (strcmp(name, OPERATORS_EXTENSION) == 0)
@@ -217,5 +223,7 @@ const rabbet_backend onnxruntime_backend = {
     .free_output = free_output,
     .set_cancelled = set_cancelled,
     .trim = trim,
+    .find_devices = ort_find_devices,
+    .left_on_cpu = left_on_cpu,
     .extension = extension,
 };
