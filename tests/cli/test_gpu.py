@@ -13,10 +13,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
-
 from cli import models
-from cli.driver import Command, assert_same
+from cli.driver import UNDER_ASAN, Command, assert_same
+from onnx import helper, numpy_helper
 
 SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 WHEELS = Path(sysconfig.get_path("platlib"))
@@ -217,6 +216,7 @@ def test_a_named_plugin_comes_before_the_wheels_and_is_known_by_its_content(rabb
     copy = Path(shutil.copy(WEBGPU_PLUGIN, "."))
     named = {PROVIDERS: str(copy)}
     run(rabbet, case, *ON_WEBGPU)
+    assert run(rabbet, case, *ON_WEBGPU, env={PROVIDERS: str(WEBGPU_PLUGIN)})[0]["cache"] == "hit"
     assert run(rabbet, case, *ON_WEBGPU, env=named)[0]["cache"] == "hit"
     copy.write_bytes(copy.read_bytes() + b"another build")
     assert run(rabbet, case, *ON_WEBGPU, env=named)[0]["cache"] == "miss"
@@ -232,6 +232,9 @@ def test_a_named_plugin_that_fails_is_not_passed_over_and_the_cpu_never_loads_it
 def test_a_provider_that_compiles_leaves_a_context_model(rabbet):
     require(QNN_PLUGIN)
     rabbet.environment[PROVIDERS] = str(QNN_PLUGIN)
+    # ASan makes every dlopen its own, which loses the plugin's search path.
+    if UNDER_ASAN:
+        rabbet.environment["LD_LIBRARY_PATH"] = str(QNN_PLUGIN.parent)
     case = partial_onnx()
     for outcome in ("miss", "hit"):
         report, _ = run(rabbet, case, "--backend", "onnxruntime", "--device", "QNNExecutionProvider")

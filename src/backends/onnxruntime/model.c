@@ -177,7 +177,7 @@ static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_runt
     rabbet_status status = settings_open(&config, path.text, &model->session, error);
     ort_turn_end(model->turn);
     settings_end(&config);
-    return status == RABBET_OK && device ? ort_read_placement(model, device, error) : status;
+    return status == RABBET_OK && device ? ort_read_placement(model, device, path.text, error) : status;
 }
 
 rabbet_status ort_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,

@@ -25,6 +25,10 @@ typedef struct ort_library {
     bool allocator_registered;
     /** Held while plugins are registered and their devices listed, since the one moves the other's list. */
     pthread_mutex_t search_lock;
+    /** The names under which the environment has plugins. They live in `plugin_memory`. */
+    const char **plugins;
+    size_t plugin_count;
+    arena plugin_memory;
     /** Held around each use of a provider that takes turns. */
     pthread_mutex_t turn_lock;
     struct ort_library *next;
@@ -39,7 +43,7 @@ typedef struct ort_device {
     const OrtEpDevice *listed;
     /** An option of the provider that the caller may override, or a NULL key. */
     rabbet_option preset;
-    /** To hold while the provider is in use, if its sessions share state that it does not guard; else NULL. */
+    /** To hold while the provider is in use, if all its sessions share one command queue; else NULL. */
     pthread_mutex_t *turn;
     /** The compile API aborts unless a session has the hardware open, as with WebGPU's plugin 0.4.0. */
     bool compile_needs_session;
@@ -97,8 +101,9 @@ rabbet_status ort_open_hardware(const rabbet_backend_runtime *runtime, const ort
 void ort_turn_begin(pthread_mutex_t *turn);
 void ort_turn_end(pthread_mutex_t *turn);
 
-/** Fills in the model's `left_on_cpu`. A device that took nothing is an error. */
-rabbet_status ort_read_placement(rabbet_backend_model *model, const ort_device *device, rabbet_error *error);
+/** Fills in `left_on_cpu` for a model that was loaded from `path`. A device that took nothing is an error. */
+rabbet_status ort_read_placement(rabbet_backend_model *model, const ort_device *device, const char *path,
+                                 rabbet_error *error);
 
 rabbet_status ort_create_operators(ort_library *library, rabbet_error *error);
 

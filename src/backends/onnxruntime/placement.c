@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/format.h"
 
 #include <string.h>
 
@@ -45,7 +46,20 @@ static rabbet_status count_part(const ortc_api *api, const OrtEpAssignedSubgraph
     return RABBET_OK;
 }
 
-rabbet_status ort_read_placement(rabbet_backend_model *model, const ort_device *device, rabbet_error *error) {
+static rabbet_status count_saved_nodes(const char *path, size_t *out_count, rabbet_error *error) {
+    mapping file;
+    arena memory = {0};
+    description saved = {0};
+    TRY(file_map_path(path, &file, error));
+    rabbet_status status = format_describe(&onnx_format, file, &memory, &saved, error);
+    *out_count = saved.node_count;
+    arena_free(&memory);
+    file_unmap(&file);
+    return status;
+}
+
+rabbet_status ort_read_placement(rabbet_backend_model *model, const ort_device *device, const char *path,
+                                 rabbet_error *error) {
     const ortc_api *api = &model->library->api;
     const OrtEpAssignedSubgraph *const *parts;
     size_t count;
@@ -62,7 +76,12 @@ rabbet_status ort_read_placement(rabbet_backend_model *model, const ort_device *
     /* No total: a provider that compiles has made one node of all that it took. */
     text_append(model->left_on_cpu, sizeof model->left_on_cpu, "%zu node%s (%s)", nodes.on_cpu,
                 nodes.on_cpu == 1 ? "" : "s", names);
-    if (!nodes.on_device)
+    if (nodes.on_device)
+        return RABBET_OK;
+    /* Release 1.27's own WebGPU provider is not credited with most of what it takes, but the CPU's share is right. */
+    size_t total;
+    TRY(count_saved_nodes(path, &total, error));
+    if (nodes.on_cpu >= total)
         return fail(error, RABBET_UNSUPPORTED, "%s takes none of the graph, and would leave %s to the CPU",
                     device->info.name, model->left_on_cpu);
     return RABBET_OK;

@@ -84,8 +84,32 @@ static const char *registration_name(const char *path) {
     return path_last_part(path);
 }
 
-static rabbet_status register_plugin(const ort_library *library, const char *path, rabbet_error *error) {
-    const ortc_api *api = &library->api;
+static bool is_registered(const ort_library *library, const char *name) {
+    for (size_t i = 0; i < library->plugin_count; i++)
+        if (strcmp(library->plugins[i], name) == 0)
+            return true;
+    return false;
+}
+
+/* The first of a name stays. It must not be offered twice: refusing that, the vendor tears down the first one's state.
+ */
+static rabbet_status register_once(ort_library *library, const char *name, const char *path, rabbet_error *error) {
+    if (is_registered(library, name))
+        return RABBET_OK;
+    const char **names = arena_grow(&library->plugin_memory, library->plugins, library->plugin_count, sizeof *names);
+    if (!names)
+        return fail_memory(error);
+    library->plugins = names;
+    names[library->plugin_count] = arena_string(&library->plugin_memory, name);
+    if (!names[library->plugin_count])
+        return fail_memory(error);
+    TRY(ort_check(&library->api, library->api.RegisterExecutionProviderLibrary(library->environment, name, path),
+                  RABBET_BACKEND_UNAVAILABLE, error));
+    library->plugin_count++;
+    return RABBET_OK;
+}
+
+static rabbet_status register_plugin(ort_library *library, const char *path, rabbet_error *error) {
     path_buffer absolute;
     path_buffer loaded;
     void *handle;
@@ -95,17 +119,10 @@ static rabbet_status register_plugin(const ort_library *library, const char *pat
         return fail(error, RABBET_BACKEND_UNAVAILABLE, "it is not a plugin provider: CreateEpFactories is missing");
     ort_stop_telemetry(handle);
     ort_capture_printing(handle);
-    OrtStatus *result =
-        api->RegisterExecutionProviderLibrary(library->environment, registration_name(path), loaded.text);
-    /* By another context, or by a path that was named: the first stays. */
-    if (result && strstr(api->GetErrorMessage(result), "already registered")) {
-        api->ReleaseStatus(result);
-        return RABBET_OK;
-    }
-    return ort_check(api, result, RABBET_BACKEND_UNAVAILABLE, error);
+    return register_once(library, registration_name(path), loaded.text, error);
 }
 
-static rabbet_status register_named(const ort_library *library, arena *memory, rabbet_error *error) {
+static rabbet_status register_named(ort_library *library, arena *memory, rabbet_error *error) {
     const char *value = secure_getenv(providers_variable);
     char *rest = arena_string(memory, value ? value : "");
     if (!rest)
@@ -131,7 +148,7 @@ static const char *const *list_matches(const char *folder, const char *pattern, 
     return paths ? paths : none;
 }
 
-static void register_wheels(const ort_library *library, arena *memory, rabbet_error *note) {
+static void register_wheels(ort_library *library, arena *memory, rabbet_error *note) {
     Dl_info symbol;
     path_buffer packages;
     if (!dladdr(dlsym(library->handle, "OrtGetApiBase"), &symbol) ||

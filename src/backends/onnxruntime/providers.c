@@ -106,9 +106,10 @@ static void append_facts(const ortc_api *api, const OrtKeyValuePairs *facts, cha
         api->GetKeyValuePairs(facts, &keys, &values, &count);
     for (size_t i = 0; i < count; i++) {
         mapping file = {0};
-        bool is_plugin = strcmp(keys[i], "library_path") == 0 && file_map_path(values[i], &file, NULL) == RABBET_OK;
-        checksum content = checksum_of(file.bytes, file.size);
-        text_append(build, capacity, " %s=%s", keys[i], is_plugin ? content.hex : values[i]);
+        if (strcmp(keys[i], "library_path") == 0 && file_map_path(values[i], &file, NULL) == RABBET_OK)
+            text_append(build, capacity, " plugin=%s", checksum_of(file.bytes, file.size).hex);
+        else
+            text_append(build, capacity, " %s=%s", keys[i], values[i]);
         file_unmap(&file);
     }
 }

@@ -213,6 +213,9 @@ void ort_destroy_runtime(rabbet_backend_runtime *runtime) {
     if (--library->users == 0) {
         library->api.ReleaseEnv(library->environment);
         library->environment = NULL;
+        library->plugins = NULL;
+        library->plugin_count = 0;
+        arena_free(&library->plugin_memory);
     }
     pthread_mutex_unlock(&libraries_lock);
     vendor_log_detach(&runtime->listener);
