@@ -122,7 +122,8 @@ typedef struct rabbet_backend {
 
     /**
      * Optional. Runs in the worker just before it is confined, to load what the vendor would load late. Afterwards only
-     * the source, the artefact folder and the libraries beside the vendor's can be opened. It must start no thread.
+     * the source, the artefact folder and the libraries beside the vendor's can be opened. It must start no thread,
+     * except for a device other than "cpu": then files are confined first.
      */
     rabbet_status (*prepare)(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
                              rabbet_error *error);

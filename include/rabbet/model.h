@@ -109,7 +109,8 @@ typedef struct rabbet_model_info {
     /** What of the graph another device left to the CPU, in words; NULL if nothing. */
     const char *left_on_cpu;
     const char *precision;
-    /** What confined the compile, whenever that was: "full", "seccomp", "landlock", "process" or "none". */
+    /** What confined the compile, whenever that was: "full", "seccomp", "landlock", "process" or "none"; or, with the
+     * wider rules that drivers need, "device", "device-seccomp" or "device-landlock". */
     const char *isolation;
     /** "hit", "miss", or "off" when the cache was turned off or could not be written. */
     const char *cache;

@@ -16,10 +16,12 @@ import pytest
 from cli import models
 from cli.driver import UNDER_ASAN, Command, assert_same
 from onnx import helper, numpy_helper
+from tflite_writer import Graph, serialise
 
 SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 WHEELS = Path(sysconfig.get_path("platlib"))
 WEBGPU_PLUGIN = WHEELS / "onnxruntime_ep_webgpu/libonnxruntime_providers_webgpu.so"
+LITERT_ACCELERATOR = WHEELS / "ai_edge_litert/libLiteRtWebGpuAccelerator.so"
 QNN_PLUGIN = Path(sys.prefix) / "providers/onnxruntime_qnn/libonnxruntime_providers_qnn.so"
 NO_DRIVER = {"VK_ICD_FILENAMES": "/no-such-driver.json"}
 PROVIDERS = "RABBET_ONNXRUNTIME_PROVIDERS"
@@ -60,6 +62,25 @@ def partial_onnx() -> Case:
     return convolution("Hardmax", np.eye(2, dtype=np.float32)[FEATURES.argmax(-1)])
 
 
+def tflite_convolution(last: str, expected: np.ndarray) -> Case:
+    """The same, with channels last."""
+    image, expected = IMAGE.transpose(0, 2, 3, 1), expected.transpose(0, 2, 3, 1)
+    graph = Graph().tensor("x", image.shape).tensor("features y", expected.shape).ports("x", "y")
+    graph.constant("w", FILTERS.transpose(0, 2, 3, 1)).constant("bias", np.zeros(len(FILTERS)))
+    graph.node("CONV_2D", "x w bias", "features", "Conv2D", strideH=1, strideW=1, fusedActivationFunction=1)
+    path = models.write("model.tflite", serialise(graph.node(last, "features", "y")))
+    return Case((path, "--input", models.write("x.npy", image)), expected)
+
+
+def whole_tflite() -> Case:
+    return tflite_convolution("NEG", -FEATURES)
+
+
+def partial_tflite() -> Case:
+    """Only the CPU has ZEROS_LIKE."""
+    return tflite_convolution("ZEROS_LIKE", 0 * FEATURES)
+
+
 @dataclass
 class Gpu:
     backend: str
@@ -75,7 +96,8 @@ class Gpu:
 
 
 WEBGPU = Gpu("onnxruntime", "WebGpuExecutionProvider", WEBGPU_PLUGIN, whole_onnx, partial_onnx, "1 node (Hardmax)")
-GPUS = [WEBGPU]
+LITERT = Gpu("litert", "WebGPU", LITERT_ACCELERATOR, whole_tflite, partial_tflite, "1 of 2 nodes")
+GPUS = [WEBGPU, LITERT]
 
 
 def require(path: Path) -> None:
@@ -167,6 +189,17 @@ def test_isolation_tells_of_the_wider_rules_and_the_full_sandbox_is_refused(rabb
     assert run(rabbet, case, *gpu.flags)[0]["isolation"] == {"full": "device", "seccomp": "device-seccomp"}[on_cpu]
     assert "needs a driver" in rabbet.error("run", *case.arguments, *gpu.flags, "--sandbox", "full")
     assert run(rabbet, case, *gpu.flags, "--sandbox", "off", "--no-cache")[0]["isolation"] == "none"
+
+
+def test_litert_computes_in_f32_unless_asked_and_needs_some_of_the_graph(rabbet):
+    use_swiftshader(rabbet, LITERT)
+    graph = Graph().tensor("x y", [1, 4]).node("ADD", "x x", "y", "Add").ports("x", "y")
+    line = (models.write("add.tflite", serialise(graph)), *LITERT.flags, "--input", "[[2049,1,1,1]]")
+    assert rabbet.outputs(*line)["y"][0, 0] == 4098
+    report = rabbet.json("run", *line, "--precision", "f16")
+    assert report["outputs"][0]["first_values"][0] == {"f16": 4096, "f32": 4098}[report["precision"]]
+    graph = Graph().tensor("x y", [1, 4]).node("ZEROS_LIKE", "x", "y").ports("x", "y")
+    assert "takes none of the graph" in rabbet.error("compile", models.write("no", serialise(graph)), *LITERT.flags)
 
 
 def test_a_graph_of_which_the_provider_takes_nothing_is_an_error(rabbet, webgpu):

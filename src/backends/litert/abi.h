@@ -100,8 +100,9 @@ _Static_assert(sizeof(lrt_environment_option) == 24 && sizeof(lrt_type) == 72, "
     X(int, CreateTensorBufferFromHostMemory, const lrt_type *, void *, size_t, void (*)(void *), lrt_buffer **) \
     X(void, DestroyTensorBuffer, lrt_buffer *)
 
-/* Absent from the oldest releases, all together. */
-#define LRT_METRICS_FUNCTIONS(X) \
+/* Absent from older releases. The metrics came all together. */
+#define LRT_OPTIONAL_FUNCTIONS(X) \
+    X(int, EnvironmentSupportsFP16, lrt_environment *, bool *) \
     X(int, CompiledModelGetDelegationMetrics, lrt_compiled_model *, const lrt_metrics **) \
     X(int, GetDelegationMetricsTotalNodeCount, const lrt_metrics *, int *) \
     X(int, GetNumDelegationMetricsAccelerators, const lrt_metrics *, size_t *) \
@@ -113,7 +114,7 @@ _Static_assert(sizeof(lrt_environment_option) == 24 && sizeof(lrt_type) == 72, "
 #define LRT_MEMBER(result, name, ...) result (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */
 typedef struct lrt_api {
     LRT_FUNCTIONS(LRT_MEMBER)
-    LRT_METRICS_FUNCTIONS(LRT_MEMBER)
+    LRT_OPTIONAL_FUNCTIONS(LRT_MEMBER)
 } lrt_api;
 
 #endif

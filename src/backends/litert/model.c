@@ -129,7 +129,11 @@ rabbet_status litert_load_model(rabbet_backend_runtime *runtime, const rabbet_ba
         return status;
     }
     *out_model = model;
-    *out_precision = strcmp(request->precision, "f16") == 0 ? "f16" : "f32";
+    /* A GPU that lacks f16 computes in f32 and says nothing. */
+    bool half = strcmp(request->precision, "f16") == 0;
+    if (half && model->api->EnvironmentSupportsFP16)
+        model->api->EnvironmentSupportsFP16(model->environment, &half);
+    *out_precision = half ? "f16" : "f32";
     return RABBET_OK;
 }
 

@@ -62,7 +62,7 @@ static rabbet_status fill_options(const rabbet_backend_model *model, lrt_options
     int weights = model->weights < 0 ? -1 : fcntl(model->weights, F_DUPFD_CLOEXEC, 1);
     if (model->weights >= 0 && weights < 0)
         return fail_system(error, "cannot open the packed weights again");
-    /* The identifier changed after release 2.2, and options under an unknown one are ignored. */
+    /* The identifier changed in release 2.4, and options under an unknown one are ignored. */
     static const char *const identifiers[] = {"cpu_options", "xnnpack"};
     rabbet_status status = RABBET_OK;
     for (size_t i = 0; i < COUNT_OF(identifiers) && status == RABBET_OK; i++) {

@@ -1,7 +1,7 @@
 /* Catching what LiteRT prints.
  *
  * It has no log callback, and the cause of a failure is only ever printed. So its own imports of the functions that
- * write to stderr are redirected here. The rest of the process is not affected.
+ * print are redirected here. The rest of the process is not affected.
  */
 #include "backends/litert/litert.h"
 #include "base/checked.h"
@@ -70,9 +70,16 @@ static int capture_fputc(int character, FILE *stream) {
     return capture_fwrite(&(char){(char)character}, 1, 1, stream) ? character : EOF;
 }
 
+static int capture_puts(const char *text) {
+    take(text, strlen(text));
+    take("\n", 1);
+    return 0;
+}
+
 bool litert_capture_output(void *library) {
     library_redirect_import(library, "fprintf", (void (*)(void))capture_fprintf);
     library_redirect_import(library, "fwrite", (void (*)(void))capture_fwrite);
+    library_redirect_import(library, "puts", (void (*)(void))capture_puts);
     library_redirect_import(library, "fputc", (void (*)(void))capture_fputc);
     return library_redirect_import(library, "vfprintf", (void (*)(void))capture_vfprintf);
 }

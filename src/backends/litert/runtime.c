@@ -17,7 +17,7 @@ static const struct {
     const char *symbol;
     size_t offset;
     bool required;
-} functions[] = {LRT_FUNCTIONS(FUNCTION_ROW) LRT_METRICS_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
+} functions[] = {LRT_FUNCTIONS(FUNCTION_ROW) LRT_OPTIONAL_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
 
 /* The library does not know its own release, but a wheel's folder of metadata is named after it. */
 static void read_version(rabbet_backend_runtime *runtime) {
