@@ -20,9 +20,3 @@ void binding_set(binding *target, const rabbet_tensor *tensor) {
     }
     target->bound = tensor != NULL;
 }
-
-bool tensors_overlap(const rabbet_tensor *a, const rabbet_tensor *b) {
-    uintptr_t first = (uintptr_t)a->data;
-    uintptr_t second = (uintptr_t)b->data;
-    return a->byte_size && b->byte_size && first < second + b->byte_size && second < first + a->byte_size;
-}

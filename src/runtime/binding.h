@@ -17,6 +17,4 @@ typedef struct binding {
 /** Borrows a checked tensor's data, or unbinds with NULL. Binding the same again is free. */
 void binding_set(binding *target, const rabbet_tensor *tensor);
 
-bool tensors_overlap(const rabbet_tensor *a, const rabbet_tensor *b);
-
 #endif

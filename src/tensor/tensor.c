@@ -41,6 +41,12 @@ bool shapes_equal(size_t rank, const int64_t *shape, size_t other_rank, const in
     return rank == other_rank && (rank == 0 || memcmp(shape, other_shape, rank * sizeof *shape) == 0);
 }
 
+bool tensors_overlap(const rabbet_tensor *a, const rabbet_tensor *b) {
+    uintptr_t first = (uintptr_t)a->data;
+    uintptr_t second = (uintptr_t)b->data;
+    return a->byte_size && b->byte_size && first < second + b->byte_size && second < first + a->byte_size;
+}
+
 bool tensors_alike(const rabbet_tensor *a, const rabbet_tensor *b) {
     return a->dtype == b->dtype && shapes_equal(a->rank, a->shape, b->rank, b->shape);
 }

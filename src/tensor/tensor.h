@@ -15,6 +15,8 @@ bool shapes_equal(size_t rank, const int64_t *shape, size_t other_rank, const in
 /** The same type and shape. */
 bool tensors_alike(const rabbet_tensor *a, const rabbet_tensor *b);
 
+bool tensors_overlap(const rabbet_tensor *a, const rabbet_tensor *b);
+
 typedef struct type_text {
     char text[256];
 } type_text;
