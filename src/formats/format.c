@@ -5,8 +5,10 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "formats/delegate.h"
 #include "formats/impostor.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +17,8 @@ enum {
 };
 
 /* ONNX has no magic number, so it comes last. */
-static const model_format *const formats[] = {&ort_format, &tflite_format, &openvino_ir_format, &onnx_format};
+static const model_format *const formats[] = {&ort_format,         &tflite_format,        &executorch_format,
+                                              &openvino_ir_format, &openvino_blob_format, &onnx_format};
 
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error) {
     const char *impostor = impostor_explain(file);
@@ -23,15 +26,19 @@ rabbet_status format_recognise(mapping file, const model_format **out_format, ra
         return fail(error, RABBET_CORRUPT_MODEL, "%s", impostor);
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         *out_format = formats[i];
-        if (formats[i]->matches(file))
+        if (formats[i]->matches && formats[i]->matches(file))
             return RABBET_OK;
     }
+    if (openvino_blob_origin(file).text[0])
+        return fail(error, RABBET_UNSUPPORTED, "the file is a bare OpenVINO blob; open it with the format '%s'",
+                    openvino_blob_format.name);
     /* A failed download often leaves the server's one-line answer. */
     mapping start = {file.bytes, size_min(file.size, QUOTED_BYTES)};
     char quote[2 * QUOTED_BYTES] = "";
     if (file_is_plain_text(start))
         text_append(quote, sizeof quote, "; it is text that starts '%.*s'", (int)start.size, (const char *)start.bytes);
-    return fail(error, RABBET_UNSUPPORTED, "the file is %snot an ONNX, TFLite, ORT-format or OpenVINO IR model%s",
+    return fail(error, RABBET_UNSUPPORTED,
+                "the file is %snot an ONNX, TFLite, ExecuTorch, ORT-format or OpenVINO IR model%s",
                 file.size < QUOTED_BYTES ? "cut short, or is " : "", quote);
 }
 
@@ -40,6 +47,16 @@ const model_format *format_named(const char *name) {
         if (strcmp(formats[i]->name, name) == 0)
             return formats[i];
     return NULL;
+}
+
+rabbet_status format_require(const char *name, const model_format **out_format, rabbet_error *error) {
+    *out_format = format_named(name);
+    if (*out_format)
+        return RABBET_OK;
+    char names[256] = "";
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        text_append_item(names, sizeof names, formats[i]->name);
+    return fail(error, RABBET_INVALID_ARGUMENT, "there is no format '%.200s'; there are %s", name, names);
 }
 
 static void merge_files(description *model) {
@@ -138,6 +155,13 @@ rabbet_status description_add_operator(description *model, arena *memory, const 
         return fail_memory(error);
     model->operators[model->operator_count++] = (operator_count){name, count};
     return RABBET_OK;
+}
+
+rabbet_status port_list_add_numbered(port_list *list, arena *memory, const char *role, rabbet_dtype dtype, size_t rank,
+                                     port **out_port, rabbet_error *error) {
+    char name[64];
+    snprintf(name, sizeof name, "%s_%zu", role, list->count);
+    return port_list_add(list, memory, name, dtype, rank, out_port, error);
 }
 
 rabbet_status entry_add_obstacle(signature *entry, arena *memory, const char *port_name, const char *kind,

@@ -30,9 +30,17 @@ typedef struct delegate_note {
     size_t spec_count;
 } delegate_note;
 
+/** What an entry that was compiled at its export needs of a backend. */
+typedef struct entry_target {
+    const struct model_format *format;
+    const char *device;
+} entry_target;
+
 typedef struct description {
     /** At least one. */
     entry_list entries;
+    /** For a program, one for each entry; otherwise NULL. */
+    entry_target *targets;
     /** Sorted by name, each once. */
     external_file *files;
     size_t file_count;
@@ -56,23 +64,32 @@ bool entry_is_usual(const signature *entry);
 
 typedef struct model_format {
     const char *name;
-    /** Looks at the first bytes only. */
+    /** Looks at the first bytes only. NULL for a format that the caller must name. */
     bool (*matches)(mapping file);
     rabbet_status (*describe)(mapping file, arena *memory, description *out, rabbet_error *error);
     /** For a format that keeps weights in a file named after the model's; otherwise NULL. */
     const char *weights_suffix;
+    /** The blob of a delegate. Only its backend can tell its ports, so its description has none. */
+    bool is_blob;
+    /** For a blob: the compile spec that names its device, or NULL. */
+    const char *device_spec;
 } model_format;
 
 extern const model_format onnx_format;
 extern const model_format ort_format;
 extern const model_format openvino_ir_format;
 extern const model_format tflite_format;
+extern const model_format executorch_format;
+extern const model_format openvino_blob_format;
 
 /** When the file is no model, the error says what it is. */
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error);
 
 /** NULL for a name that is not a format's. */
 const model_format *format_named(const char *name);
+
+/** Like format_named, with an error that lists the names. */
+rabbet_status format_require(const char *name, const model_format **out_format, rabbet_error *error);
 
 /** The description lives in `memory`, and does not refer to the file. The usual entry, or else the first, is chosen. */
 rabbet_status format_describe(const model_format *format, mapping file, arena *memory, description *out,
@@ -87,6 +104,9 @@ rabbet_status description_add_entry(description *model, arena *memory, const cha
 /** `name` must live as long as the description. */
 rabbet_status description_add_operator(description *model, arena *memory, const char *name, size_t count,
                                        rabbet_error *error);
+/** Adds a port that is named by its role and position, such as "input_0". */
+rabbet_status port_list_add_numbered(port_list *list, arena *memory, const char *role, rabbet_dtype dtype, size_t rank,
+                                     port **out_port, rabbet_error *error);
 rabbet_status entry_add_obstacle(signature *entry, arena *memory, const char *port_name, const char *kind,
                                  rabbet_error *error);
 
