@@ -17,7 +17,7 @@ typedef enum rabbet_source_kind {
     RABBET_SOURCE_BYTES,
 } rabbet_source_kind;
 
-/** Where a model comes from. Its format is recognised by content. */
+/** Where a model comes from. Its format is recognised by content, unless the options name it. */
 typedef struct rabbet_source {
     uint32_t struct_size;
     rabbet_source_kind kind;
@@ -56,7 +56,8 @@ typedef struct rabbet_open_options {
     /** The default, "auto", is the first backend that is present and accepts the model. A named one never falls back.
      */
     const char *backend;
-    /** "cpu" (the default), "gpu", "npu", or a vendor's own name. One that is absent is an error. */
+    /** "cpu" (the default), "gpu", "npu", or a vendor's own name. One that is absent is an error. An ExecuTorch program
+     * names its own, and any other is an error. */
     const char *device;
     /** A signature, method or function. The default is "serving_default" or "forward", or else the model's first. */
     const char *entry;
@@ -90,6 +91,8 @@ typedef struct rabbet_open_options {
     uint64_t compile_memory_bytes;
     /** What the worker may write. The default is 1 GiB plus 16 times the model's size. */
     uint64_t compile_output_bytes;
+    /** Needed only for a delegate's bare blob: "openvino-blob". Its compile specs go in `vendor_options`. */
+    const char *format;
 } rabbet_open_options;
 
 /** How an open really went. It lives as long as the model. */
@@ -98,7 +101,7 @@ typedef struct rabbet_model_info {
     uint32_t threads;
     /** Never 0, and never reused in a process. */
     uint64_t id;
-    /** Such as "onnx" or "tflite". */
+    /** Such as "onnx", "tflite" or "executorch". */
     const char *format;
     /** The entry that a new session runs; "" if it has no name. */
     const char *entry;

@@ -2,7 +2,11 @@
 #ifndef RABBET_BACKENDS_EXTENSIONS_H
 #define RABBET_BACKENDS_EXTENSIONS_H
 
+#include "base/arena.h"
+#include "formats/named_bytes.h"
 #include "rabbet/backend.h"
+
+struct signature;
 
 /** The backend runs the operators of formats/own_operators.h. The table is of no further use. */
 #define OPERATORS_EXTENSION "own_operators"
@@ -17,5 +21,38 @@ typedef struct state_extension {
     /** Optional. Resets the variables inside a model. Results are lost, and every bind is repeated. */
     rabbet_status (*reset_variables)(rabbet_backend_session *session, rabbet_error *error);
 } state_extension;
+
+/** The backend imports the blobs of an ExecuTorch delegate. It lists their format among its own. */
+#define BLOB_EXTENSION "blob"
+
+/** The name under which a blob that is a whole model is unpacked. The backend's own load_model loads that. */
+#define BARE_BLOB_NAME "model"
+
+typedef struct delegate_blob {
+    mapping bytes;
+    const named_bytes *specs;
+    size_t spec_count;
+    /** All that the program has. */
+    const named_bytes *named_data;
+    size_t named_data_count;
+} delegate_blob;
+
+/** In both calls the request gives the device, the settings and the folder. Its source and ports are not the blob's. */
+typedef struct blob_extension {
+    /**
+     * In the worker. Writes files whose names start with `name` and a dot, and adds the blob's inputs and outputs to
+     * `ports`, in the order of a call's arguments. A refusal is RABBET_UNSUPPORTED, and leaves no file.
+     */
+    rabbet_status (*unpack)(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, const char *name,
+                            const delegate_blob *blob, arena *memory, struct signature *ports, rabbet_error *error);
+    /** Like load_model, for those files and those ports. */
+    rabbet_status (*load)(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, const char *name,
+                          rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error);
+} blob_extension;
+
+/** NULL if the backend has none. */
+static inline const blob_extension *backend_blob_extension(const rabbet_backend *vendor) {
+    return vendor->extension ? vendor->extension(BLOB_EXTENSION) : NULL;
+}
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "compile/recipe.h"
+#include "formats/impostor.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -47,6 +48,7 @@ rabbet_status source_open(model_source *source, const rabbet_source *given, rabb
 
 void source_close(model_source *source) {
     file_close(&source->file);
+    json_decref(source->targets);
     arena_free(&source->memory);
 }
 
@@ -127,10 +129,23 @@ static rabbet_status check_unchanged(const model_source *source, progress *work,
     return RABBET_OK;
 }
 
+static rabbet_status find_format(model_source *source, mapping start, rabbet_error *error) {
+    const model_format *named = source->format;
+    if (named && !named->matches) {
+        const char *impostor = impostor_explain(start);
+        return impostor ? fail(error, RABBET_CORRUPT_MODEL, "%s", impostor) : RABBET_OK;
+    }
+    TRY(format_recognise(start, &source->format, error));
+    if (named && named != source->format)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the file's format is %s, not %s", source->format->name,
+                    named->name);
+    return RABBET_OK;
+}
+
 static rabbet_status identify_model(model_source *source, const compile_environment *environment, rabbet_error *error) {
     if (source->bytes.bytes) {
         source->total_bytes = source->bytes.size;
-        TRY(format_recognise(source->bytes, &source->format, error));
+        TRY(find_format(source, source->bytes, error));
         return identify_bytes(source->bytes, source->name, environment->work, &source->identity.content, error);
     }
     uint8_t head[HEAD_BYTES];
@@ -138,7 +153,7 @@ static rabbet_status identify_model(model_source *source, const compile_environm
     source->total_bytes = source->identity.stamp.size;
     mapping start = {head, size_min(sizeof head, source->total_bytes)};
     TRY(file_read(source->file, source->name, 0, head, start.size, error));
-    TRY(format_recognise(start, &source->format, error));
+    TRY(find_format(source, start, error));
     return identify_file(environment->cache_dir, source->file, source->name, environment->work, &source->identity,
                          error);
 }
@@ -178,7 +193,10 @@ static rabbet_status add_file(model_source *source, const compile_environment *e
 rabbet_status source_identify(model_source *source, const compile_environment *environment, rabbet_error *error) {
     json_auto_t *listing = NULL;
     TRY(identify_model(source, environment, error));
-    TRY(list_files(source, environment, &listing, error));
+    /* A blob names no files. */
+    if (!source->format->is_blob)
+        TRY(list_files(source, environment, &listing, error));
+    source->targets = json_incref(json_object_get(listing, "targets"));
     const json_t *files = json_object_get(listing, "files");
     source->files = arena_array(&source->memory, json_array_size(files), sizeof *source->files);
     if (!source->files)

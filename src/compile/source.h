@@ -34,8 +34,12 @@ typedef struct model_source {
     /** -1 for bytes, until a worker needs them in a file. */
     int file;
 
-    /* From source_identify. */
+    /** Set by the caller to name it; otherwise by source_identify. */
     const model_format *format;
+
+    /* From source_identify. */
+    /** See compile/target.h. */
+    json_t *targets;
     file_identity identity;
     source_file *files;
     size_t file_count;

@@ -4,7 +4,9 @@
 #include "backends/extensions.h"
 #include "base/error.h"
 #include "compile/recipe.h"
+#include "compile/target.h"
 #include "formats/format.h"
+#include "program/program.h"
 #include "rewrite/rewrite.h"
 
 json_t *task_for_listing(const char *format) {
@@ -33,7 +35,7 @@ static rabbet_status list_files(const description *model, json_t **out_result, r
     json_t *files = json_array();
     for (size_t i = 0; i < model->file_count; i++)
         files = json_push(files, json_pack("[s, I]", model->files[i].name, (json_int_t)model->files[i].needed_bytes));
-    *out_result = json_pack("{s:o}", "files", files);
+    *out_result = json_pack("{s:o, s:o}", "files", files, "targets", targets_to_json(model));
     return *out_result ? RABBET_OK : fail_memory(error);
 }
 
@@ -49,20 +51,23 @@ static rabbet_status list_names(const description *model, arena *memory, rabbet_
     return RABBET_OK;
 }
 
-static rabbet_status compile_and_check(backend *vendor, rabbet_backend_request *request, progress *work,
-                                       rabbet_error *error) {
-    progress_begin(work, RABBET_STAGE_COMPILE);
-    TRY(vendor->table.compile(vendor->runtime, request, error));
-    TRY(progress_check(work, error));
+static rabbet_status compile(backend *vendor, const model_format *format, const rabbet_backend_request *request,
+                             description *model, arena *memory, rabbet_error *error) {
+    if (format == &executorch_format)
+        return program_compile(vendor, request, model, memory, error);
+    if (format->is_blob)
+        return blob_compile(vendor, request, model, memory, error);
+    return vendor->table.compile(vendor->runtime, request, error);
+}
 
-    progress_begin(work, RABBET_STAGE_CHECK);
+static rabbet_status load_back(model_runner runner, rabbet_backend_request *request, rabbet_error *error) {
     rabbet_backend_model *model;
     const char *precision;
     request->check_only = true;
-    rabbet_status status = vendor->table.load_model(vendor->runtime, request, &model, &precision, error);
+    rabbet_status status = runner.table->load_model(runner.runtime, request, &model, &precision, error);
     if (status != RABBET_OK)
         return fail_within(error, status, "the compiled model does not load back");
-    vendor->table.destroy_model(model);
+    runner.table->destroy_model(model);
     return RABBET_OK;
 }
 
@@ -102,6 +107,8 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     if (!recipe)
         return list_files(&model, out_result, error);
     TRY(choose_entry(recipe, &model.entries, error));
+    if (format->is_blob && json_object_size(json_object_get(recipe, "shapes")))
+        return fail(error, RABBET_INVALID_ARGUMENT, "a blob is compiled already, so its shapes cannot be fixed");
 
     progress_begin(work, RABBET_STAGE_REWRITE);
     rewritten graph = {.model = source};
@@ -122,7 +129,12 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     request.source_dir = paths.source_dir;
     request.weights_path = paths.weights_path;
     TRY(list_names(&model, memory, &request, error));
-    TRY(compile_and_check(vendor, &request, work, error));
+    progress_begin(work, RABBET_STAGE_COMPILE);
+    TRY(compile(vendor, format, &request, &model, memory, error));
+    TRY(progress_check(work, error));
+
+    progress_begin(work, RABBET_STAGE_CHECK);
+    TRY(load_back(runner_for(vendor, format), &request, error));
     *out_result = json_pack("{s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",
                             json_readable_array(graph.names, graph.count));
     return *out_result ? RABBET_OK : fail_memory(error);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "compile/recipe.h"
+#include "program/program.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +35,8 @@ static rabbet_status note_placement(rabbet_model *model, const model_plan *plan,
     return RABBET_OK;
 }
 
-static rabbet_status load(rabbet_model *model, const model_plan *plan, const artefact *compiled, rabbet_error *error) {
+static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, const model_plan *plan,
+                          const artefact *compiled, rabbet_error *error) {
     const json_t *facts = compiled->entry.facts;
     rabbet_backend_request request;
     TRY(entry_list_from_json(json_object_get(facts, "entries"), &model->memory, &model->entries, error));
@@ -51,7 +53,7 @@ static rabbet_status load(rabbet_model *model, const model_plan *plan, const art
         .threads = plan->threads,
         .id = plan->id,
         .format = arena_string(&model->memory, request.format),
-        .backend = model->table->name,
+        .backend = plan->vendor->table.name,
         .entry = model->ports->info.name,
         .device = arena_string(&model->memory, json_text_at(plan->recipe, "device_kind")),
         .device_name = arena_string(&model->memory, request.device),
@@ -68,7 +70,7 @@ static rabbet_status load(rabbet_model *model, const model_plan *plan, const art
     if (extras)
         model->extras = *extras;
     TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
-    TRY(model->table->load_model(plan->vendor->runtime, &request, &model->loaded, &info->precision, error));
+    TRY(model->table->load_model(runtime, &request, &model->loaded, &info->precision, error));
     if (strcmp(info->precision, request.precision) != 0)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes in %s on this device, not %s",
                      info->backend, info->precision, request.precision);
@@ -83,11 +85,12 @@ rabbet_status model_load(rabbet_context *context, const model_plan *plan, artefa
     reference_add(&context->references);
     model->references = 1;
     model->context = context;
-    model->table = &plan->vendor->table;
+    model_runner runner = runner_for(plan->vendor, plan->source->format);
+    model->table = runner.table;
     model->claim.helpers = plan->threads - 1;
     model->entry_hold = compiled->entry.hold;
     compiled->entry.hold = -1;
-    rabbet_status status = load(model, plan, compiled, error);
+    rabbet_status status = load(model, runner.runtime, plan, compiled, error);
     if (status == RABBET_OK)
         *out_model = model;
     else

@@ -11,6 +11,7 @@
 #include "runtime/session.h"
 
 #include <string.h>
+#include <strings.h>
 
 enum {
     DEFAULT_TIMEOUT_MS = 10 * 60 * 1000
@@ -53,8 +54,8 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
     task->threads = options->threads ? options->threads : context->threads;
     task->optimize = !options->no_optimize;
     task->require_device = options->require_device;
-    task->device_name = arena_string(&task->memory, options->device ? options->device : "cpu");
-    if (!task->device_name)
+    task->device_name = options->device ? arena_string(&task->memory, options->device) : NULL;
+    if (options->device && !task->device_name)
         return fail_memory(error);
     task->environment = (compile_environment){
         .cache_dir = context->cache_dir,
@@ -85,7 +86,8 @@ rabbet_status opening_init(opening *task, rabbet_context *context, const rabbet_
     rabbet_open_options options;
     TRY(sized_copy(&options, sizeof options, given, "rabbet_open_options", error));
     TRY(take_options(task, &options, error));
-    return source_open(&task->source, source, error);
+    TRY(source_open(&task->source, source, error));
+    return options.format ? format_require(options.format, &task->source.format, error) : RABBET_OK;
 }
 
 void opening_destroy(opening *task) {
@@ -96,15 +98,29 @@ void opening_destroy(opening *task) {
     rabbet_context_release(task->context);
 }
 
+static rabbet_status find_device(opening *task, backend *vendor, rabbet_error *error) {
+    const char *asked = task->device_name;
+    const char *needed = task->target.device;
+    if (!needed)
+        return backend_find_device(vendor, asked ? asked : "cpu", &task->device, error);
+    rabbet_status status = backend_find_device(vendor, needed, &task->device, error);
+    if (status != RABBET_OK)
+        return fail_within(error, status, "it was compiled for %s", needed);
+    if (asked && strcasecmp(asked, task->device.name) != 0 && strcasecmp(asked, task->device.kind) != 0)
+        return fail(error, RABBET_INVALID_ARGUMENT, "it was compiled for %s, and cannot run on '%.200s'", needed,
+                    asked);
+    return RABBET_OK;
+}
+
 static rabbet_status start_backend(opening *task, backend *vendor, rabbet_error *error) {
-    const char *format = task->source.format->name;
+    const char *format = task->target.format;
     if (!text_in_list(format, vendor->table.formats))
         return fail(error, RABBET_UNSUPPORTED, "%s does not take the %s format", vendor->table.name, format);
     uint64_t start_ns = clock_ns();
     progress_begin(&task->work, RABBET_STAGE_RUNTIME);
     rabbet_status status = backend_start(vendor, error);
     if (status == RABBET_OK)
-        status = backend_find_device(vendor, task->device_name, &task->device, error);
+        status = find_device(task, vendor, error);
     progress_end(&task->work, vendor->table.name);
     task->runtime_load_ns += clock_ns() - start_ns;
     TRY(status);
@@ -183,7 +199,7 @@ static rabbet_status choose_and_open(opening *task, rabbet_model **out_model, ra
     const registry *known = &task->context->backends;
     for (size_t i = 0; i < known->count; i++) {
         backend *vendor = &known->backends[i];
-        if (!text_in_list(task->source.format->name, vendor->table.formats))
+        if (!text_in_list(task->target.format, vendor->table.formats))
             continue;
         rabbet_status status = try_backend(task, vendor, &so_far, out_model, error);
         if (status == RABBET_OK && so_far.status != RABBET_OK)
@@ -247,6 +263,7 @@ static rabbet_status open_model(opening *task, rabbet_model **out_model, rabbet_
             observer_log(task->work.sink, RABBET_LOG_WARNING, "'%s' will not be cached: %s", task->source.name, reason);
     }
     TRY(source_identify(&task->source, &task->environment, error));
+    TRY(target_choose(&task->source, task->choices, &task->target, error));
     TRY(choose_and_open(task, out_model, error));
     (*out_model)->info.runtime_load_ns = task->runtime_load_ns;
     warn_of_guessed_entry(task, *out_model);

@@ -2,6 +2,7 @@
 #ifndef RABBET_RUNTIME_OPENING_H
 #define RABBET_RUNTIME_OPENING_H
 
+#include "compile/target.h"
 #include "runtime/model.h"
 
 typedef struct opening {
@@ -11,11 +12,12 @@ typedef struct opening {
     model_source source;
     compile_environment environment;
     json_t *choices;
+    source_target target;
     /** NULL for "auto". */
     backend *named_backend;
     uint32_t threads;
     bool optimize;
-    /** As the caller has it, and as the backend that is being tried does. */
+    /** As the caller has it, or NULL; and as the backend that is being tried does. */
     const char *device_name;
     rabbet_backend_device device;
     bool require_device;

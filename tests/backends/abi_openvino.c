@@ -16,6 +16,9 @@ TEST(test_structs_have_the_vendors_layout) {
     expect(sizeof(ovc_node_profile) == sizeof(ov_profiling_info_t) && (int)OVC_INVALID_PARAMETER == INVALID_C_PARAM);
     SAME_FIELD(ovc_node_profile, node_type, ov_profiling_info_t, node_type);
     SAME_FIELD(ovc_profile, count, ov_profiling_info_list_t, size);
+    expect(sizeof(ovc_devices) == sizeof(ov_available_devices_t));
+    SAME_FIELD(ovc_devices, names, ov_available_devices_t, devices);
+    SAME_FIELD(ovc_devices, count, ov_available_devices_t, size);
     SAME_FIELD(ovc_version, build, ov_version_t, buildNumber);
     SAME_FIELD(ovc_version, description, ov_version_t, description);
     SAME_FIELD(ovc_shape, rank, ov_shape_t, rank);
@@ -35,6 +38,7 @@ TEST(test_enumerations_have_the_vendors_numbers) {
 
 /* The layouts agree, so the vendor's structs may stand in for ours. */
 #define ovc_version ov_version_t
+#define ovc_devices ov_available_devices_t
 #define ovc_shape ov_shape_t
 #define ovc_profile ov_profiling_info_list_t
 #define ovc_partial_shape ov_partial_shape_t

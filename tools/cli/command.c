@@ -103,6 +103,7 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
         .backend = options->backend,
         .device = options->device,
         .entry = options->entry,
+        .format = options->format,
         .require_device = options->require_device,
         .precision = options->precision,
         .vendor_options = options->vendor_options.items,

@@ -45,6 +45,7 @@ typedef struct flags {
     const char *device;
     bool require_device;
     const char *entry;
+    const char *format;
     const char *precision;
     uint64_t threads;
     bool spin;

@@ -51,6 +51,11 @@ typedef struct {
     size_t count;
 } ovc_profile;
 
+typedef struct {
+    char **names;
+    size_t count;
+} ovc_devices;
+
 /* Our type, the vendor's name, and its number from release 2025.1 on. */
 /* clang-format off */
 #define OVC_TYPES(X) \
@@ -69,6 +74,8 @@ typedef struct {
     X(void, version_free, ovc_version *) \
     X(int, core_create, ovc_core **) \
     X(void, core_free, ovc_core *) \
+    X(int, core_get_available_devices, const ovc_core *, ovc_devices *) \
+    X(void, available_devices_free, ovc_devices *) \
     X(int, core_get_property, const ovc_core *, const char *, const char *, char **) \
     X(int, core_set_property, const ovc_core *, const char *, ...) \
     X(int, core_read_model, const ovc_core *, const char *, const char *, ovc_model **) \

@@ -7,40 +7,13 @@
 #include "base/limits.h"
 #include "base/text.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Left alone, the vendor pins threads, computes in bf16 where the CPU can, and quantises activations and caches. */
-rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_backend_request *request,
-                             rabbet_error *error) {
-    char threads[16];
-    snprintf(threads, sizeof threads, "%u", request->threads);
-    const rabbet_option ours[] = {
-        {"EXECUTION_MODE_HINT", strcmp(request->precision, "f32") == 0 ? "ACCURACY" : "PERFORMANCE"},
-        {"INFERENCE_PRECISION_HINT", request->precision},
-        {"INFERENCE_NUM_THREADS", threads},
-        {"ENABLE_CPU_PINNING", "NO"},
-    };
-    /* Once the plugin exists, a bad property is reported as that, and not as a plugin that cannot be made. */
-    char *name;
-    TRY(vino_check(api, api->core_get_property(core, VINO_DEVICE, "FULL_DEVICE_NAME", &name), RABBET_COMPILE_FAILED,
-                   error));
-    api->free(name);
-    for (size_t i = 0; i < COUNT_OF(ours) + request->option_count; i++) {
-        const rabbet_option *option = i < COUNT_OF(ours) ? &ours[i] : &request->options[i - COUNT_OF(ours)];
-        if (vino_check(api, api->core_set_property(core, VINO_DEVICE, option->key, option->value, NULL),
-                       RABBET_INVALID_ARGUMENT, error) != RABBET_OK)
-            return fail_within(error, RABBET_INVALID_ARGUMENT, "cannot set %s=%s", option->key, option->value);
-    }
-    return RABBET_OK;
-}
-
-/* Front ends load system libraries at their first use. */
+/* Front ends load system libraries at their first use, and so do the plugins of devices. */
 rabbet_status vino_prepare(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
                            rabbet_error *error) {
-    (void)request;
-    (void)error;
+    TRY(vino_wake_device(&runtime->api, runtime->core, vino_device(request), error));
     /* An ONNX model whose one input is also its output. */
     static const char tiny[] = "\x08\x08\x3a\x1d\x12\x01g\x5a\x0b\x0a\x01x\x12\x06\x0a\x04\x08\x01\x12\x00"
                                "\x62\x0b\x0a\x01x\x12\x06\x0a\x04\x08\x01\x12\x00\x42\x02\x10\x0d";
@@ -126,7 +99,7 @@ rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const 
     TRY(vino_check(api, api->core_read_model(core, path, weights_path, &model), RABBET_COMPILE_FAILED, error));
     rabbet_status status = request->fixed_shapes ? reshape(api, request, model, &memory, error) : RABBET_OK;
     if (status == RABBET_OK)
-        status = vino_check(api, api->core_compile_model(core, model, VINO_DEVICE, 0, out_compiled),
+        status = vino_check(api, api->core_compile_model(core, model, vino_device(request), 0, out_compiled),
                             RABBET_COMPILE_FAILED, error);
     api->model_free(model);
     arena_free(&memory);
@@ -137,26 +110,36 @@ static bool mentions(const rabbet_backend_request *request, const char *word) {
     return memmem(request->source, request->source_size, word, strlen(word));
 }
 
-/* Exporting drops the width of the sine and cosine tables from a fused rotary embedding. The imported model then reads
- * past them, and gives wrong numbers with no error. A profile lists the fused operators, but not those in subgraphs. */
-static rabbet_status survives_export(const ovc_api *api, const rabbet_backend_request *request,
-                                     const ovc_compiled_model *compiled, bool *out_survives, rabbet_error *error) {
+rabbet_status vino_survey(const ovc_api *api, const ovc_compiled_model *compiled, vino_operators *out_found,
+                          rabbet_error *error) {
     static const char *const with_subgraphs[] = {"If", "Loop", "TensorIterator", NULL};
+    static const char *const with_variables[] = {"ReadValue",   "ReadValueWithSubgraph", "Assign",
+                                                 "MemoryInput", "MemoryOutput",          NULL};
     ovc_request *probe;
     ovc_profile profile;
     TRY(vino_check(api, api->compiled_model_create_infer_request(compiled, &probe), RABBET_COMPILE_FAILED, error));
     int result = api->infer_request_get_profiling_info(probe, &profile);
     api->infer_request_free(probe);
     TRY(vino_check(api, result, RABBET_COMPILE_FAILED, error));
-    bool has_rotary = false;
-    bool has_subgraphs = false;
+    *out_found = (vino_operators){0};
     for (size_t i = 0; i < profile.count; i++) {
-        has_rotary |= strcmp(profile.nodes[i].node_type, "RoPE") == 0;
-        has_subgraphs |= text_in_list(profile.nodes[i].node_type, with_subgraphs);
+        out_found->has_rotary |= strcmp(profile.nodes[i].node_type, "RoPE") == 0;
+        out_found->has_subgraphs |= text_in_list(profile.nodes[i].node_type, with_subgraphs);
+        out_found->has_variables |= text_in_list(profile.nodes[i].node_type, with_variables);
     }
     api->profiling_info_list_free(&profile);
-    *out_survives =
-        !has_rotary && !(has_subgraphs && (mentions(request, "otary") || mentions(request, "GroupQueryAttention")));
+    return RABBET_OK;
+}
+
+/* The CPU's export drops the width of the sine and cosine tables from a fused rotary embedding. The imported model then
+ * reads past them, and gives wrong numbers with no error. */
+static rabbet_status survives_export(const ovc_api *api, const rabbet_backend_request *request,
+                                     const ovc_compiled_model *compiled, bool *out_survives, rabbet_error *error) {
+    vino_operators found = {0};
+    if (vino_is_on_cpu(request))
+        TRY(vino_survey(api, compiled, &found, error));
+    *out_survives = !found.has_rotary &&
+                    !(found.has_subgraphs && (mentions(request, "otary") || mentions(request, "GroupQueryAttention")));
     return RABBET_OK;
 }
 

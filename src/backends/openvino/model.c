@@ -2,23 +2,30 @@
 #include "backends/openvino/openvino.h"
 
 #include "base/error.h"
+#include "formats/format.h"
 #include "tensor/tensor.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-static rabbet_status read_port(rabbet_backend_model *model, vino_port *port, rabbet_error *error) {
+static rabbet_status read_port(rabbet_backend_model *model, vino_port *target, rabbet_error *error) {
     const ovc_api *api = model->api;
     ovc_partial_shape shape = {0};
-    TRY(vino_check(api, api->port_get_element_type(port->handle, &port->type), RABBET_COMPILE_FAILED, error));
-    TRY(vino_check(api, api->port_get_partial_shape(port->handle, &shape), RABBET_COMPILE_FAILED, error));
-    port->is_static = !api->partial_shape_is_dynamic(shape);
-    port->rank = shape.rank.min == shape.rank.max && shape.rank.min > 0 ? (size_t)shape.rank.min : 0;
-    port->shape = arena_array(&model->memory, port->rank, sizeof *port->shape);
-    for (size_t axis = 0; port->shape && axis < port->rank; axis++)
-        port->shape[axis] = shape.dims[axis].min > 0 ? shape.dims[axis].min : 0;
+    TRY(vino_check(api, api->port_get_element_type(target->handle, &target->type), RABBET_COMPILE_FAILED, error));
+    TRY(vino_check(api, api->port_get_partial_shape(target->handle, &shape), RABBET_COMPILE_FAILED, error));
+    target->is_static = !api->partial_shape_is_dynamic(shape);
+    target->is_ranked = shape.rank.min == shape.rank.max && shape.rank.min >= 0;
+    target->rank = target->is_ranked ? (size_t)shape.rank.min : 0;
+    target->shape = arena_array(&model->memory, target->rank, sizeof *target->shape);
+    target->declared_shape = arena_array(&model->memory, target->rank, sizeof *target->declared_shape);
+    bool allocated = target->shape && target->declared_shape;
+    for (size_t axis = 0; allocated && axis < target->rank; axis++) {
+        ovc_range size = shape.dims[axis];
+        target->shape[axis] = size.min > 0 ? size.min : 0;
+        target->declared_shape[axis] = size.min == size.max && size.min >= 0 ? size.min : RABBET_DYNAMIC;
+    }
     api->partial_shape_free(&shape);
-    return port->shape ? RABBET_OK : fail_memory(error);
+    return allocated ? RABBET_OK : fail_memory(error);
 }
 
 typedef struct port_queries {
@@ -43,8 +50,34 @@ static rabbet_status find_ports(rabbet_backend_model *model, port_queries query,
     return RABBET_OK;
 }
 
+static rabbet_status list_ports(rabbet_backend_model *model, port_queries query, vino_port **out_ports,
+                                size_t *out_count, rabbet_error *error) {
+    size_t count;
+    TRY(vino_check(model->api, query.count(model->compiled, &count), RABBET_COMPILE_FAILED, error));
+    vino_port *ports = *out_ports = arena_array(&model->memory, count, sizeof *ports);
+    if (!ports)
+        return fail_memory(error);
+    *out_count = count;
+    for (size_t i = 0; i < count; i++) {
+        TRY(vino_check(model->api, query.by_index(model->compiled, i, &ports[i].handle), RABBET_COMPILE_FAILED, error));
+        TRY(read_port(model, &ports[i], error));
+    }
+    return RABBET_OK;
+}
+
+static port_queries input_queries(const ovc_api *api) {
+    return (port_queries){api->compiled_model_inputs_size, api->compiled_model_input_by_name,
+                          api->compiled_model_input_by_index};
+}
+
+static port_queries output_queries(const ovc_api *api) {
+    return (port_queries){api->compiled_model_outputs_size, api->compiled_model_output_by_name,
+                          api->compiled_model_output_by_index};
+}
+
 /* Where an input goes straight to an output, the vendor copies a byte for each element, even if elements are narrower.
- * It does not say which outputs those are, so any that looks like an input is refused. */
+ * It does not say which outputs those are, so any that looks like an input is refused. `request` names the
+ * ports, or is NULL. */
 static rabbet_status refuse_packed_passthrough(const rabbet_backend_model *model, const rabbet_backend_request *request,
                                                rabbet_error *error) {
     for (size_t i = 0; i < model->output_count; i++) {
@@ -53,63 +86,92 @@ static rabbet_status refuse_packed_passthrough(const rabbet_backend_model *model
         for (size_t j = 0; rabbet_dtype_bits(dtype) % 8 && j < model->input_count; j++) {
             const vino_port *input = &model->inputs[j];
             if (input->type == output->type && shapes_equal(input->rank, input->shape, output->rank, output->shape))
-                return fail(error, RABBET_UNSUPPORTED, "it cannot safely pass %s from input '%s' to output '%s'",
-                            rabbet_dtype_name(dtype), request->inputs[j]->name, request->outputs[i]->name);
+                return request
+                           ? fail(error, RABBET_UNSUPPORTED, "it cannot safely pass %s from input '%s' to output '%s'",
+                                  rabbet_dtype_name(dtype), request->inputs[j]->name, request->outputs[i]->name)
+                           : fail(error, RABBET_UNSUPPORTED, "it cannot safely pass %s from input %zu to output %zu",
+                                  rabbet_dtype_name(dtype), j, i);
         }
     }
     return RABBET_OK;
 }
 
-static rabbet_status load_artefact(rabbet_backend_model *model, const rabbet_backend_request *request,
-                                   rabbet_error *error) {
-    const ovc_api *api = model->api;
+static rabbet_status map_blob(rabbet_backend_model *model, const rabbet_backend_request *request, const char *name,
+                              rabbet_error *error) {
     path_buffer path;
-    TRY(vino_check(api, api->core_create(&model->core), RABBET_COMPILE_FAILED, error));
-    TRY(vino_configure(api, model->core, request, error));
-    TRY(vino_copy_path(request, &path, error));
-    if (access(path.text, F_OK) == 0)
-        return vino_compile_file(api, model->core, request, path.text, NULL, &model->compiled, error);
-    TRY(path_format(&path, error, "%s/" VINO_BLOB, request->artefact_dir));
-    TRY(file_map_path(path.text, &model->blob, error));
+    TRY(path_format(&path, error, "%s/%s" VINO_BLOB_SUFFIX, request->artefact_dir, name));
+    return file_map_path(path.text, &model->blob, error);
+}
+
+static rabbet_status import_blob(rabbet_backend_model *model, const rabbet_backend_request *request,
+                                 rabbet_error *error) {
+    const ovc_api *api = model->api;
     return vino_check(api,
                       api->core_import_model(model->core, (const char *)model->blob.bytes, model->blob.size,
-                                             VINO_DEVICE, &model->compiled),
+                                             vino_device(request), &model->compiled),
                       RABBET_COMPILE_FAILED, error);
 }
 
-static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_request *request,
-                          const char **out_precision, rabbet_error *error) {
+/* What vino_compile wrote, with the ports that the request has. */
+static rabbet_status load_own(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
     const ovc_api *api = model->api;
-    TRY(load_artefact(model, request, error));
+    path_buffer path;
+    TRY(vino_copy_path(request, &path, error));
+    if (access(path.text, F_OK) == 0) {
+        TRY(vino_compile_file(api, model->core, request, path.text, NULL, &model->compiled, error));
+    } else {
+        TRY(map_blob(model, request, BARE_BLOB_NAME, error));
+        TRY(import_blob(model, request, error));
+    }
     model->inputs = arena_array(&model->memory, request->input_count, sizeof *model->inputs);
     model->outputs = arena_array(&model->memory, request->output_count + 1, sizeof *model->outputs);
     if (!model->inputs || !model->outputs)
         return fail_memory(error);
     model->input_count = request->input_count;
     model->output_count = request->output_count;
-    TRY(find_ports(model,
-                   (port_queries){api->compiled_model_inputs_size, api->compiled_model_input_by_name,
-                                  api->compiled_model_input_by_index},
-                   request->inputs, request->input_count, model->inputs, error));
-    TRY(find_ports(model,
-                   (port_queries){api->compiled_model_outputs_size, api->compiled_model_output_by_name,
-                                  api->compiled_model_output_by_index},
-                   request->outputs, request->output_count, model->outputs, error));
-    TRY(refuse_packed_passthrough(model, request, error));
+    TRY(find_ports(model, input_queries(api), request->inputs, request->input_count, model->inputs, error));
+    TRY(find_ports(model, output_queries(api), request->outputs, request->output_count, model->outputs, error));
+    return refuse_packed_passthrough(model, request, error);
+}
 
-    /* A CPU that lacks the precision runs in f32 and says nothing. */
+/* Somebody else's blob, with the ports that it has. */
+static rabbet_status load_foreign(const rabbet_backend_runtime *runtime, rabbet_backend_model *model,
+                                  const rabbet_backend_request *request, const char *name, rabbet_error *error) {
+    const ovc_api *api = model->api;
+    TRY(map_blob(model, request, name, error));
+    if (import_blob(model, request, error) != RABBET_OK)
+        return never_ok(vino_explain_refusal(runtime, model->blob, error));
+    TRY(list_ports(model, input_queries(api), &model->inputs, &model->input_count, error));
+    TRY(list_ports(model, output_queries(api), &model->outputs, &model->output_count, error));
+    vino_operators found = {0};
+    if (!request->check_only && vino_is_on_cpu(request))
+        TRY(vino_survey(api, model->compiled, &found, error));
+    if (found.has_rotary)
+        vendor_log(runtime->listener.host, RABBET_LOG_WARNING, runtime->listener.vendor,
+                   "this blob has a rotary embedding, which the vendor can export wrongly; verify its results");
+    return refuse_packed_passthrough(model, NULL, error);
+}
+
+/* A CPU that lacks the precision runs in f32 and says nothing. An NPU has one precision, and may tell it only itself.
+ */
+static rabbet_status read_precision(rabbet_backend_model *model, const rabbet_backend_request *request,
+                                    const char **out_precision, rabbet_error *error) {
+    static const char key[] = "INFERENCE_PRECISION_HINT";
+    const ovc_api *api = model->api;
     char *precision;
-    TRY(vino_check(api, api->compiled_model_get_property(model->compiled, "INFERENCE_PRECISION_HINT", &precision),
-                   RABBET_COMPILE_FAILED, error));
+    int result = api->compiled_model_get_property(model->compiled, key, &precision);
+    if (result != 0 && !vino_is_on_cpu(request))
+        result = api->core_get_property(model->core, vino_device(request), key, &precision);
+    TRY(vino_check(api, result, RABBET_COMPILE_FAILED, error));
     *out_precision = arena_string(&model->memory, precision);
     api->free(precision);
     return *out_precision ? RABBET_OK : fail_memory(error);
 }
 
 /* Wide inputs are nearly always small indices. A wide output is a result that may have lost its upper half. */
-static void warn_of_narrowing(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request) {
-    for (size_t i = 0; i < request->output_count; i++) {
-        if (rabbet_dtype_bits(request->outputs[i]->dtype) == 64) {
+static void warn_of_narrowing(const rabbet_backend_runtime *runtime, const rabbet_backend_model *model) {
+    for (size_t i = 0; i < model->output_count; i++) {
+        if (rabbet_dtype_bits(vino_dtype_of(model->outputs[i].type)) == 64) {
             vendor_log(runtime->listener.host, RABBET_LOG_WARNING, runtime->listener.vendor,
                        "this model has a 64-bit output, which is computed in 32 bits");
             return;
@@ -117,20 +179,37 @@ static void warn_of_narrowing(const rabbet_backend_runtime *runtime, const rabbe
     }
 }
 
-rabbet_status vino_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
-                              rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error) {
+static rabbet_status load(const rabbet_backend_runtime *runtime, rabbet_backend_model *model,
+                          const rabbet_backend_request *request, const char *name, const char **out_precision,
+                          rabbet_error *error) {
+    const ovc_api *api = model->api;
+    TRY(vino_check(api, api->core_create(&model->core), RABBET_COMPILE_FAILED, error));
+    TRY(vino_configure(api, model->core, request, error));
+    TRY(name ? load_foreign(runtime, model, request, name, error) : load_own(model, request, error));
+    if (!request->check_only)
+        warn_of_narrowing(runtime, model);
+    return read_precision(model, request, out_precision, error);
+}
+
+/* With no `name`, loads what vino_compile wrote. */
+rabbet_status vino_load_blob(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, const char *name,
+                             rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error) {
     rabbet_backend_model *model = calloc(1, sizeof *model);
     if (!model)
         return fail_memory(error);
     model->api = &runtime->api;
-    if (!request->check_only)
-        warn_of_narrowing(runtime, request);
-    rabbet_status status = load(model, request, out_precision, error);
+    rabbet_status status = load(runtime, model, request, name, out_precision, error);
     if (status == RABBET_OK)
         *out_model = model;
     else
         vino_destroy_model(model);
     return status;
+}
+
+rabbet_status vino_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                              rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error) {
+    const char *name = format_named(request->format)->is_blob ? BARE_BLOB_NAME : NULL;
+    return vino_load_blob(runtime, request, name, out_model, out_precision, error);
 }
 
 void vino_destroy_model(rabbet_backend_model *model) {

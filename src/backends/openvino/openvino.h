@@ -2,14 +2,16 @@
 #ifndef RABBET_BACKENDS_OPENVINO_OPENVINO_H
 #define RABBET_BACKENDS_OPENVINO_OPENVINO_H
 
+#include "backends/extensions.h"
 #include "backends/openvino/abi.h"
 #include "backends/vendor_log.h"
 #include "base/arena.h"
 #include "platform/file.h"
 #include "platform/folder.h"
 
-#define VINO_DEVICE "CPU"
-#define VINO_BLOB "model.blob"
+#define VINO_CPU "CPU"
+#define VINO_BLOB_SUFFIX ".blob"
+#define VINO_BLOB BARE_BLOB_NAME VINO_BLOB_SUFFIX
 
 struct rabbet_backend_runtime {
     ovc_api api;
@@ -19,6 +21,8 @@ struct rabbet_backend_runtime {
     rabbet_backend_identity identity;
     char version[32];
     char build[256];
+    /** For the devices that were found. */
+    arena memory;
 };
 
 typedef struct vino_port {
@@ -26,9 +30,12 @@ typedef struct vino_port {
     ovc_port *handle;
     unsigned type;
     bool is_static;
+    bool is_ranked;
     /** The smallest shape that the port takes. */
     size_t rank;
     int64_t *shape;
+    /** With RABBET_DYNAMIC where a size varies. */
+    int64_t *declared_shape;
 } vino_port;
 
 struct rabbet_backend_model {
@@ -56,6 +63,14 @@ rabbet_status vino_create_runtime(const rabbet_backend_host *host, rabbet_backen
                                   const rabbet_backend_identity **out_identity, rabbet_error *error);
 void vino_destroy_runtime(rabbet_backend_runtime *runtime);
 
+rabbet_status vino_find_devices(rabbet_backend_runtime *runtime, const rabbet_backend_device *const **out_devices,
+                                rabbet_error *error);
+bool vino_is_on_cpu(const rabbet_backend_request *request);
+/** The vendor's name for the request's device. */
+const char *vino_device(const rabbet_backend_request *request);
+/** Has the core load the device's plugin, and the plugin its driver. */
+rabbet_status vino_wake_device(const ovc_api *api, const ovc_core *core, const char *device, rabbet_error *error);
+
 rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_backend_request *request,
                              rabbet_error *error);
 
@@ -67,10 +82,27 @@ rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const 
                                 const char *path, const char *weights_path, ovc_compiled_model **out_compiled,
                                 rabbet_error *error);
 
+/** What is in a graph that was compiled for the CPU, outside its subgraphs. */
+typedef struct vino_operators {
+    bool has_rotary;
+    bool has_subgraphs;
+    bool has_variables;
+} vino_operators;
+
+rabbet_status vino_survey(const ovc_api *api, const ovc_compiled_model *compiled, vino_operators *out_found,
+                          rabbet_error *error);
+
 rabbet_status vino_prepare(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error);
 rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error);
 rabbet_status vino_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
                               rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error);
 void vino_destroy_model(rabbet_backend_model *model);
+
+rabbet_status vino_unpack_blob(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, const char *name,
+                               const delegate_blob *blob, arena *memory, struct signature *ports, rabbet_error *error);
+rabbet_status vino_load_blob(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, const char *name,
+                             rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error);
+/** Adds, to the vendor's words in `error`, what the caller can do about a blob that it will not import. */
+rabbet_status vino_explain_refusal(const rabbet_backend_runtime *runtime, mapping blob, rabbet_error *error);
 
 #endif

@@ -99,19 +99,26 @@ static rabbet_status read_version(rabbet_backend_runtime *runtime, rabbet_error 
     return RABBET_OK;
 }
 
+/* These limit the instruction set that a blob is compiled for and marked with. */
+static void add_limits_to_build(rabbet_backend_runtime *runtime) {
+    static const char *const variables[] = {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
+        if (value && value[0])
+            text_append(runtime->build, sizeof runtime->build, " %s=%s", variables[i], value);
+    }
+}
+
 static rabbet_status start(rabbet_backend_runtime *runtime, void *library, rabbet_error *error) {
     const ovc_api *api = &runtime->api;
     TRY(load_functions(library, &runtime->api, error));
     TRY(read_version(runtime, error));
+    add_limits_to_build(runtime);
     if (api->util_set_log_callback)
         api->util_set_log_callback(log_message);
     TRY(vino_check(api, api->core_create(&runtime->core), RABBET_BACKEND_UNAVAILABLE, error));
     /* This loads the plugin, which reads /sys and /proc now. In the sandbox it would spin for ever. */
-    char *name;
-    TRY(vino_check(api, api->core_get_property(runtime->core, VINO_DEVICE, "FULL_DEVICE_NAME", &name),
-                   RABBET_BACKEND_UNAVAILABLE, error));
-    api->free(name);
-    return RABBET_OK;
+    return vino_wake_device(api, runtime->core, VINO_CPU, error);
 }
 
 rabbet_status vino_create_runtime(const rabbet_backend_host *host, rabbet_backend_runtime **out_runtime,
@@ -137,5 +144,6 @@ void vino_destroy_runtime(rabbet_backend_runtime *runtime) {
     if (runtime->core)
         runtime->api.core_free(runtime->core);
     vendor_log_detach(&runtime->listener);
+    arena_free(&runtime->memory);
     free(runtime);
 }

@@ -166,6 +166,9 @@ static const void *extension(const char *name) {
     /* The C interface has no call for variables, but a new request starts with fresh ones. */
     static const state_extension state = {.result_can_feed_back = result_can_feed_back,
                                           .reset_variables = renew_request};
+    static const blob_extension blobs = {.unpack = vino_unpack_blob, .load = vino_load_blob};
+    if (strcmp(name, BLOB_EXTENSION) == 0)
+        return &blobs;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 
@@ -173,7 +176,7 @@ const rabbet_backend openvino_backend = {
     .struct_size = sizeof(rabbet_backend),
     .version = RABBET_BACKEND_VERSION,
     .name = "openvino",
-    .formats = (const char *const[]){"onnx", "openvino-ir", "tflite", NULL},
+    .formats = (const char *const[]){"onnx", "openvino-ir", "tflite", "openvino-blob", NULL},
     .library_name = "libopenvino_c.so",
     .wheel_dir = "openvino/libs",
     .create_runtime = vino_create_runtime,
@@ -190,5 +193,6 @@ const rabbet_backend openvino_backend = {
     .get_output = get_output,
     .set_cancelled = set_cancelled,
     .trim = renew_request,
+    .find_devices = vino_find_devices,
     .extension = extension,
 };
