@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import runpy
 import sys
 import tempfile
 from pathlib import Path
@@ -58,6 +59,11 @@ def openvino_ir(scratch: Path) -> bytes:
     return (scratch / "model.xml").read_bytes()
 
 
+def programs() -> list[bytes]:
+    sample = runpy.run_path(str(Path(__file__).parents[1] / "tests/program/pte.py"))["sample"]
+    return [sample(inline=False), sample(inline=True)]
+
+
 def npy_files() -> list[bytes]:
     grid = np.arange(8).reshape(2, 2, 2)
     files = []
@@ -93,6 +99,7 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         "onnx_tensor": onnx_tensors(),
         "openvino_ir": [openvino_ir(scratch)],
         "ort_model": [ort_model(scratch)],
+        "pte": programs(),
         "saved_state": [saved_state()],
         "signature": [json.dumps({"inputs": [port], "outputs": [port, port, {"name": "y"}]}).encode()],
         "tensor_file": [bytes([TensorProto.FLOAT, 0xFF, 0]) + content for content in files],
