@@ -90,8 +90,9 @@ rabbet_status program_session_set_entry(program_session *session, size_t entry, 
     if (!state->calls) {
         state->inputs = arena_array(&session->memory, method->inputs.count, sizeof *state->inputs);
         state->outputs = arena_array(&session->memory, method->outputs.count, sizeof *state->outputs);
-        if (state->inputs && state->outputs)
-            state->calls = arena_array(&session->memory, method->step_count, sizeof *state->calls);
+        if (!state->inputs || !state->outputs)
+            return fail_memory(error);
+        state->calls = arena_array(&session->memory, method->step_count, sizeof *state->calls);
         if (!state->calls)
             return fail_memory(error);
     }
