@@ -1,16 +1,15 @@
 /* TFLite models, and the edits that are made to those that can be described. */
-#include "formats/tflite_order.h"
+
 #include "harness.h"
 #include "rewrite/tflite/tflite_edit.h"
 
 static void check_edits(mapping file, const description *model, arena *memory) {
     rabbet_error error = {0};
-    tflite_order order;
+
     mapping edited;
     if (check_status(tflite_copy_late_outputs(file, memory, &edited, &error), &error))
         check_model(&tflite_format, edited);
-    if (check_status(tflite_read_order(file, model->entries.count - 1, memory, &order, &error), &error) &&
-        check_status(tflite_put_first(file, order.subgraph, memory, &edited, &error), &error))
+    if (check_status(tflite_put_first(file, model->entries.count - 1, memory, &edited, &error), &error))
         check_model(&tflite_format, edited);
 }
 

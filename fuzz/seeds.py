@@ -4,6 +4,7 @@ import io
 import json
 import os
 import runpy
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -59,6 +60,12 @@ def openvino_ir(scratch: Path) -> bytes:
     return (scratch / "model.xml").read_bytes()
 
 
+def tflite_models(scratch: Path) -> list[bytes]:
+    tests = Path(__file__).resolve().parents[1] / "tests"
+    subprocess.run([sys.executable, tests / "models.py", scratch / "models"], check=True)
+    return [(scratch / "models/tflite" / name).read_bytes() for name in ("reshape", "quantised", "prefill_decode")]
+
+
 def programs() -> list[bytes]:
     sample = runpy.run_path(str(Path(__file__).parents[1] / "tests/program/pte.py"))["sample"]
     return [sample(inline=False), sample(inline=True)]
@@ -103,6 +110,7 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         "saved_state": [saved_state()],
         "signature": [json.dumps({"inputs": [port], "outputs": [port, port, {"name": "y"}]}).encode()],
         "tensor_file": [bytes([TensorProto.FLOAT, 0xFF, 0]) + content for content in files],
+        "tflite_model": tflite_models(scratch),
     }
 
 

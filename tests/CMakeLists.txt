@@ -65,6 +65,8 @@ foreach(file ${conformance_tests})
   endforeach()
 endforeach()
 
+add_subdirectory(program)
+
 # Each pytest file is one test, which drives the programs of this build.
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(file ${python_tests})

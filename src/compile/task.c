@@ -8,6 +8,7 @@
 #include "formats/format.h"
 #include "program/program.h"
 #include "rewrite/rewrite.h"
+#include <string.h>
 
 json_t *task_for_listing(const char *format) {
     return json_pack("{s:s}", "format", format);
@@ -75,7 +76,8 @@ static rabbet_status load_back(model_runner runner, rabbet_backend_request *requ
 static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const model_format *format, arena *memory,
                              description *model, rewritten *result, rabbet_error *error) {
     rewrite_settings settings = {
-        .own_operators = json_is_true(json_object_get(recipe, "rewrite")) && vendor->table.extension &&
+        .own_operators = json_is_true(json_object_get(recipe, "rewrite")) &&
+                         strcmp(json_text_at(recipe, "device"), "cpu") == 0 && vendor->table.extension &&
                          vendor->table.extension(OPERATORS_EXTENSION),
         .last_token = json_is_true(json_object_get(recipe, "last_token")),
     };

@@ -69,6 +69,8 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     const state_extension *extras = model->table->extension ? model->table->extension(STATE_EXTENSION) : NULL;
     if (extras)
         model->extras = *extras;
+    /* Another device reads and writes copies of its own. */
+    model->extras.shares_buffers &= strcmp(request.device, "cpu") == 0;
     TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
     TRY(model->table->load_model(runtime, &request, &model->loaded, &info->precision, error));
     if (strcmp(info->precision, request.precision) != 0)

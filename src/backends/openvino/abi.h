@@ -84,6 +84,7 @@ typedef struct {
     X(int, core_compile_model, const ovc_core *, const ovc_model *, const char *, size_t, ovc_compiled_model **, ...) \
     X(int, core_import_model, const ovc_core *, const char *, size_t, const char *, ovc_compiled_model **) \
     X(int, model_reshape, const ovc_model *, const char **, const ovc_partial_shape *, size_t) \
+    X(int, model_reshape_by_port_indexes, const ovc_model *, const size_t *, const ovc_partial_shape *, size_t) \
     X(void, model_free, ovc_model *) \
     X(int, compiled_model_export_model, const ovc_compiled_model *, const char *) \
     X(int, compiled_model_get_property, const ovc_compiled_model *, const char *, char **) \

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "rewrite/tflite/tflite_edit.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -31,6 +32,10 @@ static rabbet_status copy_file(const char *from, const char *folder, const char 
     rabbet_status status = file_create(to.text, file.bytes, file.size, error);
     file_unmap(&file);
     return status;
+}
+
+bool vino_goes_by_position(const rabbet_backend_request *request) {
+    return strcmp(request->format, "tflite") == 0;
 }
 
 rabbet_status vino_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
@@ -73,7 +78,8 @@ static rabbet_status reshape(const ovc_api *api, const rabbet_backend_request *r
                              rabbet_error *error) {
     const char **names = arena_array(memory, request->input_count, sizeof *names);
     ovc_partial_shape *shapes = arena_array(memory, request->input_count, sizeof *shapes);
-    if (!names || !shapes)
+    size_t *positions = arena_array(memory, request->input_count, sizeof *positions);
+    if (!names || !shapes || !positions)
         return fail_memory(error);
     size_t count = 0;
     for (size_t i = 0; i < request->input_count; i++) {
@@ -86,9 +92,12 @@ static rabbet_status reshape(const ovc_api *api, const rabbet_backend_request *r
         for (size_t axis = 0; axis < input->rank; axis++)
             sizes[axis] = (ovc_range){input->shape[axis], input->shape[axis]};
         names[count] = input->name;
+        positions[count] = i;
         shapes[count++] = (ovc_partial_shape){{(int64_t)input->rank, (int64_t)input->rank}, sizes};
     }
-    return vino_check(api, api->model_reshape(model, names, shapes, count), RABBET_COMPILE_FAILED, error);
+    int result = vino_goes_by_position(request) ? api->model_reshape_by_port_indexes(model, positions, shapes, count)
+                                                : api->model_reshape(model, names, shapes, count);
+    return vino_check(api, result, RABBET_COMPILE_FAILED, error);
 }
 
 rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const rabbet_backend_request *request,
@@ -176,10 +185,22 @@ static rabbet_status compile_and_export(const rabbet_backend_runtime *runtime, c
     return vino_check(api, api->compiled_model_export_model(work->compiled, path.text), RABBET_COMPILE_FAILED, error);
 }
 
-rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
-                           rabbet_error *error) {
+/* The copy has no path, so it is written under the extension by which the vendor knows the format. */
+static rabbet_status select_entry(rabbet_backend_request *request, arena *memory, rabbet_error *error) {
+    mapping file;
+    TRY(tflite_put_first((mapping){request->source, request->source_size}, request->entry, memory, &file, error));
+    request->source = file.bytes;
+    request->source_size = file.size;
+    request->source_path = NULL;
+    return RABBET_OK;
+}
+
+rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *given, rabbet_error *error) {
     compilation work = {0};
-    rabbet_status status = compile_and_export(runtime, request, &work, error);
+    rabbet_backend_request request = *given;
+    rabbet_status status = vino_goes_by_position(&request) ? select_entry(&request, &work.memory, error) : RABBET_OK;
+    if (status == RABBET_OK)
+        status = compile_and_export(runtime, &request, &work, error);
     runtime->api.compiled_model_free(work.compiled);
     runtime->api.core_free(work.core);
     arena_free(&work.memory);

@@ -40,11 +40,11 @@ static rabbet_status find_ports(rabbet_backend_model *model, port_queries query,
     size_t vendor_count;
     TRY(vino_check(model->api, query.count(model->compiled, &vendor_count), RABBET_COMPILE_FAILED, error));
     for (size_t i = 0; i < count; i++) {
-        bool found = query.by_name(model->compiled, wanted[i]->name, &ports[i].handle) == 0 ||
+        bool found = (query.by_name && query.by_name(model->compiled, wanted[i]->name, &ports[i].handle) == 0) ||
                      (vendor_count == count && query.by_index(model->compiled, i, &ports[i].handle) == 0);
         if (found)
             TRY(read_port(model, &ports[i], error));
-        else if (ports == model->outputs || vendor_count > count)
+        else if (!query.by_name || ports == model->outputs || vendor_count > count)
             return fail(error, RABBET_COMPILE_FAILED, "the compiled model has no '%s'", wanted[i]->name);
     }
     return RABBET_OK;
@@ -129,8 +129,12 @@ static rabbet_status load_own(rabbet_backend_model *model, const rabbet_backend_
         return fail_memory(error);
     model->input_count = request->input_count;
     model->output_count = request->output_count;
-    TRY(find_ports(model, input_queries(api), request->inputs, request->input_count, model->inputs, error));
-    TRY(find_ports(model, output_queries(api), request->outputs, request->output_count, model->outputs, error));
+    port_queries inputs = input_queries(api);
+    port_queries outputs = output_queries(api);
+    if (vino_goes_by_position(request))
+        inputs.by_name = outputs.by_name = NULL;
+    TRY(find_ports(model, inputs, request->inputs, request->input_count, model->inputs, error));
+    TRY(find_ports(model, outputs, request->outputs, request->output_count, model->outputs, error));
     return refuse_packed_passthrough(model, request, error);
 }
 

@@ -74,6 +74,8 @@ rabbet_status vino_wake_device(const ovc_api *api, const ovc_core *core, const c
 rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_backend_request *request,
                              rabbet_error *error);
 
+/** The vendor names the ports of a TFLite file after their tensors, and not as its signature does. */
+bool vino_goes_by_position(const rabbet_backend_request *request);
 /** Where the artefact is, when it is a copy of the source. */
 rabbet_status vino_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error);
 

@@ -1,6 +1,7 @@
-/* Moving a subgraph to the front. */
+/* Making one entry the file's first subgraph. */
 #include "base/error.h"
 #include "formats/tflite.h"
+#include "formats/tflite_order.h"
 #include "rewrite/tflite/tflite_edit.h"
 
 #include <string.h>
@@ -9,13 +10,21 @@ static void point(uint8_t *bytes, size_t place, size_t target) {
     memcpy(bytes + place, &(uint32_t){(uint32_t)(target - place)}, sizeof(uint32_t));
 }
 
-rabbet_status tflite_put_first(mapping file, size_t subgraph, arena *memory, mapping *out_file, rabbet_error *error) {
+static void reorder(uint8_t *bytes, flat_vector tensors, const tflite_side *side) {
+    for (size_t i = 0; i < side->count && i < tensors.count; i++)
+        memcpy(bytes + tensors.first + i * sizeof(int32_t),
+               &(int32_t){(int32_t)flat_integer_at(tensors, side->place_of[i])}, sizeof(int32_t));
+}
+
+rabbet_status tflite_put_first(mapping file, size_t entry, arena *memory, mapping *out_file, rabbet_error *error) {
+    tflite_order order;
+    TRY(tflite_read_order(file, entry, memory, &order, error));
     flatbuffer buffer;
     flat_table root = flat_root(&buffer, file);
     flat_vector graphs = flat_offsets(root, TFLITE_MODEL_SUBGRAPHS);
     flat_vector signatures = flat_offsets(root, TFLITE_MODEL_SIGNATURES);
     flat_table first = flat_table_at(graphs, 0);
-    flat_table chosen = flat_table_at(graphs, subgraph);
+    flat_table chosen = flat_table_at(graphs, order.subgraph);
     if (buffer.damaged)
         return fail(error, RABBET_CORRUPT_MODEL, "the file is cut short or damaged");
     uint8_t *bytes = arena_copy(memory, file.bytes, file.size);
@@ -23,7 +32,9 @@ rabbet_status tflite_put_first(mapping file, size_t subgraph, arena *memory, map
         return fail_memory(error);
     /* Operators call subgraphs by number, but never one that is a signature's. */
     point(bytes, graphs.first, chosen.position);
-    point(bytes, graphs.first + subgraph * sizeof(uint32_t), first.position);
+    point(bytes, graphs.first + order.subgraph * sizeof(uint32_t), first.position);
+    reorder(bytes, flat_numbers(chosen, TFLITE_GRAPH_INPUTS, sizeof(int32_t)), &order.inputs);
+    reorder(bytes, flat_numbers(chosen, TFLITE_GRAPH_OUTPUTS, sizeof(int32_t)), &order.outputs);
     if (signatures.count)
         memset(bytes + signatures.first - sizeof(uint32_t), 0, sizeof(uint32_t));
     *out_file = (mapping){bytes, file.size};

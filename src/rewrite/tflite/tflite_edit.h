@@ -12,7 +12,10 @@
  */
 rabbet_status tflite_copy_late_outputs(mapping file, arena *memory, mapping *out_file, rabbet_error *error);
 
-/** OpenVINO runs the first subgraph, whatever the signatures say. This copy has `subgraph` there, and no signatures. */
-rabbet_status tflite_put_first(mapping file, size_t subgraph, arena *memory, mapping *out_file, rabbet_error *error);
+/**
+ * OpenVINO runs the first subgraph, whatever the signatures say. This copy has no signatures, and that subgraph is the
+ * entry's, with its inputs and outputs in the entry's order.
+ */
+rabbet_status tflite_put_first(mapping file, size_t entry, arena *memory, mapping *out_file, rabbet_error *error);
 
 #endif
