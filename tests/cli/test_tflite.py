@@ -59,6 +59,15 @@ def test_ports_go_by_the_signatures_names(rabbet, backend):
     assert_same(only_output(rabbet, write("crossed.tflite", serialise(crossed)), *line), x - y)
 
 
+def test_tensors_of_one_name_are_never_confused(rabbet):
+    graph = Graph().tensor("x sum y", [2]).constant("first", [10, 10]).constant("second", [3, 3]).ports("x", "y")
+    graph.node("ADD", "x first", "sum", "Add").node("MUL", "sum second", "y", "Mul")
+    graph.tensors["first"].name = graph.tensors["second"].name = "weight"
+    line = (write("names.tflite", serialise(graph)), "--input", "[1,2]")
+    assert_same(only_output(rabbet, *line), np.float32([33, 36]))
+    assert "two are named 'weight'" in rabbet.error("run", *line, "--backend", "openvino")
+
+
 @both_backends
 def test_a_model_without_a_signature_takes_any_batch(rabbet, backend):
     a, b = np.random.default_rng(0).normal(size=(2, 3, 128, 4)).astype("f4")

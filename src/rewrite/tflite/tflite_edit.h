@@ -14,7 +14,7 @@ rabbet_status tflite_copy_late_outputs(mapping file, arena *memory, mapping *out
 
 /**
  * OpenVINO runs the first subgraph, whatever the signatures say. This copy has no signatures, and that subgraph is the
- * entry's, with its inputs and outputs in the entry's order.
+ * entry's, with its inputs and outputs in the entry's order. A subgraph with two tensors of one name is refused.
  */
 rabbet_status tflite_put_first(mapping file, size_t entry, arena *memory, mapping *out_file, rabbet_error *error);
 
