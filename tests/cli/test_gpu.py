@@ -197,7 +197,8 @@ def test_litert_computes_in_f32_unless_asked_and_needs_some_of_the_graph(rabbet)
     line = (models.write("add.tflite", serialise(graph)), *LITERT.flags, "--input", "[[2049,1,1,1]]")
     assert rabbet.outputs(*line)["y"][0, 0] == 4098
     report = rabbet.json("run", *line, "--precision", "f16")
-    assert report["outputs"][0]["first_values"][0] == {"f16": 4096, "f32": 4098}[report["precision"]]
+    assert (report["precision"], report["outputs"][0]["first_values"][0]) == ("f16", 4096)
+    assert "rabbet's own option" in rabbet.error("run", *line, "--option", "precision=1")
     graph = Graph().tensor("x y", [1, 4]).node("ZEROS_LIKE", "x", "y").ports("x", "y")
     assert "takes none of the graph" in rabbet.error("compile", models.write("no", serialise(graph)), *LITERT.flags)
 

@@ -100,9 +100,8 @@ _Static_assert(sizeof(lrt_environment_option) == 24 && sizeof(lrt_type) == 72, "
     X(int, CreateTensorBufferFromHostMemory, const lrt_type *, void *, size_t, void (*)(void *), lrt_buffer **) \
     X(void, DestroyTensorBuffer, lrt_buffer *)
 
-/* Absent from older releases. The metrics came all together. */
+/* Absent from older releases. They came all together. */
 #define LRT_OPTIONAL_FUNCTIONS(X) \
-    X(int, EnvironmentSupportsFP16, lrt_environment *, bool *) \
     X(int, CompiledModelGetDelegationMetrics, lrt_compiled_model *, const lrt_metrics **) \
     X(int, GetDelegationMetricsTotalNodeCount, const lrt_metrics *, int *) \
     X(int, GetNumDelegationMetricsAccelerators, const lrt_metrics *, size_t *) \

@@ -129,11 +129,8 @@ rabbet_status litert_load_model(rabbet_backend_runtime *runtime, const rabbet_ba
         return status;
     }
     *out_model = model;
-    /* A GPU that lacks f16 computes in f32 and says nothing. */
-    bool half = strcmp(request->precision, "f16") == 0;
-    if (half && model->api->EnvironmentSupportsFP16)
-        model->api->EnvironmentSupportsFP16(model->environment, &half);
-    *out_precision = half ? "f16" : "f32";
+    /* LiteRtEnvironmentSupportsFP16 is no guide: it says no of a GPU that then rounds to f16. */
+    *out_precision = strcmp(request->precision, "f16") == 0 ? "f16" : "f32";
     return RABBET_OK;
 }
 

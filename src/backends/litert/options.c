@@ -17,8 +17,12 @@ static rabbet_status add_option(rabbet_backend_model *model, const rabbet_option
     if (!for_cpu && !model->gpu_options)
         return fail(error, RABBET_INVALID_ARGUMENT, "LiteRT has no CPU option '%s'; it has %s, %s and %s", option->key,
                     cpu_keys[0], cpu_keys[1], cpu_keys[2]);
-    if (strpbrk(option->key, "\r\n=") || strpbrk(option->value, "\r\n"))
-        return fail(error, RABBET_INVALID_ARGUMENT, "the option '%s' must be one line", option->key);
+    if (strcmp(option->key, "precision") == 0)
+        return fail(error, RABBET_INVALID_ARGUMENT,
+                    "'precision' is set through rabbet's own option, which is reported");
+    if (strpbrk(option->key, "\r\n= \t") || strpbrk(option->value, "\r\n"))
+        return fail(error, RABBET_INVALID_ARGUMENT, "the option '%s' needs a key of one word and a value of one line",
+                    option->key);
     const char **text = for_cpu ? &model->cpu_options : &model->gpu_options;
     *text = arena_format(&model->memory, "%s%s = %s\n", *text, option->key, option->value);
     return *text ? RABBET_OK : fail_memory(error);
