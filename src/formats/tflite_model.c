@@ -27,6 +27,8 @@ typedef struct operator_code {
 typedef struct tensor_facts {
     /** By operators, and as an output of the graph. */
     size_t reads;
+    /** As an input of the graph, or by an operator. */
+    bool written;
     /** For the operand of an update: the result. Otherwise -1. */
     int64_t updated_to;
     /** The name of the output that it is in the entry being read, or NULL. */
@@ -44,6 +46,7 @@ typedef struct reader {
     arena *memory;
     arena scratch;
     description *model;
+    flat_vector buffers;
     operator_code *codes;
     size_t code_count;
     subgraph *graphs;
@@ -81,6 +84,9 @@ static void read_operator(reader *state, const subgraph *graph, flat_table node)
     for (size_t i = 0; i < inputs.count && !state->buffer.damaged; i++)
         if (flat_integer_at(inputs, i) >= 0)
             facts_of(graph, flat_integer_at(inputs, i))->reads++;
+    for (size_t i = 0; i < outputs.count && !state->buffer.damaged; i++)
+        if (flat_integer_at(outputs, i) >= 0)
+            facts_of(graph, flat_integer_at(outputs, i))->written = true;
     if (state->codes[code].builtin == BUILTIN_DYNAMIC_UPDATE_SLICE)
         facts_of(graph, flat_integer_at(inputs, 0))->updated_to = flat_integer_at(outputs, 0);
 }
@@ -98,6 +104,9 @@ static rabbet_status read_subgraph(reader *state, flat_table table, subgraph *gr
     for (size_t i = 0; i < operators.count; i++)
         read_operator(state, graph, flat_table_at(operators, i));
     state->model->node_count += operators.count;
+    flat_vector inputs = flat_numbers(table, TFLITE_GRAPH_INPUTS, 4);
+    for (size_t i = 0; i < inputs.count && !state->buffer.damaged; i++)
+        facts_of(graph, flat_integer_at(inputs, i))->written = true;
     flat_vector outputs = flat_numbers(table, TFLITE_GRAPH_OUTPUTS, 4);
     for (size_t i = 0; i < outputs.count && !state->buffer.damaged; i++)
         facts_of(graph, flat_integer_at(outputs, i))->reads++;
@@ -200,6 +209,30 @@ static rabbet_status note_sharing(reader *state, signature *entry, const port_so
     return RABBET_OK;
 }
 
+static bool needs_no_writer(const reader *state, flat_table tensor, const rabbet_port *output) {
+    uint64_t buffer = flat_scalar(tensor, TFLITE_TENSOR_BUFFER, 4);
+    for (size_t axis = 0; axis < output->rank; axis++)
+        if (output->shape[axis] == 0)
+            return true;
+    return flat_scalar(tensor, TFLITE_TENSOR_IS_VARIABLE, 1) ||
+           (buffer < state->buffers.count && tflite_buffer_bytes(flat_table_at(state->buffers, buffer)).size);
+}
+
+/* LiteRT runs such a graph with no error, and the output is whatever its memory held. */
+static rabbet_status note_unwritten(reader *state, signature *entry, const port_source *outputs, rabbet_error *error) {
+    for (size_t i = 0; i < entry->outputs.count && !entry->obstacle; i++) {
+        int64_t tensor = tflite_port_tensor(outputs->ports, i);
+        const rabbet_port *output = entry->outputs.ports[i];
+        if (facts_of(outputs->graph, tensor)->written ||
+            needs_no_writer(state, flat_table_at(outputs->graph->tensors, (size_t)tensor), output))
+            continue;
+        entry->obstacle = arena_format(state->memory, "no operator writes the output '%s'", output->name);
+        if (!entry->obstacle)
+            return fail_memory(error);
+    }
+    return RABBET_OK;
+}
+
 static rabbet_status add_entry(reader *state, flat_table root, flat_table definition, rabbet_error *error) {
     uint64_t index = flat_scalar(definition, TFLITE_SIGNATURE_GRAPH, 4);
     state->buffer.damaged |= index >= state->graph_count;
@@ -217,6 +250,7 @@ static rabbet_status add_entry(reader *state, flat_table root, flat_table defini
         entry->obstacle = "the model keeps weights in other files; export it with its weights inside";
     TRY(add_ports(state, entry, &inputs, &entry->inputs, error));
     TRY(add_ports(state, entry, &outputs, &entry->outputs, error));
+    TRY(note_unwritten(state, entry, &outputs, error));
     return note_sharing(state, entry, &inputs, &outputs, error);
 }
 
@@ -224,9 +258,9 @@ static rabbet_status read_model(reader *state, mapping file, rabbet_error *error
     flat_table root = flat_root(&state->buffer, file);
     const char *producer = flat_string(root, TFLITE_MODEL_DESCRIPTION);
     state->model->producer = producer[0] ? arena_string(state->memory, producer) : NULL;
-    flat_vector buffers = flat_offsets(root, TFLITE_MODEL_BUFFERS);
-    for (size_t i = 0; i < buffers.count; i++)
-        tflite_buffer_bytes(flat_table_at(buffers, i));
+    state->buffers = flat_offsets(root, TFLITE_MODEL_BUFFERS);
+    for (size_t i = 0; i < state->buffers.count; i++)
+        tflite_buffer_bytes(flat_table_at(state->buffers, i));
     TRY(read_graphs(state, root, error));
     flat_vector signatures = flat_offsets(root, TFLITE_MODEL_SIGNATURES);
     for (size_t i = 0; i < signatures.count; i++)

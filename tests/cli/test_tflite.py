@@ -114,6 +114,14 @@ def test_outputs_that_the_run_sizes_are_handed_over(rabbet):
     assert_same(outputs["places"], np.int32([0, 1, 0, 2]))
 
 
+def test_an_output_that_nothing_writes_is_refused(rabbet):
+    graph = increment([2]).constant("table", [7, 8]).ports("x", "y table")
+    outputs = rabbet.outputs(write("whole.tflite", serialise(graph)), "--input", "[1,2]")
+    assert_same(outputs["table"], np.float32([7, 8]))
+    model = write("unwritten.tflite", serialise(graph.tensor("z", [2]).ports("", "z")))
+    assert "no operator writes the output 'z'" in rabbet.error("run", model, "--input", "[1,2]")
+
+
 def test_options_are_checked(rabbet):
     line = ("run", shared("hello_world_float.tflite"), "--backend", "litert", "--random")
     assert "no CPU option 'threads'" in rabbet.error(*line, "--option", "threads=2")
