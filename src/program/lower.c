@@ -27,6 +27,8 @@ typedef struct place {
     const pte_value *holds;
     size_t cell;
     cell_kind kind;
+    /** For a transient: how many of the method's writes had been made when it was filled. */
+    size_t filled_at;
 } place;
 
 typedef struct lowering {
@@ -35,6 +37,9 @@ typedef struct lowering {
     /** For each value. */
     place **places;
     json_t *steps;
+    /** The transients written so far, in order. */
+    const pte_value **writes;
+    size_t write_count;
 } lowering;
 
 static int compare_places(const void *left, const void *right) {
@@ -165,6 +170,17 @@ static rabbet_status add_operand(json_t *list, size_t cell, const pte_value *val
     return json_array_append_new(list, item) == 0 ? RABBET_OK : fail_memory(error);
 }
 
+/* Places are reused, so a view into the middle of a result can start where an older value did. */
+static bool is_overwritten(const lowering *state, const place *spot, const pte_value *view) {
+    for (size_t i = spot->filled_at; spot->kind == CELL_TRANSIENT && view->arena && i < state->write_count; i++) {
+        const pte_value *later = state->writes[i];
+        if (later->arena == view->arena && later->byte_size && later->offset < view->offset + view->byte_size &&
+            view->offset < later->offset + later->byte_size)
+            return true;
+    }
+    return false;
+}
+
 static rabbet_status add_read(lowering *state, json_t *list, size_t index, const rabbet_port *blob_port,
                               rabbet_error *error) {
     const pte_value *value = &state->method->values[index];
@@ -172,7 +188,8 @@ static rabbet_status add_read(lowering *state, json_t *list, size_t index, const
     if (!spot->holds)
         TRY(settle(state, spot, error));
     const pte_value *held = spot->holds;
-    if (held != value && (held->byte_size != value->byte_size || held->dynamic || value->dynamic))
+    if (held != value &&
+        (held->byte_size != value->byte_size || held->dynamic || value->dynamic || is_overwritten(state, spot, value)))
         return fail(error, RABBET_UNSUPPORTED, "its value %zu is a view of only a part of another", index);
     return add_operand(list, spot->cell, value, blob_port, error);
 }
@@ -217,8 +234,17 @@ static rabbet_status add_write(lowering *state, json_t *list, size_t index, cons
     TRY(add_cell(state->plan, CELL_TRANSIENT, value, &cell, error));
     if (!spot->holds && value->arena == SHARED_ARENA && value->name[0])
         TRY(settle(state, spot, error));
-    if (spot->kind != CELL_VARIABLE)
-        *spot = (place){.owner = spot->owner, .holds = value, .cell = cell, .kind = CELL_TRANSIENT};
+    if (spot->kind != CELL_VARIABLE) {
+        state->writes = arena_grow(&state->plan->memory, state->writes, state->write_count, sizeof(const pte_value *));
+        if (!state->writes)
+            return fail_memory(error);
+        state->writes[state->write_count++] = value;
+        *spot = (place){.owner = spot->owner,
+                        .holds = value,
+                        .cell = cell,
+                        .kind = CELL_TRANSIENT,
+                        .filled_at = state->write_count};
+    }
     return add_operand(list, cell, value, blob_port, error);
 }
 

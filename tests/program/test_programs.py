@@ -184,6 +184,12 @@ def test_what_cannot_run_is_named(rabbet, values, steps, phrase):
     assert phrase in rabbet.error("compile", save(Program().method("forward", values, [0], [1], *steps)))
 
 
+def test_a_view_into_a_result_is_not_taken_for_the_value_that_lay_there(rabbet):
+    values = [tensor(2, place=(1, 8)), tensor(4, place=(1, 64)), tensor(4, place=(1, 0)), tensor(2, place=(1, 8))]
+    program = Program().method("forward", values, [0, 1], [3], Call(blob(lambda a: [a * a], [4]), [1, 2]))
+    assert "only a part" in rabbet.error("compile", save(program))
+
+
 def test_a_bare_blob_opens_when_its_format_is_named(rabbet):
     model = write("model.bin", blob(lambda a, b: [a - b, a * b], [-1], [1]))
     line = (model, "--format=openvino-blob", "--input=[5,7]", "--input=[2]")
