@@ -31,9 +31,11 @@ function(add_test_program file library)
   set(program ${name} PARENT_SCOPE)
 endfunction()
 
+set(leaks "LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp")
+
 function(add_c_test name program backend)
   add_test(NAME ${name} COMMAND ${program})
-  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED models ENVIRONMENT RABBET_TEST_BACKEND=${backend}
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED models ENVIRONMENT "RABBET_TEST_BACKEND=${backend};${leaks}"
                                           SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
@@ -72,5 +74,5 @@ file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 foreach(file ${python_tests})
   add_test(NAME ${file} COMMAND ${RABBET_PYTHON} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${file}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${file} PROPERTIES ENVIRONMENT "RABBET_BUILD=${PROJECT_BINARY_DIR};RABBET_SANITIZE=${RABBET_SANITIZE};TBB_ENABLE_SANITIZERS=1")
+  set_tests_properties(${file} PROPERTIES ENVIRONMENT "RABBET_BUILD=${PROJECT_BINARY_DIR};RABBET_SANITIZE=${RABBET_SANITIZE};TBB_ENABLE_SANITIZERS=1;${leaks}")
 endforeach()
