@@ -30,7 +30,8 @@ extern "C" {
     X(RABBET_RUN_FAILED, "run_failed")                   \
     X(RABBET_OUT_OF_MEMORY, "out_of_memory")             \
     X(RABBET_SYSTEM_ERROR, "system_error")               \
-    X(RABBET_STATE_LOST, "state_lost")
+    X(RABBET_STATE_LOST, "state_lost")                   \
+    X(RABBET_ADAPTER_MISMATCH, "adapter_mismatch")
 
 #define RABBET_STATUS_CODE(code, name) code,
 typedef enum rabbet_status {

@@ -2,6 +2,7 @@
 #ifndef RABBET_RABBET_H
 #define RABBET_RABBET_H
 
+#include "rabbet/adapter.h"
 #include "rabbet/context.h"
 #include "rabbet/error.h"
 #include "rabbet/gdn.h"

@@ -1,0 +1,71 @@
+/* The inside of an adapter: the layouts of all its formats, read into one form. */
+#ifndef RABBET_ADAPTER_ADAPTER_H
+#define RABBET_ADAPTER_ADAPTER_H
+
+#include "base/arena.h"
+#include "base/references.h"
+#include "platform/file.h"
+#include "rabbet/adapter.h"
+
+typedef enum lora_kind {
+    LORA_LINEAR,
+    LORA_CONVOLUTION,
+    LORA_EMBEDDING,
+} lora_kind;
+
+/**
+ * One half of a low-rank product: float32, float16 or bfloat16, of rank 2 or more. Its first axis is the product's
+ * rank, or else its last is, leaving aside a convolution's trailing ones. The other axes count as one.
+ */
+typedef struct lora_factor {
+    const rabbet_tensor *tensor;
+    bool rank_first;
+} lora_factor;
+
+/** What an adapter does to one module. Each tensor may be NULL, and is of the same three types. */
+typedef struct lora_change {
+    /** Such as "encoder.layer.0.attention.self.query". */
+    const char *path;
+    lora_kind kind;
+    /** 0 without a product. Otherwise it is that of both factors, and the output gains `scale * x * a * b`. */
+    size_t rank;
+    lora_factor a;
+    lora_factor b;
+    double scale;
+    /** DoRA's, with an element for each output. */
+    const rabbet_tensor *magnitude;
+    /** Replacements, in PyTorch's layout. The weight has rank 2 or more, and there is no bias without one. */
+    const rabbet_tensor *weight;
+    const rabbet_tensor *bias;
+    /** A copy of the weight that the adapter was trained on. */
+    const rabbet_tensor *base_weight;
+} lora_change;
+
+struct rabbet_adapter {
+    reference_count references;
+    arena memory;
+    /** For messages. */
+    const char *name;
+    mapping file;
+    bool owns_file;
+    rabbet_adapter_info info;
+    /** Sorted by name, each once. */
+    rabbet_named_tensor *tensors;
+
+    /** Why it cannot be applied at all, such as a PEFT setting that is not implemented; otherwise NULL. */
+    const char *obstacle;
+    /** Its tensors are named after the inputs of a prepared model. */
+    bool names_inputs;
+    /** For such an adapter: why `changes` is not the whole of it, such as a tensor without its partner; or NULL. */
+    const char *unpaired;
+    /** Sorted by path, each once. */
+    lora_change *changes;
+    size_t change_count;
+    /** PEFT's fan_in_fan_out: a replaced linear weight is [in, out]. */
+    bool fan_in_fan_out;
+};
+
+/** Whether the bytes start as a safetensors file or an .onnx_adapter, or are a TFLite file with no operators. */
+bool adapter_matches(mapping file);
+
+#endif
