@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "rabbet/error.h"
 
+#include <stdbool.h>
+
 typedef enum lora_side {
     /** The name is not a LoRA weight's. */
     LORA_NEITHER,

@@ -5,6 +5,7 @@
 #include "rabbet/error.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef struct module_pattern module_pattern;
 
@@ -14,5 +15,8 @@ void module_pattern_destroy(module_pattern *pattern);
 
 /** Whether it matches the whole path, or all that follows one of its dots. It fails if that takes too much work. */
 rabbet_status module_pattern_match(module_pattern *pattern, const char *path, bool *out_matches, rabbet_error *error);
+
+/** The steps that the latest match took, for a caller that bounds the work of many. */
+size_t module_pattern_steps(const module_pattern *pattern);
 
 #endif

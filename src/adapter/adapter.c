@@ -1,0 +1,201 @@
+/* Opening an adapter, and looking into it. */
+#include "adapter/adapter.h"
+
+#include "adapter/changes.h"
+#include "adapter/files.h"
+#include "adapter/input_layout.h"
+#include "adapter/peft_config.h"
+#include "adapter/peft_keys.h"
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "formats/impostor.h"
+#include "formats/onnx_adapter.h"
+#include "formats/safetensors.h"
+#include "formats/tflite.h"
+#include "formats/tflite_adapter.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct adapter_format {
+    const char *name;
+    bool (*matches)(mapping file);
+    rabbet_status (*read)(mapping file, arena *memory, stored_tensors *out_tensors, rabbet_error *error);
+    bool names_inputs;
+} adapter_format;
+
+/* Any TFLite file goes to the reader, which can tell a damaged one from a whole model. */
+static bool is_tflite(mapping file) {
+    return file_has_magic(file, 4, TFLITE_MAGIC);
+}
+
+static const adapter_format formats[] = {
+    {"peft", safetensors_matches, safetensors_read, false},
+    {"litert", is_tflite, tflite_adapter_read, true},
+    {"onnx-adapter", onnx_adapter_matches, onnx_adapter_read, true},
+};
+
+bool adapter_matches(mapping file) {
+    return safetensors_matches(file) || onnx_adapter_matches(file) || tflite_adapter_matches(file);
+}
+
+/** `path` is that of the weights, or NULL. The config is NULL if there is none. */
+static rabbet_status load_config(const char *given, const char *path, json_t **out_config, rabbet_error *error) {
+    if (given)
+        return peft_config_parse((mapping){(const uint8_t *)given, strlen(given)}, out_config, error);
+    path_buffer beside = {""};
+    if (path)
+        TRY(adapter_find_config(path, &beside, error));
+    if (!beside.text[0])
+        return RABBET_OK;
+    mapping text;
+    TRY(file_map_path(beside.text, &text, error));
+    rabbet_status status = peft_config_parse(text, out_config, error);
+    file_unmap(&text);
+    return status;
+}
+
+static rabbet_status note_refusal(rabbet_adapter *adapter, rabbet_status status, const rabbet_error *reason,
+                                  rabbet_error *error) {
+    if (status == RABBET_OK)
+        return RABBET_OK;
+    if (status == RABBET_OUT_OF_MEMORY)
+        return fail_memory(error);
+    return adapter_note_flaw(adapter, &adapter->obstacle, error, "%s", reason->message);
+}
+
+/* Settings are judged before tensors, since one that is not implemented explains the strange tensors that it brings. */
+static rabbet_status read_with_config(rabbet_adapter *adapter, json_t *config, rabbet_error *error) {
+    rabbet_error reason;
+    TRY(note_refusal(adapter, peft_config_check(config, &reason), &reason, error));
+    TRY(peft_keys_read(adapter, error));
+    if (adapter->obstacle)
+        return RABBET_OK;
+    return note_refusal(adapter, peft_config_apply(config, adapter, &reason), &reason, error);
+}
+
+static rabbet_status read_without_config(rabbet_adapter *adapter, double scale, rabbet_error *error) {
+    if (!peft_keys_suggest_adapter(adapter))
+        return fail(error, RABBET_UNSUPPORTED,
+                    "the file is safetensors with no LoRA tensors: the weights of a whole model, not an adapter");
+    TRY(peft_keys_read(adapter, error));
+    if (scale == 0)
+        return adapter_note_flaw(adapter, &adapter->obstacle, error,
+                                 "there is no " PEFT_CONFIG_FILE " to tell its scale; put that file beside it, or "
+                                 "give the scale, which is lora_alpha / r");
+    for (size_t i = 0; i < adapter->change_count; i++)
+        adapter->changes[i].scale = scale;
+    return RABBET_OK;
+}
+
+static rabbet_status read_peft(rabbet_adapter *adapter, const char *path, const rabbet_adapter_options *options,
+                               rabbet_error *error) {
+    json_auto_t *config = NULL;
+    TRY(load_config(options->config, path, &config, error));
+    return config ? read_with_config(adapter, config, error)
+                  : read_without_config(adapter, options->scale_without_config, error);
+}
+
+static rabbet_status read_file(rabbet_adapter *adapter, const char *path, const rabbet_adapter_options *options,
+                               rabbet_error *error) {
+    const adapter_format *format = formats;
+    while (!format->matches(adapter->file))
+        if (++format == formats + COUNT_OF(formats))
+            return adapter_refuse_file(adapter->file, error);
+    stored_tensors stored;
+    TRY(format->read(adapter->file, &adapter->memory, &stored, error));
+    adapter->tensors = stored.items;
+    adapter->info = (rabbet_adapter_info){
+        .struct_size = sizeof adapter->info, .format = format->name, .tensor_count = stored.count};
+    if (!stored.count) {
+        adapter->names_inputs = format->names_inputs;
+        return adapter_note_flaw(adapter, &adapter->obstacle, error, "it holds no tensors");
+    }
+    return format->names_inputs ? input_layout_read(adapter, stored.stated_rank, error)
+                                : read_peft(adapter, path, options, error);
+}
+
+static rabbet_status map_source(rabbet_adapter *adapter, const rabbet_source *source, rabbet_error *error) {
+    adapter->owns_file = source->kind != RABBET_SOURCE_BYTES;
+    if (source->kind == RABBET_SOURCE_PATH && source->path)
+        return file_map_path(source->path, &adapter->file, error);
+    if (source->kind == RABBET_SOURCE_DESCRIPTOR)
+        return file_map(source->descriptor, adapter->name, &adapter->file, error);
+    if (source->kind != RABBET_SOURCE_BYTES || !source->bytes)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the source has no path, descriptor or bytes");
+    adapter->file = (mapping){source->bytes, source->byte_size};
+    return RABBET_OK;
+}
+
+static rabbet_status load(rabbet_adapter *adapter, const rabbet_source *given_source,
+                          const rabbet_adapter_options *given_options, rabbet_error *error) {
+    rabbet_source source;
+    rabbet_adapter_options options;
+    TRY(sized_copy(&source, sizeof source, given_source, "rabbet_source", error));
+    TRY(sized_copy(&options, sizeof options, given_options, "rabbet_adapter_options", error));
+    if (!isfinite(options.scale_without_config))
+        return fail(error, RABBET_INVALID_ARGUMENT, "scale_without_config is %g; it must be finite",
+                    options.scale_without_config);
+    adapter->name = arena_string(&adapter->memory, source.path ? source.path : "adapter");
+    if (!adapter->name)
+        return fail_memory(error);
+    path_buffer weights;
+    if (source.kind == RABBET_SOURCE_PATH && source.path) {
+        TRY(adapter_find_weights(source.path, &weights, error));
+        source.path = weights.text;
+    }
+    TRY(map_source(adapter, &source, error));
+    rabbet_status status = read_file(adapter, source.path, &options, error);
+    return status == RABBET_OK ? status : fail_within(error, status, "'%s'", source.path ? source.path : adapter->name);
+}
+
+rabbet_status rabbet_adapter_open_source(const rabbet_source *source, const rabbet_adapter_options *options,
+                                         rabbet_adapter **out_adapter, rabbet_error *error) {
+    if (!out_adapter)
+        return fail(error, RABBET_INVALID_ARGUMENT, "out_adapter is NULL");
+    *out_adapter = NULL;
+    rabbet_adapter *adapter = calloc(1, sizeof *adapter);
+    if (!adapter)
+        return fail_memory(error);
+    atomic_init(&adapter->references, 1);
+    rabbet_status status = load(adapter, source, options, error);
+    if (status == RABBET_OK)
+        *out_adapter = adapter;
+    else
+        rabbet_adapter_release(adapter);
+    return status;
+}
+
+rabbet_status rabbet_adapter_open(const char *path, const rabbet_adapter_options *options, rabbet_adapter **out_adapter,
+                                  rabbet_error *error) {
+    rabbet_source source = {.struct_size = sizeof source, .path = path};
+    return rabbet_adapter_open_source(&source, options, out_adapter, error);
+}
+
+void rabbet_adapter_release(rabbet_adapter *adapter) {
+    if (!adapter || !reference_drop(&adapter->references))
+        return;
+    if (adapter->owns_file)
+        file_unmap(&adapter->file);
+    arena_free(&adapter->memory);
+    free(adapter);
+}
+
+const rabbet_adapter_info *rabbet_adapter_get_info(const rabbet_adapter *adapter) {
+    return adapter ? &adapter->info : NULL;
+}
+
+const rabbet_named_tensor *rabbet_adapter_tensor(const rabbet_adapter *adapter, size_t index) {
+    return adapter && index < adapter->info.tensor_count ? &adapter->tensors[index] : NULL;
+}
+
+const rabbet_tensor *rabbet_adapter_find_tensor(const rabbet_adapter *adapter, const char *name) {
+    if (!adapter || !name || !adapter->info.tensor_count)
+        return NULL;
+    const rabbet_named_tensor *found =
+        bsearch(&name, adapter->tensors, adapter->info.tensor_count, sizeof *adapter->tensors, text_compare);
+    return found ? found->tensor : NULL;
+}

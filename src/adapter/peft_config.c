@@ -1,0 +1,240 @@
+/* Which of PEFT's settings rabbet accepts, and the scale that they give each module. */
+#include "adapter/peft_config.h"
+
+#include "adapter/pattern.h"
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "formats/impostor.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    LIMIT_CONFIG_BYTES = 16 << 20,
+    LIMIT_PATTERNS = 65536,
+    /** For all the matches of one map. It allows some 20,000 modules that each have a key of their own. */
+    LIMIT_PATTERN_STEPS = 1 << 28,
+    /** PEFT's, for both r and lora_alpha. */
+    DEFAULT_VALUE = 8
+};
+
+/* These describe the adapter, choose modules that its tensors name anyway, or matter only in training. */
+static const char *const harmless_settings[] = {"auto_mapping",    "base_model_name_or_path",
+                                                "revision",        "task_type",
+                                                "inference_mode",  "peft_version",
+                                                "target_modules",  "exclude_modules",
+                                                "layers_pattern",  "layers_to_transform",
+                                                "modules_to_save", "lora_dropout",
+                                                "runtime_config",  NULL};
+
+/* These have no effect without another setting, which is checked. */
+static const char *const dependent_settings[] = {"megatron_core", "qalora_group_size", "eva_config", "corda_config",
+                                                 "loftq_config",  "lora_ga_config",    NULL};
+
+static bool is_unset(json_t *value) {
+    return json_is_null(value) || json_is_false(value) || text_equal(json_string_value(value), "") ||
+           (json_is_array(value) && !json_array_size(value)) || (json_is_object(value) && !json_object_size(value));
+}
+
+static bool is_number(json_t *value) {
+    return json_is_number(value);
+}
+
+static bool is_rank(json_t *value) {
+    return json_number_value(value) >= 1;
+}
+
+static bool is_flag(json_t *value) {
+    return json_is_boolean(value) || json_is_null(value);
+}
+
+static bool is_lora(json_t *value) {
+    return text_equal(json_string_value(value), "LORA");
+}
+
+static bool is_none(json_t *value) {
+    return json_is_null(value) || text_equal(json_string_value(value), "none");
+}
+
+static bool is_number_map(json_t *value) {
+    const char *key;
+    json_t *item;
+    json_object_foreach (value, key, item) {
+        if (!json_is_number(item))
+            return false;
+    }
+    return json_is_object(value) || json_is_null(value);
+}
+
+static bool keeps_base(json_t *value) {
+    static const char *const methods[] = {"gaussian", "eva", "orthogonal", NULL};
+    return is_flag(value) || (json_is_string(value) && text_in_list(json_string_value(value), methods));
+}
+
+typedef struct setting {
+    const char *name;
+    bool (*accepts)(json_t *value);
+    const char *rule;
+} setting;
+
+static const setting settings[] = {
+    {"peft_type", is_lora, "only LORA is implemented"},
+    {"r", is_rank, "it must be a number, 1 or more"},
+    {"lora_alpha", is_number, "it must be a number"},
+    {"rank_pattern", is_number_map, "it must map patterns to numbers"},
+    {"alpha_pattern", is_number_map, "it must map patterns to numbers"},
+    {"use_rslora", is_flag, "it must be true or false"},
+    {"use_dora", is_flag, "it must be true or false"},
+    {"fan_in_fan_out", is_flag, "it must be true or false"},
+    {"bias", is_none, "trained biases are not implemented"},
+    {"init_lora_weights", keeps_base,
+     "such an adapter may assume an altered base model; have PEFT convert it to plain LoRA as it saves"},
+};
+
+/* PEFT adds settings often, and any of them may change the result. */
+static const setting unknown_setting = {"", is_unset, "that setting is not implemented"};
+
+rabbet_status peft_config_parse(mapping text, json_t **out_config, rabbet_error *error) {
+    *out_config = NULL;
+    const char *impostor = impostor_explain(text);
+    if (impostor)
+        return fail(error, RABBET_CORRUPT_DATA, PEFT_CONFIG_FILE ": %s", impostor);
+    if (text.size > LIMIT_CONFIG_BYTES)
+        return fail(error, RABBET_LIMIT_EXCEEDED, PEFT_CONFIG_FILE " has %zu bytes; the limit is %d", text.size,
+                    LIMIT_CONFIG_BYTES);
+    text = file_skip_byte_order_mark(text);
+    json_error_t problem;
+    json_auto_t *config = json_loadb((const char *)text.bytes, text.size, 0, &problem);
+    if (!config)
+        return fail(error, RABBET_CORRUPT_DATA, PEFT_CONFIG_FILE " is not valid JSON: line %d: %s", problem.line,
+                    problem.text);
+    if (!json_is_object(config))
+        return fail(error, RABBET_CORRUPT_DATA, PEFT_CONFIG_FILE " is not a JSON object");
+    *out_config = json_incref(config);
+    return RABBET_OK;
+}
+
+static rabbet_status check_setting(const char *name, json_t *value, rabbet_error *reason) {
+    const setting *known = &unknown_setting;
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        if (strcmp(name, settings[i].name) == 0)
+            known = &settings[i];
+    if (known->accepts(value) || text_in_list(name, harmless_settings) || text_in_list(name, dependent_settings))
+        return RABBET_OK;
+    char *text = json_dumps(value, JSON_ENCODE_ANY);
+    if (!text)
+        return fail_memory(reason);
+    error_set(reason, RABBET_UNSUPPORTED, "the config sets %.200s to %.200s; %s", name, text, known->rule);
+    free(text);
+    return RABBET_UNSUPPORTED;
+}
+
+rabbet_status peft_config_check(json_t *config, rabbet_error *reason) {
+    /* The method comes first, since it explains any other complaint. */
+    json_t *value = json_object_get(config, "peft_type");
+    if (!value)
+        return fail(reason, RABBET_UNSUPPORTED, "the config has no peft_type, so it is not one of PEFT's");
+    TRY(check_setting("peft_type", value, reason));
+    const char *name;
+    json_object_foreach (config, name, value) {
+        TRY(check_setting(name, value, reason));
+    }
+    return RABBET_OK;
+}
+
+/** A number that patterns override for some modules. */
+typedef struct module_setting {
+    const char *map_name;
+    json_t *map;
+    double otherwise;
+    struct override {
+        module_pattern *pattern;
+        double value;
+    } * overrides;
+    size_t count;
+    size_t steps;
+} module_setting;
+
+static rabbet_status module_setting_init(module_setting *values, json_t *config, const char *name, const char *map_name,
+                                         rabbet_error *reason) {
+    json_t *general = json_object_get(config, name);
+    values->otherwise = general ? json_number_value(general) : DEFAULT_VALUE;
+    values->map_name = map_name;
+    values->map = json_object_get(config, map_name);
+    size_t size = json_object_size(values->map);
+    if (size > LIMIT_PATTERNS)
+        return fail(reason, RABBET_LIMIT_EXCEEDED, "%s has %zu keys; the limit is %d", map_name, size, LIMIT_PATTERNS);
+    values->overrides = calloc(size + 1, sizeof *values->overrides);
+    if (!values->overrides)
+        return fail_memory(reason);
+    const char *key;
+    json_t *value;
+    json_object_foreach (values->map, key, value) {
+        struct override *added = &values->overrides[values->count++];
+        added->value = json_number_value(value);
+        rabbet_status status = module_pattern_create(key, &added->pattern, reason);
+        if (status != RABBET_OK)
+            return fail_within(reason, status, "%s", map_name);
+    }
+    return RABBET_OK;
+}
+
+static void module_setting_free(module_setting *values) {
+    for (size_t i = 0; i < values->count; i++)
+        module_pattern_destroy(values->overrides[i].pattern);
+    free(values->overrides);
+}
+
+/* As in PEFT: the first pattern in the file that matches, or else a key that is the path letter for letter. */
+static rabbet_status module_setting_resolve(module_setting *values, const char *path, double *out_value,
+                                            rabbet_error *reason) {
+    for (size_t i = 0; i < values->count; i++) {
+        bool matches;
+        TRY(module_pattern_match(values->overrides[i].pattern, path, &matches, reason));
+        values->steps += module_pattern_steps(values->overrides[i].pattern);
+        if (values->steps > LIMIT_PATTERN_STEPS)
+            return fail(reason, RABBET_LIMIT_EXCEEDED, "matching %s takes more than %d steps", values->map_name,
+                        LIMIT_PATTERN_STEPS);
+        *out_value = values->overrides[i].value;
+        if (matches)
+            return RABBET_OK;
+    }
+    json_t *literal = json_object_get(values->map, path);
+    *out_value = literal ? json_number_value(literal) : values->otherwise;
+    return RABBET_OK;
+}
+
+static rabbet_status apply_to_product(json_t *config, module_setting *ranks, module_setting *alphas,
+                                      lora_change *change, rabbet_error *reason) {
+    double rank = 0;
+    double alpha = 0;
+    TRY(module_setting_resolve(ranks, change->path, &rank, reason));
+    TRY(module_setting_resolve(alphas, change->path, &alpha, reason));
+    if (rank != (double)change->rank)
+        return fail(reason, RABBET_UNSUPPORTED,
+                    "module '%.500s' has rank %zu, but the config's r and rank_pattern give it %g", change->path,
+                    change->rank, rank);
+    bool use_dora = json_is_true(json_object_get(config, "use_dora"));
+    if (use_dora != (change->magnitude != NULL))
+        return fail(reason, RABBET_UNSUPPORTED, "module '%.500s' has %s lora_magnitude_vector, but use_dora is %s",
+                    change->path, use_dora ? "no" : "a", use_dora ? "true" : "false");
+    change->scale = alpha / (json_is_true(json_object_get(config, "use_rslora")) ? sqrt(rank) : rank);
+    return RABBET_OK;
+}
+
+rabbet_status peft_config_apply(json_t *config, rabbet_adapter *adapter, rabbet_error *reason) {
+    adapter->fan_in_fan_out = json_is_true(json_object_get(config, "fan_in_fan_out"));
+    module_setting ranks = {0};
+    module_setting alphas = {0};
+    rabbet_status status = module_setting_init(&ranks, config, "r", "rank_pattern", reason);
+    if (status == RABBET_OK)
+        status = module_setting_init(&alphas, config, "lora_alpha", "alpha_pattern", reason);
+    for (size_t i = 0; i < adapter->change_count && status == RABBET_OK; i++)
+        if (adapter->changes[i].rank)
+            status = apply_to_product(config, &ranks, &alphas, &adapter->changes[i], reason);
+    module_setting_free(&ranks);
+    module_setting_free(&alphas);
+    return status;
+}
