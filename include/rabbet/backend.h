@@ -56,6 +56,13 @@ typedef struct rabbet_backend_device {
     const char *build;
 } rabbet_backend_device;
 
+/** External data. It is in the source's folder, unless a rewrite made it: then it is only in `bytes`. */
+typedef struct rabbet_backend_file {
+    const char *name;
+    const void *bytes;
+    size_t byte_size;
+} rabbet_backend_file;
+
 /** One model and its settings, for compiling and for loading. It lasts only for the call. */
 typedef struct rabbet_backend_request {
     uint32_t struct_size;
@@ -93,7 +100,7 @@ typedef struct rabbet_backend_request {
     /** For compile: the folder that the source's external files are relative to, or NULL if it has none. */
     const char *source_dir;
     /** For compile: the external files, by the names that the source gives them. */
-    const char *const *source_files;
+    const rabbet_backend_file *source_files;
     size_t source_file_count;
     /** For compile: the weights of a format that keeps them in a second file, or NULL. */
     const char *weights_path;

@@ -10,6 +10,7 @@ extern "C" {
 #endif
 
 typedef struct rabbet_model rabbet_model;
+struct rabbet_adapter;
 
 typedef enum rabbet_source_kind {
     RABBET_SOURCE_PATH,
@@ -91,6 +92,18 @@ typedef struct rabbet_open_options {
     uint64_t compile_memory_bytes;
     /** What the worker may write. The default is 1 GiB plus 16 times the model's size. */
     uint64_t compile_output_bytes;
+
+    /** An ONNX model gets slots for the modules of these; see adapter.h. None is applied until a session sets it. */
+    struct rabbet_adapter *const *adapters;
+    size_t adapter_count;
+    /** More slots: "all-linear", or a regular expression for the end of a module's path, such as "q_proj|v_proj". */
+    const char *adapter_slots;
+    /** A JSON file that gives, for a module's path, the name of its node, output or weight. */
+    const char *adapter_map;
+    /** Fold the one adapter into the weights instead. One that uses DoRA always is. */
+    bool merge_adapter;
+    /** What multiplies a merged adapter's own scale; NULL for 1. */
+    const float *merge_scale;
     /** Needed only for a delegate's bare blob: "openvino-blob". Its compile specs go in `vendor_options`. */
     const char *format;
 } rabbet_open_options;
@@ -122,6 +135,8 @@ typedef struct rabbet_model_info {
     size_t rewrite_count;
     /** Whether the vendor's optimiser was left on. */
     bool optimized;
+    /** The adapter is in the weights, so there is nothing to fit or set. */
+    bool adapter_merged;
     /** The part of the open that went on loading vendors' libraries into the application. */
     uint64_t runtime_load_ns;
 } rabbet_model_info;

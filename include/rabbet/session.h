@@ -16,7 +16,8 @@ RABBET_API void rabbet_session_release(rabbet_session *session);
 
 /**
  * Turns the session to another of the model's entries, as from a decoder's prefill to its decode. Bindings and outputs
- * are dropped. State stays where it is: the model's own variables, and the pairs, which the entry must have too.
+ * are dropped. State stays where it is: the model's own variables, and the pairs, which the entry must have too. So
+ * does the adapter.
  */
 RABBET_API rabbet_status rabbet_session_set_entry(rabbet_session *session, const char *name, rabbet_error *error);
 

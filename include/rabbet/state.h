@@ -38,7 +38,7 @@ RABBET_API rabbet_status rabbet_session_keep_state(rabbet_session *session, cons
 /** The pairs that the session keeps; NULL past the last. They live as long as the session. */
 RABBET_API const rabbet_state_pair *rabbet_session_state_pair(const rabbet_session *session, size_t index);
 
-/** Whether the input may be left unbound: it is state, or a decoder's mask, positions or cache switch. */
+/** Whether the input may be left unbound: it is state, a LoRA input, or a decoder's mask, positions or cache switch. */
 RABBET_API bool rabbet_session_fills_input(const rabbet_session *session, const char *name);
 
 /** The tokens that a decoder has taken since its start; 0 for any other model. */

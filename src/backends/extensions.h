@@ -11,6 +11,9 @@ struct signature;
 /** The backend runs the operators of formats/own_operators.h. The table is of no further use. */
 #define OPERATORS_EXTENSION "own_operators"
 
+/** The backend takes a convolution whose weight has a dynamic shape. The table is of no further use. */
+#define DYNAMIC_CONVOLUTION_EXTENSION "dynamic_convolution"
+
 #define STATE_EXTENSION "state"
 
 typedef struct state_extension {

@@ -158,18 +158,27 @@ static rabbet_status identify_model(model_source *source, const compile_environm
                          error);
 }
 
+typedef struct note_name {
+    char text[sizeof(digest) + 16];
+} note_name;
+
+/* Another version's reader may find other things in the same bytes. */
+static note_name name_note(const digest *content) {
+    note_name name;
+    snprintf(name.text, sizeof name.text, "%s-%d", content->hex, RECIPE_VERSION);
+    return name;
+}
+
 static rabbet_status list_files(model_source *source, const compile_environment *environment, json_t **out_listing,
                                 rabbet_error *error) {
-    /* Another version's reader may find other files. */
-    char name[sizeof(digest) + 16];
-    snprintf(name, sizeof name, "%s-%d", source->identity.content.hex, RECIPE_VERSION);
-    *out_listing = note_read(environment->cache_dir, "files", name);
+    note_name name = name_note(&source->identity.content);
+    *out_listing = note_read(environment->cache_dir, "files", name.text);
     if (*out_listing)
         return RABBET_OK;
     json_auto_t *task = task_for_listing(source->format->name);
     TRY(run_task(source, environment, &(worker_order){.task = task}, out_listing, error));
     TRY(check_unchanged(source, environment->work, error));
-    note_write(environment->cache_dir, "files", name, *out_listing);
+    note_write(environment->cache_dir, "files", name.text, *out_listing);
     return RABBET_OK;
 }
 
@@ -218,26 +227,59 @@ rabbet_status source_identify(model_source *source, const compile_environment *e
     return RABBET_OK;
 }
 
-rabbet_status source_compile(model_source *source, const compile_environment *environment, backend *vendor,
-                             json_t *recipe, const char *artefact_dir, json_t **out_facts, rabbet_error *error) {
-    task_paths paths = {.artefact_dir = artefact_dir, .source_path = source->opened_by_path ? source->path : NULL};
+static rabbet_status find_paths(model_source *source, task_paths *out_paths, rabbet_error *error) {
+    *out_paths = (task_paths){.source_path = source->opened_by_path ? source->path : NULL};
+    if (!source->file_count)
+        return RABBET_OK;
     path_buffer folder;
-    if (source->file_count) {
-        TRY(path_format(&folder, error, "%s", source->path));
-        path_to_parent(&folder);
-        paths.source_dir = folder.text;
-        paths.weights_path = source->format->weights_suffix ? source->files[0].path : NULL;
-    }
+    TRY(path_format(&folder, error, "%s", source->path));
+    path_to_parent(&folder);
+    out_paths->source_dir = arena_string(&source->memory, folder.text);
+    out_paths->weights_path = source->format->weights_suffix ? source->files[0].path : NULL;
+    return out_paths->source_dir ? RABBET_OK : fail_memory(error);
+}
+
+/* Lets the task read the source's files, and makes sure that they are still what was digested. */
+static rabbet_status run_on_files(model_source *source, const compile_environment *environment, worker_order order,
+                                  json_t **out_result, rabbet_error *error) {
     json_auto_t *readable = json_array();
-    if (paths.source_path)
-        readable = json_push(readable, json_path(paths.source_path));
+    if (source->opened_by_path)
+        readable = json_push(readable, json_path(source->path));
     for (size_t i = 0; i < source->file_count; i++)
         readable = json_push(readable, json_path(source->files[i].path));
-    json_auto_t *task = readable ? task_for_compiling(recipe, &paths) : NULL;
-    worker_order order = {.task = task, .vendor = vendor, .readable = readable, .output_dir = artefact_dir};
-    rabbet_status status = run_task(source, environment, &order, out_facts, error);
+    order.readable = readable;
+    rabbet_status status = readable ? run_task(source, environment, &order, out_result, error) : fail_memory(error);
     /* Also after a failure, which must not be held against bytes that were never compiled. */
     if (status != RABBET_CANCELLED)
         TRY(check_unchanged(source, environment->work, error));
     return status;
+}
+
+rabbet_status source_survey(model_source *source, const compile_environment *environment, json_t **out_survey,
+                            rabbet_error *error) {
+    note_name name = name_note(&source->content);
+    *out_survey = note_read(environment->cache_dir, "modules", name.text);
+    if (*out_survey)
+        return RABBET_OK;
+    task_paths paths;
+    TRY(find_paths(source, &paths, error));
+    json_auto_t *task = task_for_surveying(paths.source_dir);
+    TRY(run_on_files(source, environment, (worker_order){.task = task}, out_survey, error));
+    note_write(environment->cache_dir, "modules", name.text, *out_survey);
+    return RABBET_OK;
+}
+
+rabbet_status source_compile(model_source *source, const compile_environment *environment, backend *vendor,
+                             json_t *recipe, const char *artefact_dir, json_t **out_facts, rabbet_error *error) {
+    task_paths paths;
+    TRY(find_paths(source, &paths, error));
+    paths.artefact_dir = artefact_dir;
+    if (source->attachment.bytes) {
+        path_buffer path;
+        TRY(path_format(&path, error, "%s/" TASK_ATTACHMENT, artefact_dir));
+        TRY(file_create(path.text, source->attachment.bytes, source->attachment.size, error));
+    }
+    json_auto_t *task = task_for_compiling(recipe, &paths);
+    return run_on_files(source, environment, (worker_order){.task = task, .vendor = vendor, .output_dir = artefact_dir},
+                        out_facts, error);
 }

@@ -45,6 +45,9 @@ typedef struct model_source {
     size_t file_count;
     uint64_t total_bytes;
     digest content;
+
+    /** Borrowed values for the task that compiles it, whose digest is in the recipe; or nothing. */
+    mapping attachment;
 } model_source;
 
 /** Quick: it only takes hold of the source. Close it even after a failure. */
@@ -53,6 +56,10 @@ void source_close(model_source *source);
 
 /** Recognises the format, has a worker list the external files unless a note has them, vets those, and digests all. */
 rabbet_status source_identify(model_source *source, const compile_environment *environment, rabbet_error *error);
+
+/** Has a worker list what adapters can change in an identified ONNX model, unless a note has that. */
+rabbet_status source_survey(model_source *source, const compile_environment *environment, json_t **out_survey,
+                            rabbet_error *error);
 
 /** Compiles into `artefact_dir`, and makes sure that what was compiled is still what was digested. */
 rabbet_status source_compile(model_source *source, const compile_environment *environment, backend *vendor,

@@ -3,15 +3,24 @@
 
 #include "backends/extensions.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "compile/recipe.h"
 #include "compile/target.h"
 #include "formats/format.h"
+#include "platform/folder.h"
 #include "program/program.h"
 #include "rewrite/rewrite.h"
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 json_t *task_for_listing(const char *format) {
     return json_pack("{s:s}", "format", format);
+}
+
+json_t *task_for_surveying(const char *source_dir) {
+    return json_pack("{s:s, s:b, s:o}", "format", onnx_format.name, "survey", true, "source_dir",
+                     json_path(source_dir));
 }
 
 json_t *task_for_compiling(json_t *recipe, const task_paths *paths) {
@@ -40,15 +49,22 @@ static rabbet_status list_files(const description *model, json_t **out_result, r
     return *out_result ? RABBET_OK : fail_memory(error);
 }
 
-static rabbet_status list_names(const description *model, arena *memory, rabbet_backend_request *request,
-                                rabbet_error *error) {
-    const char **names = arena_array(memory, model->file_count, sizeof *names);
-    if (!names)
+static rabbet_status list_external(const description *model, const packed_onnx *packed, arena *memory,
+                                   rabbet_backend_request *request, rabbet_error *error) {
+    rabbet_backend_file *files = arena_array(memory, model->file_count, sizeof *files);
+    if (!files)
         return fail_memory(error);
-    request->source_files = names;
+    request->source_files = files;
     for (size_t i = 0; i < model->file_count; i++)
         if (model->files[i].name[0])
-            names[request->source_file_count++] = model->files[i].name;
+            files[request->source_file_count++].name = model->files[i].name;
+    for (size_t i = 0; i < packed->file_count; i++) {
+        const named_bytes *made = &packed->files[i];
+        rabbet_backend_file *file =
+            bsearch(&made->name, files, request->source_file_count, sizeof *files, text_compare);
+        if (file)
+            *file = (rabbet_backend_file){made->name, made->bytes.bytes, made->bytes.size};
+    }
     return RABBET_OK;
 }
 
@@ -72,21 +88,42 @@ static rabbet_status load_back(model_runner runner, rabbet_backend_request *requ
     return RABBET_OK;
 }
 
+static bool has_extension(const backend *vendor, const char *name) {
+    return vendor->table.extension && vendor->table.extension(name);
+}
+
+/* It must not become one of the artefacts. */
+static rabbet_status take_attachment(const task_paths *paths, mapping *out_bytes, rabbet_error *error) {
+    path_buffer path;
+    TRY(path_format(&path, error, "%s/" TASK_ATTACHMENT, paths->artefact_dir));
+    TRY(file_map_path(path.text, out_bytes, error));
+    return unlink(path.text) == 0 ? RABBET_OK : fail_system(error, "cannot remove '%s'", path.text);
+}
+
 /* Describes the model anew if a pass changes it. */
-static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const model_format *format, arena *memory,
+static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const task_paths *paths, arena *memory,
                              description *model, rewritten *result, rabbet_error *error) {
     rewrite_settings settings = {
         .own_operators = json_is_true(json_object_get(recipe, "rewrite")) &&
-                         strcmp(json_text_at(recipe, "device"), "cpu") == 0 && vendor->table.extension &&
-                         vendor->table.extension(OPERATORS_EXTENSION),
+                         strcmp(json_text_at(recipe, "device"), "cpu") == 0 &&
+                         has_extension(vendor, OPERATORS_EXTENSION),
         .last_token = json_is_true(json_object_get(recipe, "last_token")),
+        .slots = json_object_get(recipe, "slots"),
+        .merge = json_object_get(recipe, "merge"),
+        .lora_inputs = json_is_true(json_object_get(recipe, "lora_inputs")),
+        .static_convolutions = !has_extension(vendor, DYNAMIC_CONVOLUTION_EXTENSION),
+        .source_dir = paths->source_dir,
     };
-    if (format != &onnx_format)
+    if (strcmp(json_text_at(recipe, "format"), onnx_format.name) != 0)
         return settings.last_token
                    ? fail(error, RABBET_INVALID_ARGUMENT, "only an ONNX model can be cut to its last token")
                    : RABBET_OK;
-    TRY(rewrite_onnx(result->model, &settings, memory, result, error));
-    return result->count ? format_describe(format, result->model, memory, model, error) : RABBET_OK;
+    rabbet_status status = settings.merge ? take_attachment(paths, &settings.merge_values, error) : RABBET_OK;
+    if (status == RABBET_OK)
+        status = rewrite_onnx(result->packed.model, &settings, memory, result, error);
+    file_unmap(&settings.merge_values);
+    TRY(status);
+    return result->count ? format_describe(&onnx_format, result->packed.model, memory, model, error) : RABBET_OK;
 }
 
 static rabbet_status choose_entry(const json_t *recipe, entry_list *entries, rabbet_error *error) {
@@ -105,6 +142,9 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
         return fail(error, RABBET_INVALID_ARGUMENT, "the task names no format");
     description model;
     TRY(format_describe(format, source, memory, &model, error));
+    task_paths paths = task_get_paths(task, memory);
+    if (json_object_get(task, "survey"))
+        return survey_onnx(source, paths.source_dir, memory, out_result, error);
     json_t *recipe = json_object_get(task, "recipe");
     if (!recipe)
         return list_files(&model, out_result, error);
@@ -113,24 +153,24 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
         return fail(error, RABBET_INVALID_ARGUMENT, "a blob is compiled already, so its shapes cannot be fixed");
 
     progress_begin(work, RABBET_STAGE_REWRITE);
-    rewritten graph = {.model = source};
-    TRY(rewrite(recipe, vendor, format, memory, &model, &graph, error));
+    if (!paths.artefact_dir)
+        return fail_memory(error);
+    rewritten graph = {.packed.model = source};
+    TRY(rewrite(recipe, vendor, &paths, memory, &model, &graph, error));
     rabbet_backend_request request;
     TRY(signature_fix_shapes(chosen_entry(&model.entries), memory, json_object_get(recipe, "shapes"), error));
     TRY(recipe_to_request(recipe, &model.entries, memory, &request, error));
-    task_paths paths = task_get_paths(task, memory);
-    if (!paths.artefact_dir)
-        return fail_memory(error);
+
     /* Compiling gains little from threads, and the artefact must not depend on how many there are. */
     request.threads = 1;
     request.rewritten = graph.count > 0;
-    request.source = graph.model.bytes;
-    request.source_size = graph.model.size;
+    request.source = graph.packed.model.bytes;
+    request.source_size = graph.packed.model.size;
     request.artefact_dir = paths.artefact_dir;
     request.source_path = request.rewritten ? NULL : paths.source_path;
     request.source_dir = paths.source_dir;
     request.weights_path = paths.weights_path;
-    TRY(list_names(&model, memory, &request, error));
+    TRY(list_external(&model, &graph.packed, memory, &request, error));
     progress_begin(work, RABBET_STAGE_COMPILE);
     TRY(compile(vendor, format, &request, &model, memory, error));
     TRY(progress_check(work, error));

@@ -18,8 +18,13 @@ typedef struct task_paths {
     const char *weights_path;
 } task_paths;
 
-/* Both return NULL when memory has run out. */
+/** A file in the artefact folder with the values of a merge, which the task removes. */
+#define TASK_ATTACHMENT "rabbet-attachment"
+
+/* These return NULL when memory has run out. */
 json_t *task_for_listing(const char *format);
+/** Its result is that of survey_onnx. */
+json_t *task_for_surveying(const char *source_dir);
 json_t *task_for_compiling(json_t *recipe, const task_paths *paths);
 
 task_paths task_get_paths(const json_t *task, arena *memory);

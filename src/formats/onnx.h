@@ -26,6 +26,19 @@ rabbet_status onnx_visit(ProtobufCMessage *root, const ProtobufCMessageDescripto
 /** Copies out a tensor's values, wherever the message keeps them. */
 rabbet_status onnx_tensor_load(const Onnx__Tensor *message, rabbet_tensor **out_tensor, rabbet_error *error);
 
+/** Where a tensor's external data is. */
+typedef struct onnx_range {
+    const char *file;
+    uint64_t offset;
+    uint64_t length;
+} onnx_range;
+
+rabbet_status onnx_external_range(const Onnx__Tensor *tensor, onnx_range *out_range, rabbet_error *error);
+
+/** Like onnx_tensor_load, and also from a file in `folder`, which may be NULL. The file's name has been vetted. */
+rabbet_status onnx_weight_load(const Onnx__Tensor *message, const char *folder, rabbet_tensor **out_tensor,
+                               rabbet_error *error);
+
 /** Reads a file that holds one tensor. Its name, or NULL if it has none, lives in `memory`. */
 rabbet_status onnx_tensor_read(mapping file, arena *memory, rabbet_tensor **out_tensor, const char **out_name,
                                rabbet_error *error);

@@ -6,7 +6,6 @@
 #include "formats/onnx_ports.h"
 #include "tensor/dtype.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,44 +77,14 @@ static rabbet_status add_ports(reader *state, const Onnx__Graph *graph, arena *s
     return RABBET_OK;
 }
 
-static bool parse_offset(const char *text, uint64_t *out_value) {
-    char *end;
-    errno = 0;
-    long long value = strtoll(text, &end, 10);
-    *out_value = (uint64_t)value;
-    return errno == 0 && end != text && !*end && value >= 0;
-}
-
 static rabbet_status add_external_file(ProtobufCMessage *message, void *user, rabbet_error *error) {
     reader *state = user;
     const Onnx__Tensor *tensor = (const Onnx__Tensor *)message;
     if (tensor->data_location != ONNX_EXTERNAL_LOCATION)
         return RABBET_OK;
-    const char *location = NULL;
-    uint64_t offset = 0;
-    uint64_t length = 0;
-    bool valid = true;
-    size_t size;
-    if (shape_byte_size(dtype_from_onnx(tensor->data_type), tensor->n_dims, tensor->dims, &size))
-        length = size;
-    for (size_t i = 0; i < tensor->n_external_data; i++) {
-        const Onnx__Entry *entry = tensor->external_data[i];
-        if (!entry->key || !entry->value)
-            continue;
-        if (strcmp(entry->key, "location") == 0) {
-            /* With two, a vendor might read another file than the one that the key covers. */
-            valid &= !location;
-            location = entry->value;
-        } else if (strcmp(entry->key, "offset") == 0) {
-            valid &= parse_offset(entry->value, &offset);
-        } else if (strcmp(entry->key, "length") == 0) {
-            valid &= parse_offset(entry->value, &length);
-        }
-    }
-    if (!valid || !location || !location[0])
-        return fail(error, RABBET_CORRUPT_MODEL, "the external data of tensor '%.200s' has no valid location and range",
-                    tensor->name ? tensor->name : "");
-    return description_add_file(state->model, state->memory, location, offset + length, error);
+    onnx_range range;
+    TRY(onnx_external_range(tensor, &range, error));
+    return description_add_file(state->model, state->memory, range.file, range.offset + range.length, error);
 }
 
 static rabbet_status read_model(reader *state, mapping file, arena *scratch, rabbet_error *error) {

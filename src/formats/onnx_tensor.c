@@ -3,10 +3,13 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "platform/folder.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/tensor.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* An array of entries, of which the low `used_bits` each follow one another in the tensor. */
@@ -78,4 +81,63 @@ rabbet_status onnx_tensor_read(mapping file, arena *memory, rabbet_tensor **out_
     TRY(onnx_unpack(&onnx__tensor__descriptor, file, memory, &message, error));
     *out_name = ((const Onnx__Tensor *)message)->name;
     return onnx_tensor_load((const Onnx__Tensor *)message, out_tensor, error);
+}
+
+static bool parse_offset(const char *text, uint64_t *out_value) {
+    char *end;
+    errno = 0;
+    long long value = strtoll(text, &end, 10);
+    *out_value = (uint64_t)value;
+    return errno == 0 && end != text && !*end && value >= 0;
+}
+
+rabbet_status onnx_external_range(const Onnx__Tensor *tensor, onnx_range *out_range, rabbet_error *error) {
+    const char *location = NULL;
+    uint64_t offset = 0;
+    uint64_t length = 0;
+    bool valid = true;
+    size_t size;
+    if (shape_byte_size(dtype_from_onnx(tensor->data_type), tensor->n_dims, tensor->dims, &size))
+        length = size;
+    for (size_t i = 0; i < tensor->n_external_data; i++) {
+        const Onnx__Entry *entry = tensor->external_data[i];
+        if (!entry->key || !entry->value)
+            continue;
+        if (strcmp(entry->key, "location") == 0) {
+            /* With two, a vendor might read another file than the one that the key covers. */
+            valid &= !location;
+            location = entry->value;
+        } else if (strcmp(entry->key, "offset") == 0) {
+            valid &= parse_offset(entry->value, &offset);
+        } else if (strcmp(entry->key, "length") == 0) {
+            valid &= parse_offset(entry->value, &length);
+        }
+    }
+    if (!valid || !location || !location[0])
+        return fail(error, RABBET_CORRUPT_MODEL, "the external data of tensor '%.200s' has no valid location and range",
+                    tensor->name ? tensor->name : "");
+    *out_range = (onnx_range){location, offset, length};
+    return RABBET_OK;
+}
+
+rabbet_status onnx_weight_load(const Onnx__Tensor *message, const char *folder, rabbet_tensor **out_tensor,
+                               rabbet_error *error) {
+    if (message->data_location != ONNX_EXTERNAL_LOCATION || !folder)
+        return onnx_tensor_load(message, out_tensor, error);
+    *out_tensor = NULL;
+    onnx_range range;
+    path_buffer path;
+    mapping file;
+    TRY(onnx_external_range(message, &range, error));
+    TRY(path_format(&path, error, "%s/%s", folder, range.file));
+    TRY(file_map_path(path.text, &file, error));
+    Onnx__Tensor inlined = *message;
+    size_t offset = size_min(range.offset, file.size);
+    inlined.data_location = 0;
+    inlined.has_raw_data = true;
+    inlined.raw_data =
+        (ProtobufCBinaryData){size_min(range.length, file.size - offset), (uint8_t *)file.bytes + offset};
+    rabbet_status status = onnx_tensor_load(&inlined, out_tensor, error);
+    file_unmap(&file);
+    return status;
 }

@@ -88,6 +88,11 @@ rabbet_status file_map_path(const char *path, mapping *out_mapping, rabbet_error
     return status;
 }
 
+void file_forget_pages(mapping mapped) {
+    if (mapped.size)
+        madvise((void *)mapped.bytes, mapped.size, MADV_DONTNEED);
+}
+
 void file_unmap(mapping *mapped) {
     if (mapped->size)
         munmap((void *)mapped->bytes, mapped->size);

@@ -40,6 +40,8 @@ bool file_stamp_is_settled(const file_stamp *stamp);
 rabbet_status file_map(int file, const char *name, mapping *out_mapping, rabbet_error *error);
 rabbet_status file_map_path(const char *path, mapping *out_mapping, rabbet_error *error);
 void file_unmap(mapping *mapped);
+/** Takes a mapped file out of resident memory. It is read again if it is touched. */
+void file_forget_pages(mapping mapped);
 
 /** Reads exactly `size` bytes at `offset`. */
 rabbet_status file_read(int file, const char *name, uint64_t offset, void *bytes, size_t size, rabbet_error *error);

@@ -50,7 +50,7 @@ static int compare_nodes(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static rabbet_status survey(editor *edit, rabbet_error *error) {
+rabbet_status editor_resurvey(editor *edit, rabbet_error *error) {
     const Onnx__Graph *graph = edit->graph;
     edit->changed = false;
     edit->declared_count = 0;
@@ -75,7 +75,16 @@ rabbet_status editor_begin(editor *edit, Onnx__Model *model, arena *memory, rabb
                                                  &onnx__attribute__descriptor, NULL};
     for (size_t i = 0; typed[i]; i++)
         TRY(onnx_visit(&model->base, typed[i], note_float, &edit->has_other_floats, error));
-    return survey(edit, error);
+    return editor_resurvey(edit, error);
+}
+
+rabbet_status editor_enter(editor *inner, const editor *outer, Onnx__Graph *graph, rabbet_error *error) {
+    *inner = (editor){.model = outer->model,
+                      .graph = graph,
+                      .memory = outer->memory,
+                      .settings = outer->settings,
+                      .has_other_floats = outer->has_other_floats};
+    return editor_resurvey(inner, error);
 }
 
 struct node_edit *edit_of(const editor *edit, const Onnx__Node *node) {
@@ -155,12 +164,14 @@ static rabbet_status reorder_nodes(editor *edit, rabbet_error *error) {
     count = 0;
     for (size_t i = 0; i < graph->n_node; i++) {
         const struct node_edit *change = edit_of(edit, graph->node[i]);
+        if (change->goes_first)
+            nodes[count++] = graph->node[i];
         for (size_t j = 0; j < change->inserted_count; j++) {
             nodes[count++] = change->inserted[j];
             if (text_equal(change->inserted[j]->domain, OWN_DOMAIN) && !editor_opset(edit, OWN_DOMAIN))
                 TRY(import_own_domain(edit, error));
         }
-        if (!change->removed)
+        if (!change->removed && !change->goes_first)
             nodes[count++] = graph->node[i];
     }
     graph->node = nodes;
@@ -194,7 +205,8 @@ rabbet_status editor_apply(editor *edit, rabbet_error *error) {
     if (!edit->changed)
         return RABBET_OK;
     TRY(reorder_nodes(edit, error));
+    TRY(editor_apply_additions(edit, error));
     TRY(onnx_index_build(edit->graph, edit->memory, &edit->index, error));
     drop_orphans(edit);
-    return survey(edit, error);
+    return editor_resurvey(edit, error);
 }

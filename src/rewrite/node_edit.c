@@ -80,18 +80,24 @@ void editor_set_float(editor *edit, Onnx__Node *node, const char *name, float va
     add_attribute(edit, node, name, FLOAT_ATTRIBUTE, attribute);
 }
 
-const char *editor_insert_index(editor *edit, const Onnx__Node *place, int64_t value) {
-    static int64_t one = 1;
-    Onnx__Tensor tensor = ONNX__TENSOR__INIT;
-    tensor.has_data_type = true;
-    tensor.data_type = RABBET_INT64;
-    tensor.dims = &one;
-    tensor.int64_data = checked(edit, arena_copy(edit->memory, &value, sizeof value));
-    tensor.n_dims = tensor.n_int64_data = 1;
+const char *editor_insert_integers(editor *edit, const Onnx__Node *place, const char *name, const int64_t *values,
+                                   size_t count) {
+    rabbet_tensor vector = {.dtype = RABBET_INT64,
+                            .data = checked(edit, arena_copy(edit->memory, values, count * sizeof *values)),
+                            .byte_size = count * sizeof *values,
+                            .rank = 1,
+                            .shape = &(int64_t){(int64_t)count}};
     Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
-    attribute.t = checked(edit, arena_copy(edit->memory, &tensor, sizeof tensor));
-    const char *name = editor_new_name(edit, "index");
+    attribute.t = checked(edit, onnx_make_tensor(edit->memory, NULL, &vector));
     add_attribute(edit, editor_insert(edit, place, "", "Constant", NULL, 0, &name, 1), "value", TENSOR_ATTRIBUTE,
                   attribute);
     return name;
+}
+
+const char *editor_insert_index(editor *edit, const Onnx__Node *place, int64_t value) {
+    return editor_insert_integers(edit, place, editor_new_name(edit, "index"), &value, 1);
+}
+
+void editor_insert_after(editor *edit, const Onnx__Node *place) {
+    edit_of(edit, place)->goes_first = true;
 }

@@ -5,40 +5,60 @@
 #include "base/error.h"
 #include "rewrite/editor.h"
 
-/* A whole layer goes first, so that only the recurrences that it leaves are taken singly. */
+static bool wants_merge(const rewrite_settings *settings) {
+    return settings->merge;
+}
+
+static bool wants_slots(const rewrite_settings *settings) {
+    return settings->slots;
+}
+
+static bool wants_lora_inputs(const rewrite_settings *settings) {
+    return settings->lora_inputs;
+}
+
+static bool wants_own_operators(const rewrite_settings *settings) {
+    return settings->own_operators;
+}
+
+static bool wants_last_token(const rewrite_settings *settings) {
+    return settings->last_token;
+}
+
+/* Adapters were matched to the graph as it came, so they go first. A whole layer goes before its parts, so that only
+ * the recurrences that it leaves are taken singly. */
 static const struct {
     const char *name;
     rewrite_pass *run;
-    size_t wanted;
+    bool (*is_wanted)(const rewrite_settings *settings);
 } passes[] = {
-    {"gated_delta_layer", fuse_delta_layers, offsetof(rewrite_settings, own_operators)},
-    {"linear_attention", replace_linear_attention, offsetof(rewrite_settings, own_operators)},
-    {"gated_delta_net", replace_delta_nets, offsetof(rewrite_settings, own_operators)},
-    {"last_token", keep_last_token, offsetof(rewrite_settings, last_token)},
+    {"lora_slots", graft_slots, wants_slots},
+    {"lora_merge", merge_adapter, wants_merge},
+    {"lora_inputs", expose_lora_inputs, wants_lora_inputs},
+    {"gated_delta_layer", fuse_delta_layers, wants_own_operators},
+    {"linear_attention", replace_linear_attention, wants_own_operators},
+    {"gated_delta_net", replace_delta_nets, wants_own_operators},
+    {"last_token", keep_last_token, wants_last_token},
 };
 _Static_assert(COUNT_OF(passes) <= MOST_REWRITES, "the result has room for every name");
 
 rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, arena *memory, rewritten *out,
                            rabbet_error *error) {
-    *out = (rewritten){.model = source};
-    if (!settings->own_operators && !settings->last_token)
-        return RABBET_OK;
-    ProtobufCMessage *model;
+    *out = (rewritten){.packed.model = source};
+    ProtobufCMessage *model = NULL;
     editor edit = {0};
-    TRY(onnx_unpack(&onnx__model__descriptor, source, memory, &model, error));
-    TRY(editor_begin(&edit, (Onnx__Model *)model, memory, error));
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
-        if (*(const bool *)((const char *)settings + passes[i].wanted))
-            TRY(passes[i].run(&edit, error));
+        if (!passes[i].is_wanted(settings))
+            continue;
+        if (!model) {
+            TRY(onnx_unpack(&onnx__model__descriptor, source, memory, &model, error));
+            TRY(editor_begin(&edit, (Onnx__Model *)model, memory, error));
+            edit.settings = settings;
+        }
+        TRY(passes[i].run(&edit, error));
         if (edit.changed)
             out->names[out->count++] = passes[i].name;
         TRY(editor_apply(&edit, error));
     }
-    if (!out->count)
-        return RABBET_OK;
-    uint8_t *bytes = arena_array(memory, protobuf_c_message_get_packed_size(model), 1);
-    if (!bytes)
-        return fail_memory(error);
-    out->model = (mapping){bytes, protobuf_c_message_pack(model, bytes)};
-    return RABBET_OK;
+    return out->count ? onnx_pack(edit.model, ONNX_LARGEST_MESSAGE, memory, &out->packed, error) : RABBET_OK;
 }

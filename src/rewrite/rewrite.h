@@ -3,21 +3,33 @@
 #define RABBET_REWRITE_REWRITE_H
 
 #include "base/arena.h"
+#include "base/json.h"
+#include "formats/onnx_make.h"
 #include "platform/file.h"
 
 typedef struct rewrite_settings {
     /** The backend runs rabbet's own operators, and speed passes are allowed. */
     bool own_operators;
     bool last_token;
+    /** From lora_plan_slots and lora_plan_merge, or NULL. */
+    const json_t *slots;
+    const json_t *merge;
+    mapping merge_values;
+    /** Makes inputs of the LoRA weights that a prepared model has defaults for. */
+    bool lora_inputs;
+    /** The backend needs the shape of a convolution's weight to be static. */
+    bool static_convolutions;
+    /** Where the external data is; NULL if there is none. */
+    const char *source_dir;
 } rewrite_settings;
 
 enum {
-    MOST_REWRITES = 8
+    MOST_REWRITES = 16
 };
 
 typedef struct rewritten {
     /** The source itself if no pass changed it. External data stays where it was. */
-    mapping model;
+    packed_onnx packed;
     const char *names[MOST_REWRITES];
     size_t count;
 } rewritten;
@@ -25,5 +37,9 @@ typedef struct rewritten {
 /** The result lives in `memory`. */
 rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, arena *memory, rewritten *out,
                            rabbet_error *error);
+
+/** Lists what adapters can change, as module_table_to_json does. "prepared" is whether the model has LoRA inputs. */
+rabbet_status survey_onnx(mapping source, const char *source_dir, arena *memory, json_t **out_survey,
+                          rabbet_error *error);
 
 #endif

@@ -1,9 +1,11 @@
 /* Models: loading one, and what can be asked of it. */
 #include "runtime/model.h"
 
+#include "adapter/modules.h"
 #include "base/error.h"
 #include "compile/recipe.h"
 #include "program/program.h"
+#include "tensor/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +35,20 @@ static rabbet_status note_placement(rabbet_model *model, const model_plan *plan,
                      "'%s' is only partly on the %s: %s leaves %s to the CPU", plan->source->name, info->device,
                      info->backend, info->left_on_cpu);
     return RABBET_OK;
+}
+
+static rabbet_status prepare_for_adapters(rabbet_model *model, const adapting *adapters, rabbet_error *error) {
+    model->survey = json_incref(adapters->survey);
+    model->map = json_incref(adapters->map);
+    model->merged = adapters->merged;
+    model->info.adapter_merged = adapters->merge;
+    signature *entry = chosen_entry(&model->entries);
+    port_list *inputs = &entry->inputs;
+    while (inputs->hidden < inputs->count &&
+           strncmp(inputs->ports[inputs->count - inputs->hidden - 1]->name, SLOT_PREFIX, strlen(SLOT_PREFIX)) == 0)
+        inputs->hidden++;
+    entry->info.input_count -= inputs->hidden;
+    return model_make_zeros(model, error);
 }
 
 static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, const model_plan *plan,
@@ -76,7 +92,8 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     if (strcmp(info->precision, request.precision) != 0)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes in %s on this device, not %s",
                      info->backend, info->precision, request.precision);
-    return note_placement(model, plan, error);
+    TRY(note_placement(model, plan, error));
+    return prepare_for_adapters(model, plan->adapters, error);
 }
 
 rabbet_status model_load(rabbet_context *context, const model_plan *plan, artefact *compiled, rabbet_model **out_model,
@@ -134,6 +151,9 @@ void rabbet_model_release(rabbet_model *model) {
     pthread_mutex_unlock(&context->models_lock);
     if (model->loaded)
         model->table->destroy_model(model->loaded);
+    json_decref(model->survey);
+    json_decref(model->map);
+    rabbet_tensor_release(model->zeros);
     file_close(&model->entry_hold);
     arena_free(&model->memory);
     free(model);
@@ -145,7 +165,7 @@ const rabbet_model_info *rabbet_model_get_info(const rabbet_model *model) {
 }
 
 size_t rabbet_model_input_count(const rabbet_model *model) {
-    return model ? model->ports->inputs.count : 0;
+    return model ? model->ports->info.input_count : 0;
 }
 
 size_t rabbet_model_output_count(const rabbet_model *model) {

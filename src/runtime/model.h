@@ -5,6 +5,7 @@
 #include "backends/extensions.h"
 #include "compile/artefact.h"
 #include "rabbet/session.h"
+#include "runtime/adapting.h"
 #include "runtime/context.h"
 
 struct rabbet_model {
@@ -22,6 +23,12 @@ struct rabbet_model {
     /** The digest of the source, and its path or NULL. */
     digest content;
     const char *source_path;
+    /* As in `adapting`. */
+    json_t *survey;
+    json_t *map;
+    checksum merged;
+    /** What every LoRA input holds without an adapter; NULL if there is no such input. */
+    rabbet_tensor *zeros;
     budget_claim claim;
     /** Keeps the cache entry marked as in use; -1 if there is none. */
     int entry_hold;
@@ -36,12 +43,15 @@ typedef struct model_plan {
     backend *vendor;
     json_t *recipe;
     bool require_device;
+    const adapting *adapters;
     const model_source *source;
 } model_plan;
 
 /** Loads the artefact into the application, and takes over its hold on the cache. */
 rabbet_status model_load(rabbet_context *context, const model_plan *plan, artefact *compiled, rabbet_model **out_model,
                          rabbet_error *error);
+
+rabbet_status model_make_zeros(rabbet_model *model, rabbet_error *error);
 
 /** Makes the model's id live. */
 void model_publish(rabbet_model *model);

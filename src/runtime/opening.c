@@ -70,6 +70,7 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
         .worker.output_bytes = options->compile_output_bytes,
     };
     TRY(recipe_from_options(options, &task->choices, error));
+    TRY(adapting_init(&task->adapters, options, &task->memory, error));
     return copy_prewarm(task, options, error);
 }
 
@@ -93,6 +94,7 @@ rabbet_status opening_init(opening *task, rabbet_context *context, const rabbet_
 void opening_destroy(opening *task) {
     source_close(&task->source);
     json_decref(task->choices);
+    adapting_destroy(&task->adapters);
     arena_free(&task->memory);
     pthread_mutex_destroy(&task->prewarm_lock);
     rabbet_context_release(task->context);
@@ -144,6 +146,7 @@ static rabbet_status open_with(opening *task, backend *vendor, bool optimize, ra
                            .vendor = vendor,
                            .recipe = recipe,
                            .require_device = task->require_device,
+                           .adapters = &task->adapters,
                            .source = &task->source};
         status = model_load(task->context, &plan, &compiled, out_model, error);
         progress_end(&task->work, vendor->table.name);
@@ -264,6 +267,7 @@ static rabbet_status open_model(opening *task, rabbet_model **out_model, rabbet_
     }
     TRY(source_identify(&task->source, &task->environment, error));
     TRY(target_choose(&task->source, task->choices, &task->target, error));
+    TRY(adapting_plan(&task->adapters, &task->source, &task->environment, task->choices, error));
     TRY(choose_and_open(task, out_model, error));
     (*out_model)->info.runtime_load_ns = task->runtime_load_ns;
     warn_of_guessed_entry(task, *out_model);

@@ -12,6 +12,7 @@ typedef struct opening {
     model_source source;
     compile_environment environment;
     json_t *choices;
+    adapting adapters;
     source_target target;
     /** NULL for "auto". */
     backend *named_backend;

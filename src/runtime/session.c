@@ -1,6 +1,7 @@
 /* Sessions: their lives and their results. */
 #include "runtime/session.h"
 
+#include "adapter/fit.h"
 #include "base/error.h"
 #include "runtime/state/state.h"
 
@@ -14,11 +15,18 @@ rabbet_status session_create_ports(rabbet_session *session, rabbet_error *error)
         return fail_memory(error);
     for (size_t i = 0; i < ports->outputs.count; i++)
         session->outputs[i].echoed_input = signature_echoed_input(ports, i);
+    for (size_t i = 0; session->model->zeros && i < ports->inputs.count; i++) {
+        session->inputs[i].optional = session->inputs[i].is_for_adapters =
+            input_is_for_adapters(ports->inputs.ports[i]->name);
+        if (session->inputs[i].is_for_adapters)
+            session_bind_zeros(session, i);
+    }
     return RABBET_OK;
 }
 
 void session_destroy_ports(rabbet_session *session) {
     state_destroy(session);
+    rabbet_fitted_adapter_release(session->adapter);
     for (size_t i = 0; session->inputs && i < session->ports->inputs.count; i++)
         rabbet_tensor_release(session->inputs[i].buffer);
     for (size_t i = 0; session->outputs && i < session->ports->outputs.count; i++)

@@ -16,6 +16,8 @@ typedef struct session_input {
     /** The session provides a value when the caller does not; and the value now bound is such a one. */
     bool optional;
     bool filled;
+    /** It holds an adapter's values or zeros, unless the caller has set it. */
+    bool is_for_adapters;
     /** NULL unless it is state. */
     struct state_slot *slot;
 } session_input;
@@ -51,6 +53,10 @@ struct rabbet_session {
     session_output *outputs;
     /** NULL unless the session keeps state. */
     session_state *state;
+    /** NULL without one. */
+    struct rabbet_fitted_adapter *adapter;
+    float adapter_scale;
+
     /** Why the state or the model's variables need a reset; otherwise NULL. */
     const char *state_lost;
 
@@ -73,10 +79,13 @@ static inline const rabbet_tensor *output_destination(const session_output *outp
                                                    : NULL;
 }
 
-/** Makes `inputs` and `outputs` for `ports`, with nothing bound. */
+/** Makes `inputs` and `outputs` for `ports`, with nothing bound but zeros to LoRA inputs. */
 rabbet_status session_create_ports(rabbet_session *session, rabbet_error *error);
-/** Frees them, and the state. */
+/** Frees them, the state and the adapter. */
 void session_destroy_ports(rabbet_session *session);
+
+/** For a LoRA input. */
+void session_bind_zeros(rabbet_session *session, size_t index);
 
 /** Copies `tensor` into the input's own buffer, converting float32 to the model's type if they differ. */
 rabbet_status session_stage_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor,

@@ -78,6 +78,8 @@ static rabbet_status set_input(rabbet_session *session, size_t index, const rabb
     binding_set(&input->floats, staged ? tensor : NULL);
     binding_set(&input->value, staged ? NULL : tensor);
     input->filled = false;
+    if (!tensor && input->is_for_adapters)
+        session_bind_zeros(session, index);
     return RABBET_OK;
 }
 

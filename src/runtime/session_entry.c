@@ -26,6 +26,8 @@ static rabbet_status turn(rabbet_session *session, rabbet_session *next, size_t 
         return fail(error, RABBET_UNSUPPORTED, "%s runs only the entry that the model was opened with",
                     session->model->info.backend);
     TRY(session_create_ports(next, error));
+    if (session->adapter)
+        TRY(rabbet_session_set_adapter(next, session->adapter, session->adapter_scale, error));
     if (session->state)
         TRY(state_plan_like(session, next, error));
     TRY(session->table->set_entry(session->vendor, entry, error));

@@ -139,10 +139,10 @@ size_t port_list_find(const port_list *list, const char *name) {
 rabbet_status port_list_require(const port_list *list, const char *role, const char *name, size_t *out_index,
                                 rabbet_error *error) {
     *out_index = port_list_find(list, name);
-    if (*out_index != PORT_NOT_FOUND)
+    if (*out_index < list->count - list->hidden)
         return RABBET_OK;
     char known[1024] = "";
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; i < list->count - list->hidden; i++)
         text_append(known, sizeof known, "%s'%s' %s", i ? ", " : "", list->ports[i]->name,
                     port_format(list->ports[i]).text);
     return fail(error, RABBET_NOT_FOUND, "the model has no %s '%.200s'; it has %s", role, name ? name : "(null)",

@@ -31,6 +31,8 @@ typedef struct port_list {
     /** Each points at the `info` of a port. */
     const rabbet_port **ports;
     size_t count;
+    /** The last so many are a rewrite's own, and callers do not see them. */
+    size_t hidden;
     /** Sorted, once the signature is finished. */
     struct port_name *names;
 } port_list;
@@ -86,7 +88,8 @@ rabbet_status entry_list_find(const entry_list *entries, const char *name, size_
 #define PORT_NOT_FOUND SIZE_MAX
 size_t port_list_find(const port_list *list, const char *name);
 
-/** Like port_list_find, with an error that lists what there is. `role` is "input" or "output". */
+/** Like port_list_find, for a name from a caller, with an error that lists what there is. `role` is "input" or
+ * "output". */
 rabbet_status port_list_require(const port_list *list, const char *role, const char *name, size_t *out_index,
                                 rabbet_error *error);
 

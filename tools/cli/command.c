@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/lora.h"
 #include "runtime/model.h"
 
 #include <math.h>
@@ -120,14 +121,22 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
             isnan(options->compile_timeout) ? 0 : (uint64_t)ceil(fmin(options->compile_timeout, 1e12) * 1000),
         .compile_memory_bytes = options->compile_memory,
         .compile_output_bytes = options->compile_output,
+        .adapters = &call->adapter,
+        .adapter_count = options->lora != NULL,
+        .adapter_slots = options->lora_slots,
+        .adapter_map = options->lora_map,
+        .merge_adapter = options->merge_lora,
+        .merge_scale = isnan(options->lora_scale) ? NULL : &(float){(float)options->lora_scale},
     };
     uint64_t start_ns = clock_ns();
     TRY(invocation_create_context(call, error));
+    TRY(invocation_open_adapter(call, options->lora, error));
     if (isatty(STDERR_FILENO))
         TRY(open_with_progress(call, &source, &settings, error));
     else
         TRY(rabbet_model_open_source(call->context, &source, &settings, &call->model, error));
     TRY(rabbet_session_create(call->model, &call->session, error));
+    TRY(invocation_apply_adapter(call, error));
     return report_open(call, clock_ns() - start_ns, error);
 }
 
@@ -142,6 +151,7 @@ void invocation_release(invocation *call) {
     for (size_t i = 0; call->expected && i < rabbet_model_output_count(call->model); i++)
         rabbet_tensor_release(call->expected[i]);
     rabbet_model_release(call->model);
+    rabbet_adapter_release(call->adapter);
     rabbet_context_release(call->context);
     json_decref(call->report);
     arena_free(&call->rows.memory);

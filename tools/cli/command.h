@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "cli/flags.h"
 #include "cli/terminal.h"
+#include "rabbet/adapter.h"
 #include "rabbet/rabbet.h"
 #include "tensor/signature.h"
 
@@ -12,6 +13,7 @@
 typedef struct invocation {
     flags options;
     rabbet_context *context;
+    rabbet_adapter *adapter;
     rabbet_model *model;
     rabbet_session *session;
     /** One for each input, and one for each output; NULL where there is none. */

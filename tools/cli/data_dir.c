@@ -49,15 +49,16 @@ static rabbet_status read_numbered(const char *path, size_t number, const char *
     const char *name;
     TRY(tensor_file_read(path, &untyped, memory, &tensor, &name, error));
     size_t index = port_list_find(ports, name) != PORT_NOT_FOUND ? port_list_find(ports, name) : number;
-    if (index < ports->count && !found[index]) {
+    size_t count = ports->count - ports->hidden;
+    if (index < count && !found[index]) {
         found[index] = tensor;
         return RABBET_OK;
     }
     rabbet_tensor_release(tensor);
-    if (index < ports->count)
+    if (index < count)
         return fail(error, RABBET_TENSOR_MISMATCH, "'%s' is a second file for %s '%s'", path, role,
                     ports->ports[index]->name);
-    return fail(error, RABBET_TENSOR_MISMATCH, "'%s' has no place: the model has %zu %ss", path, ports->count, role);
+    return fail(error, RABBET_TENSOR_MISMATCH, "'%s' has no place: the model has %zu %ss", path, count, role);
 }
 
 static rabbet_status read_all(const char *dir, const char *role, const port_list *ports, arena *memory,
@@ -71,7 +72,7 @@ static rabbet_status read_all(const char *dir, const char *role, const port_list
     const char **names = data_file_names(ports, memory);
     if (!names)
         return fail_memory(error);
-    for (size_t i = 0; i < ports->count; i++) {
+    for (size_t i = 0; i < ports->count - ports->hidden; i++) {
         const char *unused;
         TRY(path_format(&path, error, "%s/%s", dir, names[i]));
         if (!found[i] && access(path.text, F_OK) == 0)

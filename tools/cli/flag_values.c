@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -154,5 +155,13 @@ rabbet_status parse_shape(const char *text, void *field, arena *memory, rabbet_e
     if (!fixed.name || !fixed.shape || !list->items)
         return fail_memory(error);
     list->items[list->count++] = fixed;
+    return RABBET_OK;
+}
+
+rabbet_status parse_signed_number(const char *text, void *field, arena *memory, rabbet_error *error) {
+    bool negative = text[0] == '-';
+    if (parse_number(text + negative, field, memory, error) != RABBET_OK || *(double *)field > FLT_MAX)
+        return fail(error, RABBET_INVALID_ARGUMENT, "it must be a number, such as 0.5 or -1");
+    *(double *)field *= negative ? -1 : 1;
     return RABBET_OK;
 }

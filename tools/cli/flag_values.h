@@ -15,6 +15,8 @@ value_parser parse_decay, parse_state_order;
 value_parser parse_count, parse_positive_count, parse_size;
 /* Into a double, which is finite and not negative. */
 value_parser parse_number, parse_positive_number;
+/* Into a double that a float can hold. */
+value_parser parse_signed_number;
 /* Into a text_list, a pair_list, a shape_list and a rabbet_sandbox. */
 value_parser parse_list_item, parse_pair, parse_shape, parse_sandbox;
 

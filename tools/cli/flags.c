@@ -63,6 +63,14 @@ static const flag all_flags[] = {
     {"no-rewrite", NULL, NULL, AT(no_rewrite), FLAGS_OPEN, "skip rabbet's own speed passes"},
     {"last-token", NULL, NULL, AT(last_token), FLAGS_OPEN, "give a decoder's logits for the last position only"},
     {"prewarm", NULL, NULL, AT(prewarm), FLAGS_OPEN, "run once on zeros while opening"},
+    {"lora", "PATH", parse_text, AT(lora), FLAGS_OPEN | FLAGS_INSPECT, "an adapter: PEFT's folder, or a file"},
+    {"lora-scale", "X", parse_signed_number, AT(lora_scale), FLAGS_OPEN | FLAGS_INSPECT,
+     "multiplies its scale; the whole scale, if it has no config"},
+    {"lora-slots", "PATTERN", parse_text, AT(lora_slots), FLAGS_OPEN,
+     "room for later adapters: all-linear, or such as 'q_proj|v_proj'"},
+    {"lora-map", "FILE", parse_text, AT(lora_map), FLAGS_OPEN | FLAGS_INSPECT,
+     "JSON that gives the node of each module, where names were lost"},
+    {"merge-lora", NULL, NULL, AT(merge_lora), FLAGS_OPEN, "fold the adapter into the weights"},
     {"cache-dir", "DIR", parse_text, AT(cache_dir), FLAGS_OPEN, "default: RABBET_CACHE_DIR, else ~/.cache/rabbet"},
     {"no-cache", NULL, NULL, AT(no_cache), FLAGS_OPEN, "compile afresh, and keep nothing"},
     {"sandbox", "MODE", parse_sandbox, AT(sandbox), FLAGS_OPEN,
@@ -110,7 +118,13 @@ static rabbet_status parse_flag(flags *parsed, unsigned groups, char ***at, char
 }
 
 rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **arguments, rabbet_error *error) {
-    *parsed = (flags){.warmup = 2, .seconds = NAN, .compile_timeout = NAN, .atol = NAN, .rtol = NAN, .min_cosine = NAN};
+    *parsed = (flags){.warmup = 2,
+                      .seconds = NAN,
+                      .compile_timeout = NAN,
+                      .atol = NAN,
+                      .rtol = NAN,
+                      .min_cosine = NAN,
+                      .lora_scale = NAN};
     bool only_operands = false;
     for (char **at = arguments, **end = arguments + count; at < end;) {
         if (only_operands || (*at)[0] != '-' || !(*at)[1])

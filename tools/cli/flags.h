@@ -55,6 +55,11 @@ typedef struct flags {
     bool no_rewrite;
     bool last_token;
     bool prewarm;
+    const char *lora;
+    double lora_scale;
+    const char *lora_slots;
+    const char *lora_map;
+    bool merge_lora;
     const char *cache_dir;
     bool no_cache;
     rabbet_sandbox sandbox;

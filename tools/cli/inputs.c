@@ -32,6 +32,7 @@ static rabbet_status split_argument(invocation *call, const char *argument, size
     for (char *equals = strrchr(name, '='); equals && *out_index == PORT_NOT_FOUND; equals = strrchr(name, '=')) {
         *equals = '\0';
         *out_index = port_list_find(inputs, name);
+        *out_index = *out_index < rabbet_model_input_count(call->model) ? *out_index : PORT_NOT_FOUND;
         if (*out_index != PORT_NOT_FOUND)
             *out_value = argument + (equals - name) + 1;
     }

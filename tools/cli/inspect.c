@@ -1,11 +1,14 @@
 /* rabbet inspect */
 #include "cli/command.h"
 
+#include "adapter/adapter.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/lora.h"
 #include "compile/source.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 static json_t *describe_quantization(const rabbet_port *info) {
     json_t *scales = json_array();
@@ -161,11 +164,25 @@ static rabbet_status describe(invocation *call, const char *path, mapping file, 
     return report_add(call, json_pack("{s:o, s:o}", "operators", operators, "delegates", delegates), error);
 }
 
+static bool is_folder(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
 rabbet_status command_inspect(invocation *call, rabbet_error *error) {
     const char *path = call->options.operands.items[0];
-    mapping file;
-    TRY(file_map_path(path, &file, error));
-    rabbet_status status = describe(call, path, file, error);
+    const char *lora = call->options.lora;
+    mapping file = {0};
+    if (!lora && !is_folder(path))
+        TRY(file_map_path(path, &file, error));
+    rabbet_status status;
+    if (lora || is_folder(path) || adapter_matches(file)) {
+        status = invocation_open_adapter(call, lora ? lora : path, error);
+        status = status == RABBET_OK ? inspect_adapter(call, lora ? path : NULL, error) : status;
+    } else {
+        status = describe(call, path, file, error);
+        status = status == RABBET_OK ? status : fail_within(error, status, "%s", path);
+    }
     file_unmap(&file);
-    return status == RABBET_OK ? status : fail_within(error, status, "%s", path);
+    return status;
 }

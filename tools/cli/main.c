@@ -6,6 +6,7 @@
 #include "cli/gdn_plan.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -38,8 +39,8 @@ rabbet_status command_compile(invocation *call, rabbet_error *error) {
 static const command commands[] = {
     {"devices", "", command_devices, FLAGS_OUTPUT | FLAGS_BACKENDS,
      "List each backend, with its version and devices or why it is missing", "--json"},
-    {"inspect", "FILE", command_inspect, FLAGS_OUTPUT | FLAGS_INSPECT, "Describe a model, without needing its runtime",
-     "model.onnx"},
+    {"inspect", "FILE", command_inspect, FLAGS_OUTPUT | FLAGS_INSPECT,
+     "Describe a model or an adapter, without needing a runtime", "model.onnx"},
     {"run", "MODEL", command_run, RUNNING | FLAGS_RUN, "Run a model once and show its outputs",
      "model.onnx --input x=x.npy --input 'ids=[[101,7592,102]]' --output-dir out"},
     {"bench", "MODEL", command_bench, RUNNING | FLAGS_BENCH,
@@ -80,6 +81,9 @@ static rabbet_status check_usage(const command *chosen, const flags *options, ra
         return fail(error, RABBET_INVALID_ARGUMENT, "'%s' is one argument too many", options->operands.items[wanted]);
     if (chosen->body == command_verify && !options->data_dir)
         return fail(error, RABBET_INVALID_ARGUMENT, "verify needs --data DIR, with the expected outputs");
+    if (!options->lora && (options->merge_lora || (!isnan(options->lora_scale) && chosen->body != command_inspect)))
+        return fail(error, RABBET_INVALID_ARGUMENT, "--%s needs --lora",
+                    options->merge_lora ? "merge-lora" : "lora-scale");
     if (chosen->body == command_compile && options->no_cache)
         return fail(error, RABBET_INVALID_ARGUMENT, "compile fills the cache, so it cannot take --no-cache");
     return RABBET_OK;

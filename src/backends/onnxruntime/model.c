@@ -9,7 +9,7 @@
 #include "backends/onnxruntime/onnxruntime.h"
 
 #include "backends/onnxruntime/settings.h"
-#include "backends/source_links.h"
+#include "backends/source_files.h"
 #include "base/error.h"
 #include "platform/file.h"
 #include "platform/folder.h"
@@ -41,18 +41,18 @@ static void fix_dimensions(settings *config, const rabbet_backend_request *reque
     }
 }
 
-/* For a model in memory, the vendor follows no link out of the folder. So it is handed those files mapped, to copy. */
+/* Unless the vendor finds all the files of a model that is in memory, it is handed them all, to copy. */
 static rabbet_status lend_files(settings *config, mapping *files, rabbet_error *error) {
     const rabbet_backend_request *request = config->request;
-    settings_set(config, "session.model_external_initializers_file_folder_path", request->source_dir);
-    bool linked = source_links_leave_folder(request);
-    for (size_t i = 0; linked && i < request->source_file_count; i++) {
-        path_buffer path;
-        TRY(path_format(&path, error, "%s/%s", request->source_dir, request->source_files[i]));
-        TRY(file_map_path(path.text, &files[i], error));
-        settings_note(
-            config, config->api->AddExternalInitializersFromFilesInMemory(
-                        config->options, &request->source_files[i], (char *const *)&files[i].bytes, &files[i].size, 1));
+    if (request->source_dir)
+        settings_set(config, "session.model_external_initializers_file_folder_path", request->source_dir);
+    bool in_folder = source_files_are_in_folder(request);
+    for (size_t i = 0; !in_folder && i < request->source_file_count; i++) {
+        mapping lent;
+        TRY(source_file_map(request, i, &files[i], &lent, error));
+        settings_note(config,
+                      config->api->AddExternalInitializersFromFilesInMemory(
+                          config->options, &request->source_files[i].name, (char *const *)&lent.bytes, &lent.size, 1));
     }
     return RABBET_OK;
 }
@@ -109,7 +109,7 @@ static rabbet_status compile_onnx(const rabbet_backend_runtime *runtime, const r
     settings config;
     TRY(settings_begin(&config, runtime, request, device, request->optimize, error));
     fix_dimensions(&config, request);
-    rabbet_status status = !request->source_path && request->source_dir ? lend_files(&config, files, error) : RABBET_OK;
+    rabbet_status status = request->source_path ? RABBET_OK : lend_files(&config, files, error);
     if (status == RABBET_OK)
         status = device ? compile_for_device(runtime, &config, path, error) : optimize_and_save(&config, path, error);
     settings_end(&config);

@@ -195,7 +195,7 @@ static const char *left_on_cpu(const rabbet_backend_model *model) {
 
 static const void *extension(const char *name) {
     static const state_extension state = {.shares_buffers = true};
-    if (strcmp(name, OPERATORS_EXTENSION) == 0)
+    if (strcmp(name, OPERATORS_EXTENSION) == 0 || strcmp(name, DYNAMIC_CONVOLUTION_EXTENSION) == 0)
         return name;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }

@@ -1,7 +1,7 @@
 /* Compiling with OpenVINO. The artefact is an exported blob, or a copy of the source where a blob would be wrong. */
 #include "backends/openvino/openvino.h"
 
-#include "backends/source_links.h"
+#include "backends/source_files.h"
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/limits.h"
@@ -43,21 +43,29 @@ rabbet_status vino_copy_path(const rabbet_backend_request *request, path_buffer 
                        strcmp(request->format, "openvino-ir") == 0 ? "xml" : request->format);
 }
 
+static rabbet_status copy_external(const rabbet_backend_request *request, size_t index, rabbet_error *error) {
+    const char *name = request->source_files[index].name;
+    name += strncmp(name, "./", 2) == 0 ? 2 : 0;
+    if (strchr(name, '/'))
+        return fail(error, RABBET_UNSUPPORTED, "this model's external data '%s' must be right beside it", name);
+    path_buffer to;
+    mapping held;
+    mapping file;
+    TRY(path_format(&to, error, "%s/%s", request->artefact_dir, name));
+    TRY(source_file_map(request, index, &held, &file, error));
+    rabbet_status status = file_create(to.text, file.bytes, file.size, error);
+    file_unmap(&held);
+    return status;
+}
+
 /* Puts the source and its weights in the artefact folder, under the names by which the vendor looks for them. */
 static rabbet_status copy_source(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
     TRY(vino_copy_path(request, out_path, error));
     TRY(file_create(out_path->text, request->source, request->source_size, error));
     if (request->weights_path)
         TRY(copy_file(request->weights_path, request->artefact_dir, "rabbet-source.bin", error));
-    for (size_t i = 0; i < request->source_file_count; i++) {
-        const char *name = request->source_files[i];
-        path_buffer from;
-        TRY(path_format(&from, error, "%s/%s", request->source_dir, name));
-        name += strncmp(name, "./", 2) == 0 ? 2 : 0;
-        if (strchr(name, '/'))
-            return fail(error, RABBET_UNSUPPORTED, "this model's external data '%s' must be right beside it", name);
-        TRY(copy_file(from.text, request->artefact_dir, name, error));
-    }
+    for (size_t i = 0; i < request->source_file_count; i++)
+        TRY(copy_external(request, i, error));
     return RABBET_OK;
 }
 
@@ -163,7 +171,7 @@ static rabbet_status compile_and_export(const rabbet_backend_runtime *runtime, c
                                         compilation *work, rabbet_error *error) {
     const ovc_api *api = &runtime->api;
     /* The vendor finds weights only beside a model that it opens by path, and follows no link out of that folder. */
-    bool in_place = request->source_path && !source_links_leave_folder(request);
+    bool in_place = request->source_path && source_files_are_in_folder(request);
     path_buffer path;
     if (!in_place)
         TRY(copy_source(request, &path, error));

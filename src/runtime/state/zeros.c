@@ -11,7 +11,8 @@ static int64_t size_in_inputs(const rabbet_session *session, const char *symbol)
     for (size_t i = 0; i < inputs->count; i++) {
         const rabbet_port *info = inputs->ports[i];
         const binding *value = &session->inputs[i].value;
-        if (!value->bound || session->inputs[i].slot || info->rank == RABBET_UNKNOWN_RANK)
+        if (!value->bound || session->inputs[i].slot || session->inputs[i].is_for_adapters ||
+            info->rank == RABBET_UNKNOWN_RANK)
             continue;
         for (size_t axis = 0; axis < info->rank; axis++)
             if (symbol ? info->symbols[axis] && strcmp(info->symbols[axis], symbol) == 0

@@ -1,0 +1,262 @@
+/* Matching by path. Paths are compared in whole parts, and one prefix holds for all of them. */
+#include "adapter/match.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "tensor/tensor.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Prefixes are proposed by this many of the changes. Any change that matches proposes the right one. */
+enum {
+    PROPOSING_CHANGES = 32,
+    MOST_PREFIXES = 256,
+    PATH_BYTES = 8400
+};
+
+typedef struct prefixes {
+    const char *model;
+    const char *adapter;
+} prefixes;
+
+typedef struct matcher {
+    const rabbet_adapter *adapter;
+    const module_table *table;
+    arena *memory;
+    /** From a path to its module's index, or to null if several have it. Tried in this order. */
+    json_t *mapped;
+    json_t *paths;
+    json_t *aliases;
+    /** The sizes of the modules that have no name at all. */
+    json_t *nameless;
+    prefixes proposed[MOST_PREFIXES];
+    size_t proposed_count;
+} matcher;
+
+typedef struct path_text {
+    char text[PATH_BYTES];
+} path_text;
+
+static bool note_path(json_t *index, const char *path, size_t position) {
+    return !path[0] ||
+           json_object_set_new(index, path,
+                               json_object_get(index, path) ? json_null() : json_integer((json_int_t)position)) == 0;
+}
+
+static slot_name size_key(size_t inputs, size_t outputs) {
+    slot_name key;
+    snprintf(key.text, sizeof key.text, "%zu %zu", size_min(inputs, outputs), size_max(inputs, outputs));
+    return key;
+}
+
+static bool index_modules(matcher *state) {
+    bool complete = state->mapped && state->paths && state->aliases && state->nameless;
+    for (size_t i = 0; complete && i < state->table->count; i++) {
+        const lora_module *module = &state->table->items[i];
+        complete = note_path(module->is_mapped ? state->mapped : state->paths, module->path, i) &&
+                   note_path(state->aliases, module->alias, i);
+        if (complete && !module->path[0] && !module->alias[0])
+            complete = note_path(state->nameless, size_key(module_inputs(module), module_outputs(module)).text, i);
+    }
+    return complete;
+}
+
+/* The model's form of the path. One that lacks the adapter's prefix stays as it is, and matches nothing. */
+static bool translate(prefixes chosen, const char *path, path_text *out_path) {
+    bool inside = strncmp(path, chosen.adapter, strlen(chosen.adapter)) == 0;
+    snprintf(out_path->text, sizeof out_path->text, "%s%s", chosen.model, path + (inside ? strlen(chosen.adapter) : 0));
+    return inside;
+}
+
+static const json_t *look_up(const matcher *state, prefixes chosen, const char *path) {
+    path_text translated;
+    const json_t *found = json_object_get(state->mapped, path);
+    if (found || !translate(chosen, path, &translated))
+        return found;
+    found = json_object_get(state->paths, translated.text);
+    return found ? found : json_object_get(state->aliases, translated.text);
+}
+
+/* The length of what `longer` has in front of `shorter`, or SIZE_MAX if it does not end in those parts. */
+static size_t lead_of(const char *longer, const char *shorter) {
+    size_t lead = strlen(longer) - strlen(shorter);
+    return shorter[0] && text_ends_with(longer, shorter) && (!lead || longer[lead - 1] == '.') ? lead : SIZE_MAX;
+}
+
+static bool propose(matcher *state, const char *model_path, const char *adapter_path) {
+    size_t model_lead = lead_of(model_path, adapter_path);
+    size_t adapter_lead = lead_of(adapter_path, model_path);
+    if (model_lead == SIZE_MAX && adapter_lead == SIZE_MAX)
+        return true;
+    prefixes fresh = {
+        arena_format(state->memory, "%.*s", model_lead == SIZE_MAX ? 0 : (int)model_lead, model_path),
+        arena_format(state->memory, "%.*s", adapter_lead == SIZE_MAX ? 0 : (int)adapter_lead, adapter_path)};
+    if (!fresh.model || !fresh.adapter)
+        return false;
+    for (size_t i = 0; i < state->proposed_count; i++)
+        if (text_equal(state->proposed[i].model, fresh.model) && text_equal(state->proposed[i].adapter, fresh.adapter))
+            return true;
+    if (state->proposed_count < MOST_PREFIXES)
+        state->proposed[state->proposed_count++] = fresh;
+    return true;
+}
+
+static bool propose_all(matcher *state) {
+    const rabbet_adapter *adapter = state->adapter;
+    for (size_t i = 0; i < adapter->change_count; i += 1 + adapter->change_count / PROPOSING_CHANGES) {
+        for (size_t j = 0; j < state->table->count; j++) {
+            const lora_module *module = &state->table->items[j];
+            if (!module->is_mapped && !(propose(state, module->path, adapter->changes[i].path) &&
+                                        propose(state, module->alias, adapter->changes[i].path)))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool same_matches(const matcher *state, prefixes a, prefixes b) {
+    for (size_t i = 0; i < state->adapter->change_count; i++) {
+        const json_t *first = look_up(state, a, state->adapter->changes[i].path);
+        const json_t *second = look_up(state, b, state->adapter->changes[i].path);
+        if (first != second && !json_equal(first, second))
+            return false;
+    }
+    return true;
+}
+
+/* The prefix that matches most. `out_rival` is one that matches as many, but other modules; or NULL. */
+static prefixes choose_prefixes(const matcher *state, const prefixes **out_rival) {
+    prefixes best = {"", ""};
+    size_t best_count = 0;
+    *out_rival = NULL;
+    for (const prefixes *tried = state->proposed; tried < state->proposed + state->proposed_count; tried++) {
+        size_t count = 0;
+        for (size_t i = 0; i < state->adapter->change_count; i++)
+            count += look_up(state, *tried, state->adapter->changes[i].path) != NULL;
+        if (count > best_count) {
+            best = *tried;
+            best_count = count;
+            *out_rival = NULL;
+        } else if (count == best_count && !same_matches(state, best, *tried)) {
+            *out_rival = tried;
+        }
+    }
+    return best;
+}
+
+/* Whether the graph has no trace of the module, nor of a list of layers that it would be in. */
+static bool has_no_trace(const matcher *state, path_text *path) {
+    for (char *end = path->text; state->table->traces;) {
+        end += strcspn(end, ".");
+        char next = *end;
+        *end = '\0';
+        if (!json_object_get(state->table->traces, path->text))
+            return true;
+        *end++ = next;
+        if (!next || (*end >= '0' && *end <= '9'))
+            break;
+    }
+    return false;
+}
+
+static const char *explain_absence(const matcher *state, prefixes chosen, const lora_change *change) {
+    const rabbet_tensor *weight = change->weight ? change->weight : change->base_weight;
+    slot_name sizes =
+        change->rank ? size_key(factor_width(change->a, change->rank), factor_width(change->b, change->rank))
+        : weight     ? size_key((size_t)weight->shape[0],
+                            weight->shape[0] ? tensor_element_count(weight) / (size_t)weight->shape[0] : 0)
+                     : (slot_name){""};
+    if (json_object_get(state->nameless, sizes.text))
+        return "the model has no layer of that name, but has one of that size without a name; a map can name it";
+    path_text path;
+    translate(chosen, change->path, &path);
+    return has_no_trace(state, &path) ? NULL
+                                      : "the model has no such layer, or the export fused it into another operator";
+}
+
+static bool match_change(const matcher *state, prefixes chosen, const lora_change *change, lora_match *match) {
+    char buffer[1024];
+    const json_t *found = look_up(state, chosen, change->path);
+    match->module = json_is_integer(found) ? &state->table->items[json_integer_value(found)] : NULL;
+    const char *refusal =
+        match->module ? lora_misfit(state->adapter, change, match->module, buffer, sizeof buffer, &match->replaces)
+        : found       ? "several of the model's layers have that name; a map can tell them apart"
+                      : explain_absence(state, chosen, change);
+    match->refusal = refusal ? arena_string(state->memory, refusal) : NULL;
+    return !refusal || match->refusal;
+}
+
+static bool match_changes(matcher *state, lora_matches *matches) {
+    const rabbet_adapter *adapter = state->adapter;
+    bool *taken = arena_array(state->memory, state->table->count, sizeof *taken);
+    if (!taken || !index_modules(state) || !propose_all(state))
+        return false;
+    const prefixes *rival;
+    prefixes chosen = choose_prefixes(state, &rival);
+    matches->model_prefix = chosen.model;
+    matches->adapter_prefix = chosen.adapter;
+    const char *tie = rival ? arena_format(state->memory,
+                                           "the match is ambiguous: '%s%s' fits as well as '%s%s'; a map can settle it",
+                                           chosen.model, chosen.adapter, rival->model, rival->adapter)
+                            : "";
+    for (size_t i = 0; tie && i < adapter->change_count; i++) {
+        lora_match *match = &matches->items[i];
+        if (!match_change(state, chosen, &adapter->changes[i], match))
+            return false;
+        if (!match->module)
+            continue;
+        if (rival || taken[match->module - state->table->items])
+            match->refusal = rival ? tie : "another of the adapter's modules matches the same layer";
+        taken[match->module - state->table->items] = true;
+    }
+    return tie != NULL;
+}
+
+rabbet_status lora_match_all(const rabbet_adapter *adapter, const module_table *table, arena *memory,
+                             lora_matches *out_matches, rabbet_error *error) {
+    matcher state = {.adapter = adapter,
+                     .table = table,
+                     .memory = memory,
+                     .mapped = json_object(),
+                     .paths = json_object(),
+                     .aliases = json_object(),
+                     .nameless = json_object()};
+    out_matches->items = arena_array(memory, adapter->change_count, sizeof *out_matches->items);
+    bool complete = out_matches->items && match_changes(&state, out_matches);
+    json_decref(state.mapped);
+    json_decref(state.paths);
+    json_decref(state.aliases);
+    json_decref(state.nameless);
+    return complete ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status lora_check_matches(const rabbet_adapter *adapter, const lora_matches *matches, const observer *sink,
+                                 rabbet_error *error) {
+    if (adapter->obstacle || adapter->unpaired)
+        return fail(error, RABBET_ADAPTER_MISMATCH, "%s", adapter->obstacle ? adapter->obstacle : adapter->unpaired);
+    char dropped[512] = "";
+    size_t matched = 0;
+    for (size_t i = 0; i < adapter->change_count; i++) {
+        const lora_match *match = &matches->items[i];
+        if (match->refusal)
+            return fail(error, RABBET_ADAPTER_MISMATCH, "module '%s': %s", adapter->changes[i].path, match->refusal);
+        if (!match->module)
+            text_append_item(dropped, sizeof dropped, adapter->changes[i].path);
+        matched += match->module != NULL;
+    }
+    if (!matched)
+        return fail(error, RABBET_ADAPTER_MISMATCH,
+                    "none of its modules matches the model, so it would change nothing: %s",
+                    dropped[0] ? dropped : "it has none");
+    if (sink && dropped[0])
+        observer_log(sink, RABBET_LOG_WARNING,
+                     "'%s' has modules that the model's export dropped, which are left out: %s", adapter->name,
+                     dropped);
+    /* An encoder and a decoder that were exported apart can have the same names and sizes. */
+    if (sink && matches->adapter_prefix[0] && strcmp(matches->adapter_prefix, "model.") != 0)
+        observer_log(sink, RABBET_LOG_WARNING, "the model is taken to be the part '%.*s' of the one that '%s' is for",
+                     (int)strlen(matches->adapter_prefix) - 1, matches->adapter_prefix, adapter->name);
+    return RABBET_OK;
+}

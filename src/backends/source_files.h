@@ -1,0 +1,18 @@
+/* A source's external files, which are in its folder unless a rewrite made them. */
+#ifndef RABBET_BACKENDS_SOURCE_FILES_H
+#define RABBET_BACKENDS_SOURCE_FILES_H
+
+#include "platform/file.h"
+#include "rabbet/backend.h"
+
+/**
+ * Whether a vendor would find them all by itself. It follows no link out of the folder, as a hub's cache has them;
+ * rabbet has vetted where they lead.
+ */
+bool source_files_are_in_folder(const rabbet_backend_request *request);
+
+/** `out_held` is what to unmap afterwards. */
+rabbet_status source_file_map(const rabbet_backend_request *request, size_t index, mapping *out_held,
+                              mapping *out_bytes, rabbet_error *error);
+
+#endif

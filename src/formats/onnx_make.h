@@ -1,0 +1,28 @@
+/* Making ONNX's messages, and writing a model out. */
+#ifndef RABBET_FORMATS_ONNX_MAKE_H
+#define RABBET_FORMATS_ONNX_MAKE_H
+
+#include "formats/named_bytes.h"
+#include "formats/onnx.h"
+
+/* These borrow the name and the data, and return NULL when memory has run out. */
+
+/** A dynamic dimension gets `symbol`, which may be NULL. */
+Onnx__ValueInfo *onnx_make_value_info(arena *memory, const char *name, rabbet_dtype dtype, size_t rank,
+                                      const int64_t *shape, const char *symbol);
+Onnx__Tensor *onnx_make_tensor(arena *memory, const char *name, const rabbet_tensor *value);
+
+/** Protobuf holds less than 2 GiB. */
+#define ONNX_LARGEST_MESSAGE ((size_t)2000 << 20)
+
+typedef struct packed_onnx {
+    mapping model;
+    /** External data that is in no folder, under the names by which the model knows it. */
+    named_bytes *files;
+    size_t file_count;
+} packed_onnx;
+
+/** Makes the largest weights external, without copying them, until the rest fits in `limit` bytes. */
+rabbet_status onnx_pack(Onnx__Model *model, size_t limit, arena *memory, packed_onnx *out_packed, rabbet_error *error);
+
+#endif

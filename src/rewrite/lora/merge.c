@@ -1,0 +1,210 @@
+/* Folding an adapter into a model's weights. Each changed module gets a weight of its own, so a tied one is not
+ * touched. */
+#include "base/error.h"
+#include "formats/onnx.h"
+#include "rewrite/lora/sites.h"
+#include "tensor/tensor.h"
+
+#include <math.h>
+#include <string.h>
+
+/** A module's weight and bias while they change, in float32. The weight is [outputs, inputs], whatever its kind. */
+typedef struct merged {
+    const lora_site *site;
+    size_t inputs;
+    size_t outputs;
+    rabbet_tensor *weight;
+    const float *bias;
+    /** Once they are in the graph. */
+    const char *weight_name;
+    const char *bias_name;
+} merged;
+
+typedef struct merger {
+    lora_survey survey;
+    merged *branches;
+    const float *values;
+    size_t values_left;
+} merger;
+
+static size_t number_at(const json_t *json, const char *key) {
+    return (size_t)json_integer_value(json_object_get(json, key));
+}
+
+/* NULL if there are not that many. */
+static const float *take(merger *state, size_t rows, size_t columns) {
+    if (columns && rows > state->values_left / columns)
+        return NULL;
+    state->values += rows * columns;
+    state->values_left -= rows * columns;
+    return state->values - rows * columns;
+}
+
+/* PyTorch's embedding is [inputs, outputs]. */
+static void place_rows(const merged *module, const rabbet_tensor *source, bool transposed) {
+    if (transposed != (module->site->module.kind == LORA_EMBEDDING))
+        values_scatter(source, module->outputs, 1, (matrix_view){module->weight->data, 1, module->inputs});
+    else
+        values_read(source, 0, module->inputs * module->outputs, module->weight->data);
+}
+
+static rabbet_status load_weight(const merger *state, merged *module, rabbet_error *error) {
+    rabbet_tensor *stored;
+    TRY(tensor_create(RABBET_FLOAT32, 2, (int64_t[]){(int64_t)module->outputs, (int64_t)module->inputs},
+                      &module->weight, error));
+    TRY(onnx_weight_load(module->site->weight, state->survey.folder, &stored, error));
+    place_rows(module, stored, module->site->stored_transposed);
+    rabbet_tensor_release(stored);
+    return RABBET_OK;
+}
+
+static void add_product(float *restrict row, size_t inputs, const float *restrict a, const float *b, size_t b_step,
+                        size_t rank) {
+    for (size_t r = 0; r < rank; r++)
+        for (size_t i = 0; i < inputs; i++)
+            row[i] += b[r * b_step] * a[r * inputs + i];
+}
+
+static void set_length(float *row, size_t inputs, float magnitude) {
+    double squares = 0;
+    for (size_t i = 0; i < inputs; i++)
+        squares += (double)row[i] * row[i];
+    float factor = (float)(magnitude / sqrt(squares));
+    for (size_t i = 0; i < inputs; i++)
+        row[i] *= factor;
+}
+
+static rabbet_status merge_change(merger *state, const json_t *change, rabbet_error *error) {
+    size_t branch = number_at(change, "branch");
+    size_t offset = number_at(change, "offset");
+    size_t outputs = number_at(change, "outputs");
+    size_t rank = number_at(change, "rank");
+    bool replaces = json_is_true(json_object_get(change, "weight"));
+    merged *module = branch < state->survey.branch_count ? &state->branches[branch] : NULL;
+    if (!module || module->site->module.is_quantised || outputs > module->outputs || offset > module->outputs - outputs)
+        return rank || replaces ? fail(error, RABBET_CORRUPT_METADATA, "a merge is for a layer that the model lacks")
+                                : RABBET_OK;
+    bool has_magnitude = json_is_true(json_object_get(change, "magnitude"));
+    bool has_bias = json_is_true(json_object_get(change, "bias"));
+    const float *a = take(state, rank, module->inputs);
+    const float *b = take(state, rank, outputs);
+    const float *magnitude = take(state, has_magnitude, outputs);
+    const float *weight = take(state, replaces ? module->outputs : 0, module->inputs);
+    const float *bias = take(state, has_bias, module->outputs);
+    if (!a || !b || !magnitude || !weight || !bias)
+        return fail(error, RABBET_CORRUPT_METADATA, "the values of a merge are cut short");
+    if (!module->weight && (rank || replaces))
+        TRY(load_weight(state, module, error));
+    if (replaces)
+        place_rows(module,
+                   &(rabbet_tensor){.dtype = RABBET_FLOAT32,
+                                    .data = (void *)weight,
+                                    .byte_size = module->weight->byte_size,
+                                    .rank = 2,
+                                    .shape = module->weight->shape},
+                   false);
+    module->bias = has_bias ? bias : module->bias;
+    for (size_t output = 0; rank && output < outputs; output++) {
+        float *row = (float *)module->weight->data + (offset + output) * module->inputs;
+        add_product(row, module->inputs, a, b + output, outputs, rank);
+        if (has_magnitude)
+            set_length(row, module->inputs, magnitude[output]);
+    }
+    return RABBET_OK;
+}
+
+static const char *add_weight(editor *main, const char *name, rabbet_dtype dtype, size_t rank, const int64_t *shape,
+                              const float *values) {
+    rabbet_tensor tensor = {.dtype = dtype, .rank = rank, .shape = shape};
+    shape_byte_size(dtype, rank, shape, &tensor.byte_size);
+    tensor.data = arena_array(main->memory, tensor.byte_size, 1);
+    name = arena_string(main->memory, name);
+    main->exhausted |= !tensor.data || !name;
+    if (main->exhausted)
+        return "";
+    values_write(&tensor, values);
+    editor_add_weight(main, name, &tensor);
+    return name;
+}
+
+static rabbet_status store(editor *main, merged *module, rabbet_error *error) {
+    const lora_site *site = module->site;
+    const lora_module *facts = &site->module;
+    rabbet_tensor *turned = NULL;
+    if (site->read_transposed != (facts->kind == LORA_EMBEDDING)) {
+        TRY(tensor_create(RABBET_FLOAT32, 2, (int64_t[]){(int64_t)module->inputs, (int64_t)module->outputs}, &turned,
+                          error));
+        values_scatter(module->weight, module->inputs, 1, (matrix_view){turned->data, 1, module->outputs});
+    }
+    module->weight_name = add_weight(
+        main, arena_format(main->memory, "%s.merged", slot_name_of(facts->branch, SLOT_WEIGHT).text), site->dtype,
+        facts->rank, turned ? turned->shape : facts->shape, (turned ? turned : module->weight)->data);
+    if (module->bias)
+        module->bias_name =
+            add_weight(main, arena_format(main->memory, "%s.merged", slot_name_of(facts->branch, SLOT_BIAS).text),
+                       site->dtype, 1, facts->shape, module->bias);
+    rabbet_tensor_release(turned);
+    rabbet_tensor_release(module->weight);
+    module->weight = NULL;
+    return RABBET_OK;
+}
+
+static void set_bias(const lora_site *site, const char *name) {
+    editor *edit = site->scope->edit;
+    Onnx__Node *node = site->node;
+    if (site->adder) {
+        site->adder->input[strcmp(site->adder->input[0], site->bias_name) != 0] = (char *)name;
+    } else if (onnx_node_is(node, "", "MatMul")) {
+        const char *result = node->output[0];
+        node->output[0] = (char *)editor_new_name(edit, result);
+        editor_insert_after(edit, node);
+        editor_insert(edit, node, "", "Add", (const char *[]){node->output[0], name}, 2, &result, 1);
+    } else {
+        char **inputs =
+            arena_copy(edit->memory, (const char *[]){node->input[0], node->input[1], name}, 3 * sizeof name);
+        edit->exhausted |= !inputs;
+        node->input = inputs ? inputs : node->input;
+        node->n_input = inputs ? 3 : node->n_input;
+    }
+}
+
+static rabbet_status merge_all(merger *state, editor *edit, rabbet_error *error) {
+    const lora_survey *survey = &state->survey;
+    for (size_t i = survey->site_count; i-- > 0;) {
+        const lora_site *site = &survey->sites[i];
+        state->branches[site->module.branch] =
+            (merged){.site = site, .inputs = module_inputs(&site->module), .outputs = module_outputs(&site->module)};
+    }
+    for (size_t i = 0; i < json_array_size(edit->settings->merge); i++)
+        TRY(merge_change(state, json_array_get(edit->settings->merge, i), error));
+    for (const lora_site *site = survey->sites; site < survey->sites + survey->site_count; site++) {
+        merged *module = &state->branches[site->module.branch];
+        if (module->weight)
+            TRY(store(edit, module, error));
+        if (module->weight_name && site->read_transposed != module->site->read_transposed)
+            return fail(error, RABBET_ADAPTER_MISMATCH, "the calls of '%s' read its weight in different layouts",
+                        site->module.path);
+        if (module->weight_name)
+            site->node->input[site->weight_slot] = (char *)module->weight_name;
+        if (module->bias_name)
+            set_bias(site, module->bias_name);
+    }
+    for (size_t i = survey->scope_count; i-- > 1;)
+        TRY(editor_apply(survey->scopes[i]->edit, error));
+    TRY(editor_apply(edit, error));
+    return editor_drop_unused_weights(edit, error);
+}
+
+rabbet_status merge_adapter(editor *edit, rabbet_error *error) {
+    mapping values = edit->settings->merge_values;
+    merger state = {.values = values.size ? (const float *)values.bytes : &(float){0},
+                    .values_left = values.size / sizeof(float)};
+    TRY(lora_survey_model(edit, edit->settings->source_dir, &state.survey, error));
+    state.branches = arena_array(edit->memory, state.survey.branch_count, sizeof *state.branches);
+    if (!state.branches)
+        return fail_memory(error);
+    rabbet_status status = merge_all(&state, edit, error);
+    for (size_t i = 0; i < state.survey.branch_count; i++)
+        rabbet_tensor_release(state.branches[i].weight);
+    return status;
+}

@@ -1,0 +1,197 @@
+/* Finding all of a model's sites, and listing them as modules. */
+#include "adapter/input_names.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "formats/onnx.h"
+#include "rewrite/lora/sites.h"
+#include "rewrite/rewrite.h"
+#include "tensor/tensor.h"
+
+#include <string.h>
+
+enum {
+    FURTHEST_ATTENTION = 8
+};
+
+static rabbet_status survey_graph(lora_survey *survey, editor *edit, const lora_scope *outer, rabbet_error *error);
+
+static rabbet_status survey_subgraphs(lora_survey *survey, const lora_scope *scope, const Onnx__Node *node,
+                                      rabbet_error *error) {
+    for (size_t i = 0; i < node->n_attribute; i++) {
+        if (!node->attribute[i]->g)
+            continue;
+        editor *inner = arena_array(scope->edit->memory, 1, sizeof *inner);
+        if (!inner)
+            return fail_memory(error);
+        TRY(editor_enter(inner, scope->edit, node->attribute[i]->g, error));
+        TRY(survey_graph(survey, inner, scope, error));
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status survey_graph(lora_survey *survey, editor *edit, const lora_scope *outer, rabbet_error *error) {
+    lora_scope *scope = arena_copy(edit->memory, &(lora_scope){edit, outer}, sizeof *scope);
+    survey->scopes = arena_grow(edit->memory, survey->scopes, survey->scope_count, sizeof(lora_scope *));
+    if (!scope || !survey->scopes)
+        return fail_memory(error);
+    survey->scopes[survey->scope_count++] = scope;
+    for (size_t i = 0; i < edit->graph->n_node; i++) {
+        lora_site site;
+        TRY(survey_subgraphs(survey, scope, edit->graph->node[i], error));
+        if (!lora_recognise(scope, edit->graph->node[i], &site))
+            continue;
+        TRY(lora_name_site(survey, &site, error));
+        survey->sites = arena_grow(edit->memory, survey->sites, survey->site_count, sizeof site);
+        if (!survey->sites)
+            return fail_memory(error);
+        survey->sites[survey->site_count++] = site;
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status same_weights(const lora_survey *survey, const lora_site *a, const lora_site *b, bool *out_same,
+                                  rabbet_error *error) {
+    *out_same = a->module.kind == b->module.kind && a->dtype == b->dtype &&
+                a->stored_transposed == b->stored_transposed &&
+                shapes_equal(a->module.rank, a->module.shape, b->module.rank, b->module.shape);
+    if (!*out_same || a->weight == b->weight)
+        return RABBET_OK;
+    rabbet_tensor *first;
+    rabbet_tensor *second = NULL;
+    TRY(onnx_weight_load(a->weight, survey->folder, &first, error));
+    rabbet_status status = onnx_weight_load(b->weight, survey->folder, &second, error);
+    *out_same = second && tensors_alike(first, second) && memcmp(first->data, second->data, first->byte_size) == 0;
+    rabbet_tensor_release(first);
+    rabbet_tensor_release(second);
+    return status;
+}
+
+/* The earlier site under `key`, if it has the same weight. */
+static rabbet_status find_twin(const lora_survey *survey, const json_t *earlier, const char *key, const lora_site *site,
+                               const lora_site **out_twin, rabbet_error *error) {
+    const json_t *index = key ? json_object_get(earlier, key) : NULL;
+    bool same = false;
+    if (index)
+        TRY(same_weights(survey, &survey->sites[json_integer_value(index)], site, &same, error));
+    *out_twin = same ? &survey->sites[json_integer_value(index)] : NULL;
+    return key ? RABBET_OK : fail_memory(error);
+}
+
+/* A module that is called again has the same path, to which the TorchScript exporter adds _1, _2 and so on. */
+static rabbet_status number_branches(lora_survey *survey, rabbet_error *error) {
+    arena *memory = survey->main->memory;
+    json_auto_t *earlier = json_object();
+    for (size_t i = 0; i < survey->site_count; i++) {
+        lora_site *site = &survey->sites[i];
+        const char *path = site->module.path;
+        const char *key = path[0] ? path : arena_format(memory, "/%s", site->weight_name);
+        const char *suffix = strrchr(path, '_');
+        const lora_site *twin;
+        TRY(find_twin(survey, earlier, key, site, &twin, error));
+        if (!twin && suffix && suffix[1] && !suffix[1 + strspn(suffix + 1, "0123456789")] &&
+            !text_equal(path, site->module.alias))
+            TRY(find_twin(survey, earlier, arena_format(memory, "%.*s", (int)(suffix - path), path), site, &twin,
+                          error));
+        site->module.branch = twin ? twin->module.branch : survey->branch_count++;
+        if (!json_object_get(earlier, key) &&
+            json_object_set_new_nocheck(earlier, key, json_integer((json_int_t)i)) != 0)
+            return fail_memory(error);
+    }
+    return survey->branch_count <= LIMIT_PORTS
+               ? RABBET_OK
+               : fail(error, RABBET_LIMIT_EXCEEDED, "the model has more than %d layers with weights", LIMIT_PORTS);
+}
+
+rabbet_status lora_survey_model(editor *main, const char *folder, lora_survey *out_survey, rabbet_error *error) {
+    *out_survey = (lora_survey){.main = main, .folder = folder};
+    TRY(survey_graph(out_survey, main, NULL, error));
+    return number_branches(out_survey, error);
+}
+
+static const Onnx__Node *attention_after(const lora_site *site) {
+    const Onnx__Node *node = site->last;
+    for (size_t i = 0, count; node && i < FURTHEST_ATTENTION && !onnx_attribute(node, "num_heads"); i++) {
+        const onnx_link *uses = onnx_uses(&site->scope->edit->index, onnx_output(node, 0), &count);
+        node = uses ? uses->node : NULL;
+    }
+    return node && onnx_attribute(node, "num_heads") ? node : NULL;
+}
+
+/* onnxruntime-genai's builder joins the projections of queries, keys and values, in that order. */
+static rabbet_status add_parts(const lora_site *site, arena *memory, module_table *table, rabbet_error *error) {
+    static const char fused[] = "qkv_proj";
+    const lora_module *whole = &site->module;
+    const Onnx__Node *attention = text_ends_with(whole->path, fused) ? attention_after(site) : NULL;
+    int64_t heads[3] = {attention ? onnx_int_attribute(attention, "num_heads", 0) : 0};
+    heads[1] = heads[2] = attention ? onnx_int_attribute(attention, "kv_num_heads", heads[0]) : 0;
+    if (heads[0] < 1 || heads[1] < 1 || heads[0] > whole->shape[0] || heads[1] > whole->shape[0] ||
+        whole->shape[0] % (heads[0] + 2 * heads[1]))
+        return RABBET_OK;
+    for (size_t i = 0, offset = 0; i < 3; i++) {
+        lora_module *part = &table->items[table->count++];
+        *part = *whole;
+        part->path =
+            arena_format(memory, "%.*s%c_proj", (int)(strlen(whole->path) - strlen(fused)), whole->path, fused[i]);
+        part->alias = "";
+        part->is_part = true;
+        part->offset = offset;
+        part->shape[0] = whole->shape[0] / (heads[0] + 2 * heads[1]) * heads[i];
+        offset += (size_t)part->shape[0];
+        if (!part->path)
+            return fail_memory(error);
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status take_print(const lora_survey *survey, const lora_site *site, lora_module *module,
+                                rabbet_error *error) {
+    if (module->is_quantised || (module->kind != LORA_EMBEDDING && !text_ends_with(module->path, "lm_head")))
+        return RABBET_OK;
+    rabbet_tensor *weight;
+    TRY(onnx_weight_load(site->weight, survey->folder, &weight, error));
+    module->print = fingerprint_of(weight, site->stored_transposed);
+    rabbet_tensor_release(weight);
+    return RABBET_OK;
+}
+
+static rabbet_status list_modules(const lora_survey *survey, module_table *table, rabbet_error *error) {
+    arena *memory = survey->main->memory;
+    table->items = arena_array(memory, survey->branch_count, 4 * sizeof *table->items);
+    if (!table->items || !table->traces)
+        return fail_memory(error);
+    for (size_t i = 0, next = 0; i < survey->site_count; i++) {
+        const lora_site *site = &survey->sites[i];
+        if (site->module.branch != next)
+            continue;
+        next++;
+        table->items[table->count] = site->module;
+        TRY(take_print(survey, site, &table->items[table->count++], error));
+        if (lora_is_from_genai(survey))
+            TRY(add_parts(site, memory, table, error));
+    }
+    for (size_t i = 0; i < survey->scope_count; i++)
+        TRY(lora_add_traces(survey, survey->scopes[i], table->traces, error));
+    return RABBET_OK;
+}
+
+rabbet_status survey_onnx(mapping source, const char *source_dir, arena *memory, json_t **out_survey,
+                          rabbet_error *error) {
+    ProtobufCMessage *model;
+    editor edit;
+    lora_survey survey;
+    json_auto_t *traces = json_object();
+    module_table table = {.traces = traces};
+    TRY(onnx_unpack(&onnx__model__descriptor, source, memory, &model, error));
+    TRY(editor_begin(&edit, (Onnx__Model *)model, memory, error));
+    TRY(lora_survey_model(&edit, source_dir, &survey, error));
+    TRY(list_modules(&survey, &table, error));
+    bool prepared = false;
+    for (size_t i = 0; i < edit.graph->n_input; i++)
+        prepared |= edit.graph->input[i]->name && input_name_side(edit.graph->input[i]->name) != LORA_NEITHER;
+    json_auto_t *result = module_table_to_json(&table);
+    if (json_object_set_new(result, "prepared", json_boolean(prepared)) != 0)
+        return fail_memory(error);
+    *out_survey = json_incref(result);
+    return RABBET_OK;
+}
