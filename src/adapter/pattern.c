@@ -18,14 +18,10 @@ enum {
 struct module_pattern {
     arena memory;
     const char *text;
-    size_t length;
     size_t steps;
-    /** NULL for a plain name, of which a config may have thousands. */
     pcre2_code *code;
     pcre2_match_context *limits;
 };
-
-static const char plain_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
 
 static int count_step(pcre2_callout_block *place, void *user) {
     (void)place;
@@ -63,10 +59,7 @@ rabbet_status module_pattern_create(const char *text, module_pattern **out_patte
     if (!pattern)
         return fail_memory(error);
     pattern->text = arena_string(&pattern->memory, text);
-    pattern->length = strlen(text);
-    rabbet_status status = pattern->text ? RABBET_OK : fail_memory(error);
-    if (status == RABBET_OK && strspn(text, plain_characters) < pattern->length)
-        status = compile(pattern, error);
+    rabbet_status status = pattern->text ? compile(pattern, error) : fail_memory(error);
     if (status == RABBET_OK)
         *out_pattern = pattern;
     else
@@ -83,23 +76,9 @@ void module_pattern_destroy(module_pattern *pattern) {
     free(pattern);
 }
 
-/* Even in a plain name, a dot stands for any character. */
-static bool match_plain(const module_pattern *pattern, const char *path) {
-    const char *place = path + strlen(path);
-    for (size_t i = pattern->length; i-- > 0;) {
-        if (place == path || (*--place != pattern->text[i] && pattern->text[i] != '.'))
-            return false;
-        while (place > path && (*place & 0xc0) == 0x80)
-            place--;
-    }
-    return place == path || place[-1] == '.';
-}
-
 rabbet_status module_pattern_match(module_pattern *pattern, const char *path, bool *out_matches, rabbet_error *error) {
     pattern->steps = 1;
-    *out_matches = !pattern->code && match_plain(pattern, path);
-    if (!pattern->code)
-        return RABBET_OK;
+    *out_matches = false;
     /* It keeps the memory that backtracking took, so it does not outlive the match. */
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     if (!match)

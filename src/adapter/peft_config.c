@@ -1,7 +1,7 @@
 /* Which of PEFT's settings rabbet accepts, and the scale that they give each module. */
 #include "adapter/peft_config.h"
 
-#include "adapter/pattern.h"
+#include "adapter/pattern_map.h"
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -13,9 +13,6 @@
 
 enum {
     LIMIT_CONFIG_BYTES = 16 << 20,
-    LIMIT_PATTERNS = 65536,
-    /** For all the matches of one map. It allows some 20,000 modules that each have a key of their own. */
-    LIMIT_PATTERN_STEPS = 1 << 28,
     /** PEFT's, for both r and lora_alpha. */
     DEFAULT_VALUE = 8
 };
@@ -144,74 +141,22 @@ rabbet_status peft_config_check(json_t *config, rabbet_error *reason) {
     return RABBET_OK;
 }
 
-/** A number that patterns override for some modules. */
-typedef struct module_setting {
-    const char *map_name;
-    json_t *map;
-    double otherwise;
-    struct override {
-        module_pattern *pattern;
-        double value;
-    } * overrides;
-    size_t count;
-    size_t steps;
-} module_setting;
-
-static rabbet_status module_setting_init(module_setting *values, json_t *config, const char *name, const char *map_name,
-                                         rabbet_error *reason) {
-    json_t *general = json_object_get(config, name);
-    values->otherwise = general ? json_number_value(general) : DEFAULT_VALUE;
-    values->map_name = map_name;
-    values->map = json_object_get(config, map_name);
-    size_t size = json_object_size(values->map);
-    if (size > LIMIT_PATTERNS)
-        return fail(reason, RABBET_LIMIT_EXCEEDED, "%s has %zu keys; the limit is %d", map_name, size, LIMIT_PATTERNS);
-    values->overrides = calloc(size + 1, sizeof *values->overrides);
-    if (!values->overrides)
-        return fail_memory(reason);
-    const char *key;
-    json_t *value;
-    json_object_foreach (values->map, key, value) {
-        struct override *added = &values->overrides[values->count++];
-        added->value = json_number_value(value);
-        rabbet_status status = module_pattern_create(key, &added->pattern, reason);
-        if (status != RABBET_OK)
-            return fail_within(reason, status, "%s", map_name);
-    }
-    return RABBET_OK;
+static rabbet_status read_map(json_t *config, const char *name, pattern_map **out_map, rabbet_error *reason) {
+    rabbet_status status = pattern_map_create(json_object_get(config, name), out_map, reason);
+    return status == RABBET_OK ? status : fail_within(reason, status, "%s", name);
 }
 
-static void module_setting_free(module_setting *values) {
-    for (size_t i = 0; i < values->count; i++)
-        module_pattern_destroy(values->overrides[i].pattern);
-    free(values->overrides);
+static double number_or_default(const json_t *config, const char *name) {
+    const json_t *number = json_object_get(config, name);
+    return number ? json_number_value(number) : DEFAULT_VALUE;
 }
 
-/* As in PEFT: the first pattern in the file that matches, or else a key that is the path letter for letter. */
-static rabbet_status module_setting_resolve(module_setting *values, const char *path, double *out_value,
-                                            rabbet_error *reason) {
-    for (size_t i = 0; i < values->count; i++) {
-        bool matches;
-        TRY(module_pattern_match(values->overrides[i].pattern, path, &matches, reason));
-        values->steps += module_pattern_steps(values->overrides[i].pattern);
-        if (values->steps > LIMIT_PATTERN_STEPS)
-            return fail(reason, RABBET_LIMIT_EXCEEDED, "matching %s takes more than %d steps", values->map_name,
-                        LIMIT_PATTERN_STEPS);
-        *out_value = values->overrides[i].value;
-        if (matches)
-            return RABBET_OK;
-    }
-    json_t *literal = json_object_get(values->map, path);
-    *out_value = literal ? json_number_value(literal) : values->otherwise;
-    return RABBET_OK;
-}
-
-static rabbet_status apply_to_product(json_t *config, module_setting *ranks, module_setting *alphas,
-                                      lora_change *change, rabbet_error *reason) {
-    double rank = 0;
-    double alpha = 0;
-    TRY(module_setting_resolve(ranks, change->path, &rank, reason));
-    TRY(module_setting_resolve(alphas, change->path, &alpha, reason));
+static rabbet_status apply_to_product(json_t *config, pattern_map *ranks, pattern_map *alphas, lora_change *change,
+                                      rabbet_error *reason) {
+    double rank = number_or_default(config, "r");
+    double alpha = number_or_default(config, "lora_alpha");
+    TRY(pattern_map_look_up(ranks, change->path, &rank, reason));
+    TRY(pattern_map_look_up(alphas, change->path, &alpha, reason));
     if (rank != (double)change->rank)
         return fail(reason, RABBET_UNSUPPORTED,
                     "module '%.500s' has rank %zu, but the config's r and rank_pattern give it %g", change->path,
@@ -226,15 +171,15 @@ static rabbet_status apply_to_product(json_t *config, module_setting *ranks, mod
 
 rabbet_status peft_config_apply(json_t *config, rabbet_adapter *adapter, rabbet_error *reason) {
     adapter->fan_in_fan_out = json_is_true(json_object_get(config, "fan_in_fan_out"));
-    module_setting ranks = {0};
-    module_setting alphas = {0};
-    rabbet_status status = module_setting_init(&ranks, config, "r", "rank_pattern", reason);
+    pattern_map *ranks = NULL;
+    pattern_map *alphas = NULL;
+    rabbet_status status = read_map(config, "rank_pattern", &ranks, reason);
     if (status == RABBET_OK)
-        status = module_setting_init(&alphas, config, "lora_alpha", "alpha_pattern", reason);
+        status = read_map(config, "alpha_pattern", &alphas, reason);
     for (size_t i = 0; i < adapter->change_count && status == RABBET_OK; i++)
         if (adapter->changes[i].rank)
-            status = apply_to_product(config, &ranks, &alphas, &adapter->changes[i], reason);
-    module_setting_free(&ranks);
-    module_setting_free(&alphas);
+            status = apply_to_product(config, ranks, alphas, &adapter->changes[i], reason);
+    pattern_map_destroy(ranks);
+    pattern_map_destroy(alphas);
     return status;
 }

@@ -191,3 +191,20 @@ TEST(test_tflite_ranges_and_names_are_verified) {
     tensors[1].size = SIZE_MAX;
     expect_failure(open_tflite(test, 0, tensors, 2), RABBET_CORRUPT_DATA, "the data of tensor 'post_w_prime_right_7'");
 }
+
+static rabbet_status open_with_field(fixture *test, flat_table table, unsigned index, uint8_t value) {
+    mapping file = table.buffer->file;
+    memcpy(written, file.bytes, file.size);
+    store(flat_field(table, index, 4), value, 4);
+    return open_adapter_source(test, bytes_source(written, file.size), NULL, 0);
+}
+
+TEST(test_onnx_adapter_version_and_types_are_verified) {
+    rabbet_source whole = read_file(shared_lora("onnx-adapter/rank4.onnx_adapter"));
+    flatbuffer buffer;
+    flat_table root = flat_root(&buffer, (mapping){whole.bytes, whole.byte_size});
+    flat_table parameter = flat_table_at(flat_offsets(root, 3), 0);
+    expect_failure(open_with_field(test, root, 0, 2), RABBET_UNSUPPORTED, "format version 2");
+    expect_failure(open_with_field(test, parameter, 2, 99), RABBET_UNSUPPORTED, "unknown type 99");
+    expect_failure(open_with_field(test, parameter, 2, RABBET_FLOAT16), RABBET_CORRUPT_DATA, "does not fit");
+}

@@ -1,5 +1,6 @@
 /* PEFT's keys, config and patterns. */
 #include "adapter/pattern.h"
+#include "adapter/pattern_map.h"
 #include "reading.h"
 
 #include <glob.h>
@@ -177,12 +178,13 @@ TEST(test_pattern_matches_the_path_or_what_follows_a_dot) {
         /* A group takes a plain name through the general engine, which must agree. */
         char text[64];
         snprintf(text, sizeof text, i % 2 ? "(?:%s)" : "%s", cases[i / 2].pattern);
-        module_pattern *pattern;
-        bool matches;
-        expect_ok(module_pattern_create(text, &pattern, &test->error));
-        expect_ok(module_pattern_match(pattern, cases[i / 2].path, &matches, &test->error));
-        expect_that(matches == cases[i / 2].matches, "'%s' on '%s'", text, cases[i / 2].path);
-        module_pattern_destroy(pattern);
+        json_auto_t *numbers = json_pack("{si}", text, 1);
+        pattern_map *map;
+        double value = 0;
+        expect_ok(pattern_map_create(numbers, &map, &test->error));
+        expect_ok(pattern_map_look_up(map, cases[i / 2].path, &value, &test->error));
+        expect_that(value == cases[i / 2].matches, "'%s' on '%s'", text, cases[i / 2].path);
+        pattern_map_destroy(map);
     }
 }
 
@@ -194,4 +196,34 @@ TEST(test_pattern_that_is_ambiguous_or_too_slow_fails) {
     expect_failure(module_pattern_match(pattern, "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab", &matches, &test->error),
                    RABBET_LIMIT_EXCEEDED, "(a+)+");
     module_pattern_destroy(pattern);
+}
+
+TEST(test_first_key_in_the_file_wins) {
+    static const char *const maps[] = {"{'x': 9, 'a.m': 2, 'm': 9, 'm|n': 9}", "{'m': 2, 'a.m': 9}",
+                                       "{'...': 2, 'a.m': 9}", "{'x|y': 9, 'm|n': 2, 'm': 9, '.*': 9}"};
+    for (size_t i = 0; i < COUNT_OF(maps); i++) {
+        char settings[128];
+        snprintf(settings, sizeof settings, "'alpha_pattern': %s", maps[i]);
+        open_peft(test, "'a.m.lora_A.weight': [2, 3], 'a.m.lora_B.weight': [5, 2]", settings);
+        expect_that(!opened->obstacle && change_at("a.m")->scale == 1, "%s", maps[i]);
+    }
+}
+
+TEST(test_a_key_for_each_of_many_modules_stays_within_the_limit_on_work) {
+    json_auto_t *numbers = json_object();
+    for (int i = 0; i < 60000; i++) {
+        char path[64];
+        snprintf(path, sizeof path, "layers.%d.experts.%d.up_proj", i / 300, i % 300);
+        json_object_set_new(numbers, path, json_integer(i));
+    }
+    pattern_map *map;
+    expect_ok(pattern_map_create(numbers, &map, &test->error));
+    for (int i = 0; i < 60000; i++) {
+        char path[64];
+        snprintf(path, sizeof path, "model.layers.%d.experts.%d.up_proj", i / 300, i % 300);
+        double value = -1;
+        expect_ok(pattern_map_look_up(map, path, &value, &test->error));
+        expect(value == i);
+    }
+    pattern_map_destroy(map);
 }
