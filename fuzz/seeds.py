@@ -94,6 +94,57 @@ def saved_state() -> bytes:
     return b"RBSTATE\0" + (1).to_bytes(4, "little") + len(header).to_bytes(4, "little") + header + bytes(4)
 
 
+def safetensors(shapes: dict[str, list[int]]) -> bytes:
+    entries, end = {}, 0
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * int(np.prod(shape))
+        entries[f"base_model.model.{name}"] = {"dtype": "F16", "shape": shape, "data_offsets": [start, end]}
+    header = json.dumps({"__metadata__": {"format": "pt"}, **entries}).encode()
+    return len(header).to_bytes(8, "little") + header + bytes(end)
+
+
+def peft_adapters() -> list[bytes]:
+    linear = {"q.lora_A.weight": [2, 3], "q.lora_B.weight": [4, 2], "q.lora_magnitude_vector": [4]}
+    convolution = {"c.lora_A.default.weight": [2, 1, 3], "c.lora_B.default.weight": [4, 2, 1]}
+    embedding = {"e.lora_embedding_A": [2, 3], "e.lora_embedding_B": [4, 2], "e.base_layer.weight": [3, 4]}
+    return [safetensors(shapes) for shapes in (linear, convolution, embedding, {"h.weight": [2, 2], "h.bias": [2]})]
+
+
+def peft_configs() -> list[bytes]:
+    plain = {
+        "peft_type": "LORA",
+        "r": 1,
+        "lora_alpha": 2,
+        "bias": "none",
+        "init_lora_weights": "eva",
+        "use_dora": False,
+    }
+    patterns = {"r": 4, "rank_pattern": {"0.query": 1}, "alpha_pattern": {r"^layer\.\d+\.(key|query)": 3}}
+    return [json.dumps(config).encode() for config in (plain, {**plain, **patterns, "use_rslora": True})]
+
+
+def tflite_adapters() -> list[bytes]:
+    writer = runpy.run_path(str(Path(__file__).parents[1] / "tests/tflite_writer.py"))
+    families = [
+        ("lora_atten_q_a_prime_weight_0", "lora_atten_q_b_prime_weight_0"),
+        ("post_w_prime_left_1", "transformer.layer_1.attn.attn_vec_einsum.w_prime_right"),
+        ("lora_audio_ff1_l1_a_weight_0", "lora_param_tensor"),
+    ]
+    graphs = [writer["Graph"](None).constant(a, np.eye(2)).constant(b, np.eye(2), "float16") for a, b in families]
+    return [writer["serialise"](graph) for graph in graphs]
+
+
+def onnx_adapter(scratch: Path) -> bytes:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    value = onnxruntime.OrtValue.ortvalue_from_numpy(np.eye(2, dtype="f4"))
+    adapter = onnxruntime.AdapterFormat()
+    adapter.set_parameters({"fc.lora_A.weight": value, "fc.lora_B.MatMul.weight": value})
+    adapter.export_adapter(str(scratch / "seed.onnx_adapter"))
+    return (scratch / "seed.onnx_adapter").read_bytes()
+
+
 def corpora(scratch: Path) -> dict[str, list[bytes]]:
     port = {"name": "x", "dtype": "float32", "dimensions": [[-1, "batch"], [3, None]]}
     others = [bytes(16), b"<!DOCTYPE html><html>", b"version https://git-lfs", b"PK\x03\x04 archive/data.pkl"]
@@ -102,14 +153,18 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         "flags": [line.replace(" ", "\0").encode() for line in COMMAND_LINES],
         "literal": [bytes([dtype]) + text for text in LITERALS for dtype in (TensorProto.FLOAT, TensorProto.INT64)],
         "npy": npy_files(),
+        "onnx_adapter": [onnx_adapter(scratch)],
         "onnx_model": onnx_models(scratch),
         "onnx_tensor": onnx_tensors(),
         "openvino_ir": [openvino_ir(scratch)],
         "ort_model": [ort_model(scratch)],
+        "peft_config": peft_configs(),
         "pte": programs(),
+        "safetensors": peft_adapters(),
         "saved_state": [saved_state()],
         "signature": [json.dumps({"inputs": [port], "outputs": [port, port, {"name": "y"}]}).encode()],
         "tensor_file": [bytes([TensorProto.FLOAT, 0xFF, 0]) + content for content in files],
+        "tflite_adapter": tflite_adapters(),
         "tflite_model": tflite_models(scratch),
     }
 

@@ -1,0 +1,11 @@
+/* LiteRT's adapters. */
+#include "adapter_checks.h"
+
+#include "formats/tflite_adapter.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    mapping file = {bytes, size};
+    if (tflite_adapter_matches(file))
+        check_adapter(file, NULL);
+    return 0;
+}
