@@ -183,7 +183,7 @@ TEST(test_pattern_matches_the_path_or_what_follows_a_dot) {
         double value = 0;
         expect_ok(pattern_map_create(numbers, &map, &test->error));
         expect_ok(pattern_map_look_up(map, cases[i / 2].path, &value, &test->error));
-        expect_that(value == cases[i / 2].matches, "'%s' on '%s'", text, cases[i / 2].path);
+        expect_that((value != 0) == cases[i / 2].matches, "'%s' on '%s'", text, cases[i / 2].path);
         pattern_map_destroy(map);
     }
 }
