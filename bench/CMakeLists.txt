@@ -22,3 +22,8 @@ target_link_libraries(decode_rabbet PRIVATE rabbet)
 add_executable(gdn gdn.c gdn_onnxruntime.c gdn_peak.c)
 target_link_libraries(gdn PRIVATE rabbet_internal)
 set_target_properties(gdn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(swap swap.c measure.c)
+target_include_directories(swap PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(swap PRIVATE rabbet)
+set_target_properties(swap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

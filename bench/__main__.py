@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import gdn, gdn_model, spine, staging, state
+from . import adapters, gdn, gdn_model, spine, staging, state
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "stream": state.stream,
     "gdn": gdn.gdn,
     "gdn-model": gdn_model.whole_model,
+    "adapters": adapters.adapters,
 }
 
 

@@ -1,7 +1,7 @@
 /* Greedy generation through rabbet. Any extra argument asks for the last token's logits alone. */
 #include "decode.h"
 
-#include "rabbet/rabbet.h"
+#include "with_adapter.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,12 +21,12 @@ void decoder_open(const char *folder, int threads, int max_length, char **extra)
     char path[4096];
     snprintf(path, sizeof path, "%s/model.onnx", folder);
     rabbet_context_options settings = {.struct_size = sizeof settings, .threads = (uint32_t)threads};
-    rabbet_open_options options = {
-        .struct_size = sizeof options, .backend = "onnxruntime", .last_token = extra[0] != NULL};
+    rabbet_open_options options = {.struct_size = sizeof options,
+                                   .backend = getenv("BENCH_BACKEND") ? getenv("BENCH_BACKEND") : "onnxruntime",
+                                   .last_token = extra[0] != NULL};
     rabbet_state_options state = {.struct_size = sizeof state, .find = true, .max_length = (uint64_t)max_length};
     check(rabbet_context_create(&settings, &context, &error));
-    check(rabbet_model_open(context, path, &options, &model, &error));
-    check(rabbet_session_create(model, &session, &error));
+    check(open_with_adapter(context, path, options, &model, &session, &error));
     check(rabbet_session_keep_state(session, &state, &error));
 }
 

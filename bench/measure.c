@@ -2,6 +2,7 @@
 #include "measure.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,4 +56,9 @@ static int compare(const void *left, const void *right) {
 double sort_for_median(double *values, size_t count) {
     qsort(values, count, sizeof *values, compare);
     return values[count / 2];
+}
+
+size_t heap_bytes(void) {
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
 }

@@ -12,6 +12,9 @@ double memory_mb(const char *label);
 /** Calls of malloc and its kin so far, by any library. Exact only while one thread allocates. */
 size_t allocation_count(void);
 
+/** What malloc has given out and not had back, with its own overhead. */
+size_t heap_bytes(void);
+
 double sort_for_median(double *values, size_t count);
 
 #endif

@@ -60,16 +60,19 @@ def resnet_tflite() -> Path:
     return cached("resnet18.tflite", convert)
 
 
-def build_with_genai(source: str, target: Path, *options: str) -> None:
+def build_with_genai(source: str, target: Path, *options: str, precision: str = "int4") -> None:
     """`source` is a folder or a repository on the hub."""
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i" if Path(source).is_dir() else "-m"]
-        command += [source, "-o", str(target), "-p", "int4", "-e", "cpu", "-c", scratch]
+        command += [source, "-o", str(target), "-p", precision, "-e", "cpu", "-c", scratch]
         subprocess.run([*command, "--extra_options", "hf_token=false", *options], check=True, stdout=sys.stderr)
 
 
-def smollm() -> Path:
-    return cached("smollm2-135m-int4", partial(build_with_genai, "HuggingFaceTB/SmolLM2-135M-Instruct"))
+def smollm(precision: str = "int4") -> Path:
+    return cached(
+        f"smollm2-135m-{precision}",
+        partial(build_with_genai, "HuggingFaceTB/SmolLM2-135M-Instruct", precision=precision),
+    )
 
 
 def silero() -> Path:

@@ -7,7 +7,7 @@ import math
 import shutil
 import statistics
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from .harness import BUILD, Settings, Subject, median, print_heading, print_row, ratios, spread, take_turns
 from .models import MODELS, ONE_NODE, SHORT_INPUTS, TFLITE_MODELS, Workload
@@ -27,9 +27,11 @@ def direct(backend: str, workload: Workload, threads: int) -> Subject:
     )
 
 
-def through_rabbet(settings: Settings, backend: str, workload: Workload, threads: int) -> Subject:
+def through_rabbet(
+    settings: Settings, backend: str, workload: Workload, threads: int, variables: Mapping[str, object] | None = None
+) -> Subject:
     command = [BUILD / "bench/through_rabbet", backend, workload.path(), threads, *workload.tensors]
-    return Subject(command, {"RABBET_CACHE_DIR": settings.scratch / "cache"})
+    return Subject(command, {"RABBET_CACHE_DIR": settings.scratch / "cache", **(variables or {})})
 
 
 def check_agreement(vendor: Subject, rabbet: Subject) -> None:

@@ -9,8 +9,8 @@ from .harness import BUILD, Settings, Subject, median, print_heading, print_row,
 from .models import SILERO, smollm
 from .spine import check_agreement, direct, library_of, through_rabbet
 
-STEPS_A_TURN = 8
-TURNS = 8
+STEPS_A_TURN = 2
+TURNS = 32
 FRAMES_AN_HOUR = 3600 * 16000 // 512
 
 

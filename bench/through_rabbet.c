@@ -1,7 +1,7 @@
 /* The subject that goes through rabbet, with its defaults. */
 #include "subject.h"
 
-#include "rabbet/rabbet.h"
+#include "with_adapter.h"
 
 static rabbet_error error;
 static rabbet_context *context;
@@ -21,8 +21,7 @@ void subject_load_runtime(const workload *job) {
 
 void subject_open(const workload *job) {
     rabbet_open_options options = {.struct_size = sizeof options, .backend = job->runtime, .require_cache = true};
-    check(rabbet_model_open(context, job->model, &options, &model, &error));
-    check(rabbet_session_create(model, &session, &error));
+    check(open_with_adapter(context, job->model, options, &model, &session, &error));
 }
 
 void subject_bind(const workload *job) {

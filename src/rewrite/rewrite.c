@@ -32,8 +32,8 @@ static const struct {
     rewrite_pass *run;
     bool (*is_wanted)(const rewrite_settings *settings);
 } passes[] = {
-    {"lora_slots", graft_slots, wants_slots},
     {"lora_merge", merge_adapter, wants_merge},
+    {"lora_slots", graft_slots, wants_slots},
     {"lora_inputs", expose_lora_inputs, wants_lora_inputs},
     {"gated_delta_layer", fuse_delta_layers, wants_own_operators},
     {"linear_attention", replace_linear_attention, wants_own_operators},
