@@ -69,10 +69,11 @@ def smollm_row(settings: Settings, backend: str, precision: str, adapter: Path) 
     command = [BUILD / "bench/decode_rabbet", smollm(precision), 1, 256]
     variables = {"RABBET_CACHE_DIR": settings.scratch / "cache", "BENCH_BACKEND": backend}
     results: list[list[float]] = [[], []]
-    for _ in range(settings.rounds):
+    # Two processes of one model differ by up to a tenth, with where their weights land, so this takes more of them.
+    for _ in range(3 * settings.rounds):
         with Subject(command, variables) as plain, Subject(command, {**variables, "BENCH_ADAPTER": adapter}) as adapted:
             take_turns([plain, adapted], "prefill 32", 1)
-            for total, more in zip(results, slowdowns([plain, adapted], "decode 8", "ms"), strict=True):
+            for total, more in zip(results, slowdowns([plain, adapted], "decode 2", "ms"), strict=True):
                 total += more
     print_row(f"SmolLM2-135M {precision}, query and value, {backend}", median(results[0], 2), spread(results[1], 3))
 
@@ -106,7 +107,9 @@ def adapters(settings: Settings) -> None:
     for backend in backends:
         if settings.match in MINILM.name:
             minilm_rows(settings, backend, cases)
-        for precision in ("fp32", "int4") if settings.match in "SmolLM2" else ():
+        # OpenVINO does not take the int4 export.
+        precisions = ("fp32", "int4") if backend == "onnxruntime" else ("fp32",)
+        for precision in precisions if settings.match in "SmolLM2" else ():
             smollm_row(settings, backend, precision, decoder)
     columns = ("swap us", "merge and open ms", "thousandths", "memory / file")
     print_heading("Swapping and holding adapters on MiniLM-L6", "case", *columns)

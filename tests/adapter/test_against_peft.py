@@ -23,7 +23,7 @@ def test_smollm_matches_peft(rabbet, tmp_path):
     network = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype=torch.float32, cache_dir="hub")
     ids = torch.randint(49152, (1, 16))
     base = network(ids).logits.detach().numpy()
-    settings = peft.LoraConfig(r=8, lora_alpha=2, target_modules="all-linear", init_lora_weights=False)
+    settings = peft.LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", init_lora_weights=False)
     adapted = peft.get_peft_model(network, settings).eval()
     adapted.save_pretrained("adapter")
     expected = adapted(ids).logits.detach().numpy()

@@ -9,8 +9,7 @@ TEST(test_floats_stand_in_for_both_16_bit_types) {
         const char *path;
         float inexact;
         const char *detail;
-    } cases[] = {{"suite/half", 2049, "float16 to float32: y"},
-                 {"suite/bfloat", 257, "bfloat16 to float32: y"}};
+    } cases[] = {{"suite/half", 2049, "float16 to float32: y"}, {"suite/bfloat", 257, "bfloat16 to float32: y"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         expect_ok(open_path(test, cases[i].path));
         float x[] = {1.5F, cases[i].inexact};

@@ -38,8 +38,7 @@ TEST(test_sessions_on_many_threads_share_models_and_one_budget) {
     rabbet_model *models[2];
     runner runners[THREADS];
     for (size_t i = 0; i < COUNT_OF(models); i++)
-        expect_ok(
-            rabbet_model_open(context_of(test), "suite/increment", &test->options, &models[i], &test->error));
+        expect_ok(rabbet_model_open(context_of(test), "suite/increment", &test->options, &models[i], &test->error));
     for (size_t i = 0; i < THREADS; i++) {
         runners[i] = (runner){.model = models[i % 2], .number = i};
         expect(pthread_create(&runners[i].thread, NULL, run_many, &runners[i]) == 0);
