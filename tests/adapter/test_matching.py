@@ -206,6 +206,28 @@ def test_the_builders_fused_projections_take_their_parts(rabbet, way):
     np.testing.assert_allclose(rabbet.outputs(*adapted, "--last-token")["logits"], expected[:, -1:], atol=1e-3)
 
 
+@both_ways
+def test_a_module_that_is_called_as_gemm_and_as_matmul_changes_both_times(rabbet, way):
+    tensors, delta = product("fc", 4, 4)
+    nodes = [node("Gemm", "x fc.weight", "h", "/fc/Gemm", transB=1), node("MatMul", "h copy", "y", "/fc_1/MatMul")]
+    for copy, second in (W, W + delta), (W.T, W.T):
+        model = line(nodes, {"fc.weight": W.T, "copy": copy})
+        expect(rabbet, X @ (W + delta) @ second, *model, "--lora", save(tensors), *way)
+
+
+def test_a_float_call_and_a_quantised_one_are_joined_by_their_bias(rabbet):
+    tensors, delta = product("fc", 4, 4)
+    steps = np.int8(W * 16)
+    nodes = [node("Gemm", "x w bias", "g", "/fc/Gemm", transB=1), node("DequantizeLinear", "q scale", "copy")]
+    nodes += [node("MatMul", "g copy", "h", "/fc_1/MatMul")]
+    weights = {"w": W.T, "bias": BIAS, "q": steps, "scale": np.float32(1 / 16)}
+    flags = ("--lora", save(tensors), "--no-optimize")
+    model = (*line([*nodes, node("Add", "h bias", "y")], weights), *flags)
+    expect(rabbet, (X @ (W + delta) + BIAS) @ (steps / 16 + delta) + BIAS, *model)
+    assert "quantised" in rabbet.error("run", *model, "--merge-lora")
+    assert "another call" in rabbet.error("run", *line([*nodes, node("Relu", "h", "y")], weights), *flags)
+
+
 def test_a_merge_can_have_slots_beside_it(rabbet):
     tensors, delta = product("a", 4, 4)
     flags = ("--lora", save(tensors), "--merge-lora", "--lora-slots", "all-linear")

@@ -15,8 +15,10 @@ typedef struct merged {
     size_t outputs;
     rabbet_tensor *weight;
     const float *bias;
+    /** By `read_transposed`: the layouts that its calls read. */
+    bool is_read[2];
     /** Once they are in the graph. */
-    const char *weight_name;
+    const char *weight_names[2];
     const char *bias_name;
 } merged;
 
@@ -127,23 +129,33 @@ static const char *add_weight(editor *main, const char *name, rabbet_dtype dtype
     return name;
 }
 
-static rabbet_status store(editor *main, merged *module, rabbet_error *error) {
-    const lora_site *site = module->site;
-    const lora_module *facts = &site->module;
+static rabbet_status store_weight(editor *main, merged *module, bool transposed, rabbet_error *error) {
+    const lora_module *facts = &module->site->module;
     rabbet_tensor *turned = NULL;
-    if (site->read_transposed != (facts->kind == LORA_EMBEDDING)) {
+    if (transposed != (facts->kind == LORA_EMBEDDING)) {
         TRY(tensor_create(RABBET_FLOAT32, 2, (int64_t[]){(int64_t)module->inputs, (int64_t)module->outputs}, &turned,
                           error));
         values_scatter(module->weight, module->inputs, 1, (matrix_view){turned->data, 1, module->outputs});
     }
-    module->weight_name = add_weight(
-        main, arena_format(main->memory, "%s.merged", slot_name_of(facts->branch, SLOT_WEIGHT).text), site->dtype,
-        facts->rank, turned ? turned->shape : facts->shape, (turned ? turned : module->weight)->data);
+    const char *name = arena_format(main->memory, "%s.merged%s", slot_name_of(facts->branch, SLOT_WEIGHT).text,
+                                    transposed ? ".transposed" : "");
+    module->weight_names[transposed] =
+        add_weight(main, name, module->site->dtype, facts->rank, turned ? turned->shape : facts->shape,
+                   (turned ? turned : module->weight)->data);
+    rabbet_tensor_release(turned);
+    return RABBET_OK;
+}
+
+static rabbet_status store(editor *main, merged *module, rabbet_error *error) {
+    const lora_site *site = module->site;
+    const lora_module *facts = &site->module;
+    for (size_t transposed = 0; transposed < 2; transposed++)
+        if (module->is_read[transposed])
+            TRY(store_weight(main, module, transposed, error));
     if (module->bias)
         module->bias_name =
             add_weight(main, arena_format(main->memory, "%s.merged", slot_name_of(facts->branch, SLOT_BIAS).text),
                        site->dtype, 1, facts->shape, module->bias);
-    rabbet_tensor_release(turned);
     rabbet_tensor_release(module->weight);
     module->weight = NULL;
     return RABBET_OK;
@@ -172,8 +184,11 @@ static rabbet_status merge_all(merger *state, editor *edit, rabbet_error *error)
     const lora_survey *survey = &state->survey;
     for (size_t i = survey->site_count; i-- > 0;) {
         const lora_site *site = &survey->sites[i];
-        state->branches[site->module.branch] =
-            (merged){.site = site, .inputs = module_inputs(&site->module), .outputs = module_outputs(&site->module)};
+        merged *module = &state->branches[site->module.branch];
+        module->site = site;
+        module->inputs = module_inputs(&site->module);
+        module->outputs = module_outputs(&site->module);
+        module->is_read[site->read_transposed] = true;
     }
     for (size_t i = 0; i < json_array_size(edit->settings->merge); i++)
         TRY(merge_change(state, json_array_get(edit->settings->merge, i), error));
@@ -181,11 +196,8 @@ static rabbet_status merge_all(merger *state, editor *edit, rabbet_error *error)
         merged *module = &state->branches[site->module.branch];
         if (module->weight)
             TRY(store(edit, module, error));
-        if (module->weight_name && site->read_transposed != module->site->read_transposed)
-            return fail(error, RABBET_ADAPTER_MISMATCH, "the calls of '%s' read its weight in different layouts",
-                        site->module.path);
-        if (module->weight_name)
-            site->node->input[site->weight_slot] = (char *)module->weight_name;
+        if (module->weight_names[site->read_transposed])
+            site->node->input[site->weight_slot] = (char *)module->weight_names[site->read_transposed];
         if (module->bias_name)
             set_bias(site, module->bias_name);
     }

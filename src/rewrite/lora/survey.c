@@ -50,32 +50,67 @@ static rabbet_status survey_graph(lora_survey *survey, editor *edit, const lora_
     return RABBET_OK;
 }
 
+static bool is_transpose_of(const rabbet_tensor *a, const rabbet_tensor *b) {
+    size_t width = rabbet_dtype_bits(a->dtype) / 8;
+    if (!width || a->dtype != b->dtype || a->rank != 2 ||
+        !shapes_equal(b->rank, b->shape, 2, (int64_t[]){a->shape[1], a->shape[0]}))
+        return false;
+    size_t rows = (size_t)a->shape[0];
+    size_t columns = (size_t)a->shape[1];
+    for (size_t i = 0; i < rows * columns; i++)
+        if (memcmp((const char *)a->data + i * width,
+                   (const char *)b->data + (i % columns * rows + i / columns) * width, width) != 0)
+            return false;
+    return true;
+}
+
+/* An export gives a linear layer a Gemm for a matrix, and a MatMul with a transposed copy for any other input. */
 static rabbet_status same_weights(const lora_survey *survey, const lora_site *a, const lora_site *b, bool *out_same,
                                   rabbet_error *error) {
-    *out_same = a->module.kind == b->module.kind && a->dtype == b->dtype &&
-                a->stored_transposed == b->stored_transposed &&
-                shapes_equal(a->module.rank, a->module.shape, b->module.rank, b->module.shape);
-    if (!*out_same || a->weight == b->weight)
+    bool same_layout = a->stored_transposed == b->stored_transposed;
+    *out_same = same_layout && a->weight == b->weight;
+    if (*out_same)
         return RABBET_OK;
     rabbet_tensor *first;
     rabbet_tensor *second = NULL;
     TRY(onnx_weight_load(a->weight, survey->folder, &first, error));
     rabbet_status status = onnx_weight_load(b->weight, survey->folder, &second, error);
-    *out_same = second && tensors_alike(first, second) && memcmp(first->data, second->data, first->byte_size) == 0;
+    *out_same = second &&
+                (same_layout ? tensors_alike(first, second) && memcmp(first->data, second->data, first->byte_size) == 0
+                             : is_transpose_of(first, second));
     rabbet_tensor_release(first);
     rabbet_tensor_release(second);
     return status;
 }
 
+/* A quantiser may take one call and leave the other. Then only a shared bias tells that they are of one module. */
+static bool join_unlike_calls(lora_site *first, const lora_site *site) {
+    bool same = site->bias_name[0] && text_equal(first->bias_name, site->bias_name);
+    if (same)
+        first->module.is_quantised |= site->module.is_quantised;
+    else if (!text_equal(first->module.path, site->module.path))
+        first->module.obstacle = "a later layer may be another call of it, but their weights have different types";
+    return same;
+}
+
 /* The earlier site under `key`, if it has the same weight. */
-static rabbet_status find_twin(const lora_survey *survey, const json_t *earlier, const char *key, const lora_site *site,
+static rabbet_status find_twin(lora_survey *survey, const json_t *earlier, const char *key, const lora_site *site,
                                const lora_site **out_twin, rabbet_error *error) {
-    const json_t *index = key ? json_object_get(earlier, key) : NULL;
-    bool same = false;
-    if (index)
-        TRY(same_weights(survey, &survey->sites[json_integer_value(index)], site, &same, error));
-    *out_twin = same ? &survey->sites[json_integer_value(index)] : NULL;
-    return key ? RABBET_OK : fail_memory(error);
+    *out_twin = NULL;
+    if (!key)
+        return fail_memory(error);
+    const json_t *index = json_object_get(earlier, key);
+    lora_site *first = index ? &survey->sites[json_integer_value(index)] : NULL;
+    if (!first || first->module.kind != site->module.kind || first->dtype != site->dtype ||
+        !shapes_equal(first->module.rank, first->module.shape, site->module.rank, site->module.shape))
+        return RABBET_OK;
+    bool same;
+    if (first->weight->data_type == site->weight->data_type)
+        TRY(same_weights(survey, first, site, &same, error));
+    else
+        same = join_unlike_calls(first, site);
+    *out_twin = same ? first : NULL;
+    return RABBET_OK;
 }
 
 /* A module that is called again has the same path, to which the TorchScript exporter adds _1, _2 and so on. */
