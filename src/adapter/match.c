@@ -161,6 +161,22 @@ static bool has_no_trace(const matcher *state, path_text *path) {
     return false;
 }
 
+/* A replaced embedding looks like a linear layer without a bias, so its name has to tell. */
+static bool is_embedding(const lora_change *change) {
+    const char *dot = strrchr(change->path, '.');
+    const char *name = dot ? dot + 1 : change->path;
+    bool is_table = change->weight && change->weight->rank == 2 && !change->bias;
+    return change->kind == LORA_EMBEDDING ||
+           (is_table && (strcasestr(name, "emb") || text_equal(name, "wpe") || text_equal(name, "wte")));
+}
+
+static bool parent_has_trace(const matcher *state, path_text *path) {
+    char *dot = strrchr(path->text, '.');
+    if (dot)
+        *dot = '\0';
+    return !dot || !has_no_trace(state, path);
+}
+
 static const char *explain_absence(const matcher *state, prefixes chosen, const lora_change *change) {
     const rabbet_tensor *weight = change->weight ? change->weight : change->base_weight;
     slot_name sizes =
@@ -172,8 +188,13 @@ static const char *explain_absence(const matcher *state, prefixes chosen, const 
         return "the model has no layer of that name, but has one of that size without a name; a map can name it";
     path_text path;
     translate(chosen, change->path, &path);
-    return has_no_trace(state, &path) ? NULL
-                                      : "the model has no such layer, or the export fused it into another operator";
+    if (!has_no_trace(state, &path))
+        return "the model has no such layer, or the export fused it into another operator";
+    /* Constant folding leaves no trace of a table that is read whole or at fixed positions, though it is in use. */
+    return is_embedding(change) && translate(chosen, change->path, &path) && parent_has_trace(state, &path)
+               ? "the model lacks this embedding but has the module that holds it, so the export may have folded it "
+                 "into a constant; export without constant folding"
+               : NULL;
 }
 
 static bool match_change(const matcher *state, prefixes chosen, const lora_change *change, lora_match *match) {

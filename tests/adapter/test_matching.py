@@ -228,6 +228,19 @@ def test_a_float_call_and_a_quantised_one_are_joined_by_their_bias(rabbet):
     assert "another call" in rabbet.error("run", *line([*nodes, node("Relu", "h", "y")], weights), *flags)
 
 
+@pytest.mark.parametrize(
+    "table", [{"lora_embedding_A": normal(2, 9), "lora_embedding_B": normal(4, 2)}, {"weight": normal(9, 4)}]
+)
+def test_an_embedding_that_may_have_been_folded_is_refused(rabbet, table):
+    def adapter(parent: str):
+        tensors = {f"{parent}.rel_embeddings.{leaf}": values for leaf, values in table.items()}
+        return save(product("encoder.a", 4, 4)[0] | tensors)
+
+    model = (*chain("/encoder/a/MatMul", "/encoder/b/MatMul"), "--lora")
+    assert "folded it into a constant" in rabbet.error("run", *model, adapter("encoder"))
+    assert "left out: decoder.rel_embeddings" in rabbet("run", *model, adapter("decoder")).err
+
+
 def test_a_merge_can_have_slots_beside_it(rabbet):
     tensors, delta = product("a", 4, 4)
     flags = ("--lora", save(tensors), "--merge-lora", "--lora-slots", "all-linear")
