@@ -26,6 +26,8 @@ typedef struct lora_factor {
 typedef struct lora_change {
     /** Such as "encoder.layer.0.attention.self.query". */
     const char *path;
+    /** The module that PEFT's patterns chose, if it is not this one but its parent. Otherwise NULL. */
+    const char *target;
     lora_kind kind;
     /** 0 without a product. Otherwise it is that of both factors, and the output gains `scale * x * a * b`. */
     size_t rank;

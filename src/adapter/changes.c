@@ -97,7 +97,7 @@ static rabbet_status read_weights(const module_part *const *by_role, lora_change
 
 static rabbet_status read_module(const module_part *parts, size_t count, lora_change *out_change,
                                  rabbet_error *reason) {
-    *out_change = (lora_change){.path = parts->path, .scale = 1};
+    *out_change = (lora_change){.path = parts->path, .target = parts->target, .scale = 1};
     const module_part *by_role[PART_ROLE_COUNT] = {0};
     for (const module_part *part = parts; part < parts + count; part++) {
         if (by_role[part->role])

@@ -18,6 +18,8 @@ typedef enum part_role {
 typedef struct module_part {
     /** Lives as long as the adapter. */
     const char *path;
+    /** See lora_change. */
+    const char *target;
     const rabbet_named_tensor *stored;
     part_role role;
     lora_kind kind;

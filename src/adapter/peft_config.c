@@ -155,8 +155,9 @@ static rabbet_status apply_to_product(json_t *config, pattern_map *ranks, patter
                                       rabbet_error *reason) {
     double rank = number_or_default(config, "r");
     double alpha = number_or_default(config, "lora_alpha");
-    TRY(pattern_map_look_up(ranks, change->path, &rank, reason));
-    TRY(pattern_map_look_up(alphas, change->path, &alpha, reason));
+    const char *target = change->target ? change->target : change->path;
+    TRY(pattern_map_look_up(ranks, target, &rank, reason));
+    TRY(pattern_map_look_up(alphas, target, &alpha, reason));
     if (rank != (double)change->rank)
         return fail(reason, RABBET_UNSUPPORTED,
                     "module '%.500s' has rank %zu, but the config's r and rank_pattern give it %g", change->path,

@@ -111,6 +111,16 @@ static rabbet_status check_adapter_name(key_reader *reader, const char *name, ra
                              name);
 }
 
+/* PEFT wraps a MultiheadAttention whole, and saves its output projection as PATH.base_layer.out_proj. */
+static rabbet_status unwrap_attention(module_part *part, arena *memory, rabbet_error *error) {
+    static const char inner[] = ".base_layer.out_proj";
+    if (!text_ends_with(part->path, inner))
+        return RABBET_OK;
+    part->target = arena_format(memory, "%.*s", (int)(strlen(part->path) - strlen(inner)), part->path);
+    part->path = part->target ? arena_format(memory, "%s.out_proj", part->target) : NULL;
+    return part->path ? RABBET_OK : fail_memory(error);
+}
+
 static rabbet_status read_key(key_reader *reader, const rabbet_named_tensor *stored, rabbet_error *error) {
     rabbet_adapter *adapter = reader->adapter;
     char *text = arena_string(&adapter->memory, without_wrapper(stored->name));
@@ -134,7 +144,7 @@ static rabbet_status read_key(key_reader *reader, const rabbet_named_tensor *sto
                                                    .role = rule->role,
                                                    .kind = rule->is_embedding ? LORA_EMBEDDING : by_shape,
                                                    .rank_first = rule->role == PART_A};
-    return RABBET_OK;
+    return unwrap_attention(&reader->parts[reader->count - 1], &adapter->memory, error);
 }
 
 rabbet_status peft_keys_read(rabbet_adapter *adapter, rabbet_error *error) {

@@ -241,6 +241,17 @@ def test_an_embedding_that_may_have_been_folded_is_refused(rabbet, table):
     assert "left out: decoder.rel_embeddings" in rabbet("run", *model, adapter("decoder")).err
 
 
+@both_ways
+def test_multihead_attention_takes_both_products_at_its_own_alpha(rabbet, way):
+    inner, first = product("attn", 4, 4)
+    outer, second = product("attn.base_layer.out_proj", 4, 4)
+    nodes = [node("MatMul", "x w", "h", "/attn/MatMul")]
+    nodes += [node("Gemm", "h attn.out_proj.weight", "y", "/attn/Gemm", transB=1)]
+    model = line(nodes, {"w": W, "attn.out_proj.weight": V.T})
+    adapter = save(inner | outer, alpha_pattern={"attn": 2})
+    expect(rabbet, X @ (W + first / 2) @ (V + second / 2), *model, "--lora", adapter, *way)
+
+
 def test_a_merge_can_have_slots_beside_it(rabbet):
     tensors, delta = product("a", 4, 4)
     flags = ("--lora", save(tensors), "--merge-lora", "--lora-slots", "all-linear")
