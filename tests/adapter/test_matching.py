@@ -252,6 +252,18 @@ def test_multihead_attention_takes_both_products_at_its_own_alpha(rabbet, way):
     expect(rabbet, X @ (W + first / 2) @ (V + second / 2), *model, "--lora", adapter, *way)
 
 
+def test_an_integer_layer_that_reads_a_quantised_embedding_takes_a_branch(rabbet):
+    tensors, delta = product("fc", 4, 4)
+    table, steps = np.uint8(np.abs(W) * 16), np.int8(V * 16)
+    nodes = [node("Gather", "table ids", "rows", "/embed/Gather"), node("DequantizeLinear", "rows scale", "floats")]
+    nodes += [node("MatMulInteger", "rows steps", "sums", "/fc/MatMul_quant"), node("Cast", "sums", "h", to=1)]
+    nodes += [node("Mul", "h scales", "y")]
+    weights = {"table": table, "steps": steps, "scale": np.float32(1 / 16), "scales": np.float32(1 / 256)}
+    stored = [numpy_helper.from_array(values, name) for name, values in weights.items()]
+    model = models.save(nodes, [port("ids", "i8", [2])], [port("y", "f4", [2, 4])], stored)
+    expect(rabbet, table[[3, 1]] / 16 @ (steps / 16 + delta), model, "--input", "[3,1]", "--lora", save(tensors))
+
+
 def test_a_merge_can_have_slots_beside_it(rabbet):
     tensors, delta = product("a", 4, 4)
     flags = ("--lora", save(tensors), "--merge-lora", "--lora-slots", "all-linear")

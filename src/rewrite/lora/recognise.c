@@ -108,13 +108,28 @@ static Onnx__Node *sole_reader(const lora_site *site, const Onnx__Node *node, co
                : NULL;
 }
 
+/* A layer that follows a quantised embedding reads its integers, of which an earlier node may make floats. */
+static const char *find_float_input(const lora_site *site) {
+    const Onnx__Node *quantiser = find_producer(site->scope, site->input);
+    if (onnx_node_is(quantiser, "", "DynamicQuantizeLinear"))
+        return onnx_input(quantiser, 0);
+    editor *edit = site->scope->edit;
+    size_t count = 0;
+    const onnx_link *uses = onnx_uses(&edit->index, site->input, &count);
+    for (size_t i = 0; uses && i < count; i++)
+        if (onnx_node_is(uses[i].node, "", "DequantizeLinear") && uses[i].slot == 0 &&
+            dtype_of(site->scope, onnx_input(uses[i].node, 1)) == RABBET_FLOAT32 &&
+            editor_position(edit, uses[i].node) < editor_position(edit, site->last))
+            return onnx_output(uses[i].node, 0);
+    return NULL;
+}
+
 /* A side branch goes from before the quantising to after the scaling. */
 static bool find_float_ends(lora_site *site, const struct layer_type *type) {
     if (type->form >= FORM_QUANTISED_INPUT) {
-        const Onnx__Node *quantiser = find_producer(site->scope, site->input);
-        if (!onnx_node_is(quantiser, "", "DynamicQuantizeLinear"))
+        site->input = find_float_input(site);
+        if (!site->input)
             return false;
-        site->input = onnx_input(quantiser, 0);
         site->dtype = RABBET_FLOAT32;
     }
     if (type->form == FORM_INTEGER) {
