@@ -26,10 +26,23 @@ static const char *last_part(const lora_module *module) {
     return dot ? dot + 1 : name_of(module);
 }
 
+/* A head may hold several layers, as RoBERTa's classifier.dense and classifier.out_proj. */
+static bool is_in_head(const lora_module *module) {
+    static const char *const heads[] = {"classifier", "pre_classifier", "qa_outputs", "score"};
+    const char *name = name_of(module);
+    const char *last = last_part(module);
+    const char *dot = last > name ? memrchr(name, '.', (size_t)(last - name) - 1) : NULL;
+    const char *parent = dot ? dot + 1 : name;
+    for (size_t i = 0; i < COUNT_OF(heads); i++)
+        if (text_equal(last, heads[i]) ||
+            (strncmp(parent, heads[i], strlen(heads[i])) == 0 && parent[strlen(heads[i])] == '.'))
+            return true;
+    return false;
+}
+
 /* As in PEFT, all-linear leaves out the output layer, and a task's head is replaced as a whole. */
 static rabbet_status want_matching(const module_table *table, module_pattern *pattern, wanted_slots *wanted,
                                    bool *out_any, rabbet_error *error) {
-    static const char *const heads[] = {"classifier", "pre_classifier", "qa_outputs", "score", NULL};
     for (const lora_module *module = table->items; module < table->items + table->count; module++) {
         bool matches = module->kind == LORA_LINEAR && name_of(module)[0] && strcmp(last_part(module), "lm_head") != 0;
         if (pattern)
@@ -37,7 +50,7 @@ static rabbet_status want_matching(const module_table *table, module_pattern *pa
         if (!matches || module->obstacle)
             continue;
         wanted->branches[module->branch] = *out_any = true;
-        wanted->heads[module->branch] |= text_in_list(last_part(module), heads) && !module->has_fused_bias;
+        wanted->heads[module->branch] |= is_in_head(module) && !module->has_fused_bias;
     }
     return RABBET_OK;
 }

@@ -264,6 +264,14 @@ def test_an_integer_layer_that_reads_a_quantised_embedding_takes_a_branch(rabbet
     expect(rabbet, table[[3, 1]] / 16 @ (steps / 16 + delta), model, "--input", "[3,1]", "--lora", save(tensors))
 
 
+def test_all_linear_slots_have_room_for_a_head_of_several_layers(rabbet):
+    model = (*chain("/classifier/dense/MatMul", "/classifier/out_proj/MatMul"), "--lora-slots", "all-linear")
+    head = save({"classifier.dense.weight": V.T, "classifier.out_proj.weight": W.T}, modules_to_save=["classifier"])
+    assert rabbet.json("run", *model)["cache"] == "miss"
+    assert rabbet.json("run", *model, "--lora", head)["cache"] == "hit"
+    expect(rabbet, X @ V @ W, *model, "--lora", head)
+
+
 def test_a_merge_can_have_slots_beside_it(rabbet):
     tensors, delta = product("a", 4, 4)
     flags = ("--lora", save(tensors), "--merge-lora", "--lora-slots", "all-linear")
