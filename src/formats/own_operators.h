@@ -7,6 +7,9 @@
 
 #define OWN_DOMAIN "rabbet"
 
+/** Sigmoid, or GELU with the attribute gelu. */
+#define OWN_ACTIVATION "Activation"
+
 /** LinearAttention with the rule "gated_delta". Attributes: query_heads, value_heads, scale. */
 #define OWN_LINEAR_ATTENTION "LinearAttention"
 enum {

@@ -174,6 +174,31 @@ static bool test_an_extreme_gate_touches_only_its_lane(const gating_variant *var
     return row_is_normalized(result, x, extremes, x, COUNT_OF(x), 1e-6F);
 }
 
+static bool is_activated(const gating_variant *variant, const float *x, float *y, size_t count) {
+    bool passed = true;
+    variant->activate(ACTIVATION_SIGMOID, x, y, count);
+    for (size_t index = 0; passed && index < count; index++)
+        passed = is_near(y[index], 1 / (1 + exp(-(double)x[index])), 4e-7, 1e-36);
+    variant->activate(ACTIVATION_GELU, x, y, count);
+    for (size_t index = 0; passed && index < count; index++)
+        passed = is_near(y[index], x[index] == -INFINITY ? 0 : x[index] * erfc(-x[index] * M_SQRT1_2) / 2, 0,
+                         4e-7 * fabs(fmax(x[index], -10)) + 1e-36);
+    return passed;
+}
+
+static bool test_activations_are_accurate_everywhere(const gating_variant *variant) {
+    float results[COUNT_OF(extremes)];
+    bool passed = is_activated(variant, extremes, results, COUNT_OF(extremes));
+    for (size_t size = 0; passed && size <= 300; size++) {
+        fenced x = random_floats(size), y = copy_of(x);
+        for (size_t index = 0; index < size; index++)
+            floats_of(x)[index] *= (float)(1 + size % 20);
+        passed = is_activated(variant, floats_of(x), floats_of(y), size);
+        passed &= release_all((fenced[]){x, y}, 2);
+    }
+    return passed;
+}
+
 static bool test_dispatch_gives_known_answers(void) {
     float input[] = {3}, weights[] = {10, 20}, state[] = {4}, output[1];
     convolve_with_silu(&(causal_convolution){1, 1, 2, input, weights, NULL, state, state, output}, 0, 1);
@@ -207,6 +232,7 @@ static const struct {
     {NAMED(test_silu_is_accurate_everywhere)},
     {NAMED(test_rows_of_every_size_are_normalized)},
     {NAMED(test_an_extreme_gate_touches_only_its_lane)},
+    {NAMED(test_activations_are_accurate_everywhere)},
 };
 
 int main(void) {

@@ -23,6 +23,10 @@ static const gating_variant *best_variant(void) {
     return *variant;
 }
 
+void activate(activation function, const float *x, float *y, size_t count) {
+    best_variant()->activate(function, x, y, count);
+}
+
 void convolve_with_silu(const causal_convolution *call, size_t first, size_t count) {
     best_variant()->convolve_with_silu(call, first, count);
 }

@@ -1,4 +1,4 @@
-/* The vector code around the recurrence in a Qwen3.5 layer: a convolution, the gates and a norm.
+/* Vector code built on the exponential: activations, and the convolution, gates and norm of a Qwen3.5 layer.
  *
  * Nothing here allocates, and all of it is callable from any thread. Arrays need no padding, and no more alignment than
  * a float has. They must not overlap, except where a comment allows it.
@@ -7,6 +7,14 @@
 #define RABBET_KERNELS_GATING_GATING_H
 
 #include <stddef.h>
+
+typedef enum activation {
+    ACTIVATION_SIGMOID,
+    ACTIVATION_GELU,
+} activation;
+
+/** A sigmoid is within 4e-7 of its value, down to 1e-36; a GELU within 4e-7 of x. `y` may be `x`. */
+void activate(activation function, const float *x, float *y, size_t count);
 
 #define CONVOLUTION_MOST_WIDTH 8
 

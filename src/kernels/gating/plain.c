@@ -5,4 +5,4 @@
 #define LANES 1
 #include "kernels/gating/template.h"
 
-const gating_variant gating_plain = {ISA_PLAIN, convolve, normalize_row};
+const gating_variant gating_plain = {ISA_PLAIN, convolve, normalize_row, activate_all};

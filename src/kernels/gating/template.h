@@ -107,4 +107,16 @@ static TARGET void normalize_row(float *x, const float *gate, const float *weigh
         gate_lanes(x + index, gate + index, weight + index, scale, size - index);
 }
 
+static TARGET ALWAYS_INLINE void activate_lanes(activation function, const float *x, float *y, size_t lanes) {
+    store(y, function == ACTIVATION_GELU ? gelu(load(x, lanes)) : sigmoid(load(x, lanes)), lanes);
+}
+
+static TARGET void activate_all(activation function, const float *x, float *y, size_t count) {
+    size_t index = 0;
+    for (; index + LANES <= count; index += LANES)
+        activate_lanes(function, x + index, y + index, LANES);
+    if (index < count)
+        activate_lanes(function, x + index, y + index, count - index);
+}
+
 #endif

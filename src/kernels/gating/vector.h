@@ -1,4 +1,4 @@
-/* Vectors of LANES floats, and SiLU on them. The including file defines LANES and TARGET. */
+/* Vectors of LANES floats, and activations on them. The including file defines LANES and TARGET. */
 #ifndef RABBET_KERNELS_GATING_VECTOR_H
 #define RABBET_KERNELS_GATING_VECTOR_H
 
@@ -61,6 +61,31 @@ static TARGET ALWAYS_INLINE floats exponential(floats x) {
 /* x / (1 + exp(-x)). Below -EXP_RANGE that is less than 2e-36 in size, and is taken as 0, even at minus infinity. */
 static TARGET ALWAYS_INLINE floats silu(floats x) {
     return zero_where((words)(x < -EXP_RANGE), x / (1.0F + exponential(-x)));
+}
+
+static TARGET ALWAYS_INLINE floats choose(words mask, floats if_set, floats otherwise) {
+    return (floats)((mask & (words)if_set) | (~mask & (words)otherwise));
+}
+
+static TARGET ALWAYS_INLINE floats magnitude(floats x) {
+    return (floats)((words)x & 0x7fffffff);
+}
+
+static TARGET ALWAYS_INLINE floats sigmoid(floats x) {
+    floats small = exponential(-magnitude(x));
+    return choose((words)(x < 0), small, (floats){0} + 1) / (1.0F + small);
+}
+
+/* The error function is Abramowitz and Stegun's 7.1.26, within 1.5e-7. WebNN's suite holds results closer to that
+ * formula than to the true value, and OpenVINO uses it too. */
+static TARGET ALWAYS_INLINE floats gelu(floats x) {
+    floats t = 1.0F / (1.0F + 0.3275911F * 0.707106781F * magnitude(x));
+    floats series = t * 1.061405429F - 1.453152027F;
+    series = series * t + 1.421413741F;
+    series = series * t - 0.284496736F;
+    series = series * t + 0.254829592F;
+    floats tail = 0.5F * series * t * exponential(-0.5F * x * x);
+    return zero_where((words)(x < -EXP_RANGE), x * choose((words)(x < 0), tail, 1.0F - tail));
 }
 
 #endif

@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const operator_type *const types[] = {&linear_attention_operator, &delta_net_operator, &delta_layer_operator};
+static const operator_type *const types[] = {&linear_attention_operator, &delta_net_operator, &delta_layer_operator,
+                                             &activation_operator};
 
 struct ort_operator {
     ortc_custom_op vendor;
@@ -34,8 +35,9 @@ static const struct {
     size_t offset;
     bool is_float;
 } attribute_fields[] = {
-    ATTRIBUTE(query_heads),  ATTRIBUTE(key_heads), ATTRIBUTE(value_heads), ATTRIBUTE(key_size), ATTRIBUTE(gate),
-    ATTRIBUTE(sigmoid_beta), ATTRIBUTE(normalize), ATTRIBUTE(scale),       ATTRIBUTE(epsilon),  ATTRIBUTE(lower_bound),
+    ATTRIBUTE(query_heads), ATTRIBUTE(key_heads),    ATTRIBUTE(value_heads), ATTRIBUTE(key_size),
+    ATTRIBUTE(gate),        ATTRIBUTE(sigmoid_beta), ATTRIBUTE(normalize),   ATTRIBUTE(scale),
+    ATTRIBUTE(epsilon),     ATTRIBUTE(lower_bound),  ATTRIBUTE(gelu),
 };
 
 bool operand_has_shape(const operand *value, const size_t *shape, size_t rank) {

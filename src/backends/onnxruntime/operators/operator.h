@@ -15,13 +15,14 @@ typedef struct operator_attributes {
     int64_t gate;
     int64_t sigmoid_beta;
     int64_t normalize;
+    int64_t gelu;
     float scale;
     float epsilon;
     float lower_bound;
 } operator_attributes;
 
 enum {
-    OPERAND_MOST_RANK = 4,
+    OPERAND_MOST_RANK = 8,
     MOST_OPERANDS = LAYER_INPUTS
 };
 
@@ -55,7 +56,7 @@ typedef struct operator_type {
     rabbet_status (*compute)(operator_call *call, rabbet_error *error);
 } operator_type;
 
-extern const operator_type linear_attention_operator, delta_net_operator, delta_layer_operator;
+extern const operator_type linear_attention_operator, delta_net_operator, delta_layer_operator, activation_operator;
 
 /** Whether the operand has exactly the `rank` sizes that follow. */
 #define HAS_SHAPE(value, ...) \
