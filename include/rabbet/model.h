@@ -11,11 +11,13 @@ extern "C" {
 
 typedef struct rabbet_model rabbet_model;
 struct rabbet_adapter;
+struct rabbet_graph;
 
 typedef enum rabbet_source_kind {
     RABBET_SOURCE_PATH,
     RABBET_SOURCE_DESCRIPTOR,
     RABBET_SOURCE_BYTES,
+    RABBET_SOURCE_GRAPH,
 } rabbet_source_kind;
 
 /** Where a model comes from. Its format is recognised by content, unless the options name it. */
@@ -32,6 +34,8 @@ typedef struct rabbet_source {
     /** Borrowed until a blocking open returns or its job is released. */
     const void *bytes;
     size_t byte_size;
+    /** See graph.h. Borrowed likewise, and not to be added to meanwhile. */
+    const struct rabbet_graph *graph;
 } rabbet_source;
 
 typedef enum rabbet_sandbox {

@@ -6,6 +6,7 @@
 #include "rabbet/context.h"
 #include "rabbet/error.h"
 #include "rabbet/gdn.h"
+#include "rabbet/graph.h"
 #include "rabbet/job.h"
 #include "rabbet/model.h"
 #include "rabbet/session.h"

@@ -14,6 +14,9 @@ struct signature;
 /** The backend takes a convolution whose weight has a dynamic shape. The table is of no further use. */
 #define DYNAMIC_CONVOLUTION_EXTENSION "dynamic_convolution"
 
+/** The table is a vendor_gaps, of rewrite/gaps/gaps.h. */
+#define GAPS_EXTENSION "gaps"
+
 #define STATE_EXTENSION "state"
 
 typedef struct state_extension {
@@ -54,8 +57,8 @@ typedef struct blob_extension {
 } blob_extension;
 
 /** NULL if the backend has none. */
-static inline const blob_extension *backend_blob_extension(const rabbet_backend *vendor) {
-    return vendor->extension ? vendor->extension(BLOB_EXTENSION) : NULL;
+static inline const void *backend_extension(const rabbet_backend *vendor, const char *name) {
+    return vendor->extension ? vendor->extension(name) : NULL;
 }
 
 #endif

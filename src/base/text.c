@@ -1,6 +1,7 @@
 /* Small helpers for strings. */
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -64,4 +65,16 @@ bool text_is_utf8(const char *text) {
 
 int text_compare(const void *left, const void *right) {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static bool is_word_character(char character) {
+    return isalnum((unsigned char)character) || character == '_';
+}
+
+const char *text_find_word(const char *list, const char *word) {
+    size_t length = strlen(word);
+    for (const char *found = length ? strstr(list, word) : NULL; found; found = strstr(found + length, word))
+        if ((found == list || !is_word_character(found[-1])) && !is_word_character(found[length]))
+            return found + length;
+    return NULL;
 }

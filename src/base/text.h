@@ -18,6 +18,9 @@ bool text_equal(const char *a, const char *b);
 bool text_in_list(const char *text, const char *const *list);
 
 bool text_ends_with(const char *text, const char *suffix);
+/** Finds `word` in a list of names, which are apart by anything but letters, digits and underscores. Returns its end.
+ */
+const char *text_find_word(const char *list, const char *word);
 
 /** The length of the valid UTF-8 character at `text`, or 0 if there is none. The terminator has length 1. */
 size_t text_character_size(const char *text);

@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define GRAPH_DATA_NAME "graph.data"
+
 enum {
     HEAD_BYTES = 4096,
     OUTPUT_PER_SOURCE_BYTE = 16
@@ -27,7 +29,9 @@ rabbet_status source_open(model_source *source, const rabbet_source *given, rabb
     *source = (model_source){.file = -1};
     rabbet_source from;
     TRY(sized_copy(&from, sizeof from, given, "rabbet_source", error));
-    source->name = arena_string(&source->memory, from.path ? from.path : "model");
+    source->name = arena_string(&source->memory, from.path                          ? from.path
+                                                 : from.kind == RABBET_SOURCE_GRAPH ? "graph"
+                                                                                    : "model");
     if (from.path) {
         path_buffer absolute;
         TRY(path_make_absolute(&absolute, from.path, error));
@@ -40,6 +44,8 @@ rabbet_status source_open(model_source *source, const rabbet_source *given, rabb
         return file_open(AT_FDCWD, from.path, 0, &source->file, error);
     if (from.kind == RABBET_SOURCE_DESCRIPTOR)
         return take_descriptor(source, from.descriptor, error);
+    if (from.kind == RABBET_SOURCE_GRAPH)
+        return rabbet_graph_check(source->graph = from.graph, error);
     if (from.kind != RABBET_SOURCE_BYTES || !from.bytes)
         return fail(error, RABBET_INVALID_ARGUMENT, "the source has no path, descriptor or bytes");
     source->bytes = (mapping){from.bytes, from.byte_size};
@@ -47,6 +53,8 @@ rabbet_status source_open(model_source *source, const rabbet_source *given, rabb
 }
 
 void source_close(model_source *source) {
+    if (source->data_dir)
+        folder_remove(source->data_dir);
     file_close(&source->file);
     json_decref(source->targets);
     arena_free(&source->memory);
@@ -124,7 +132,7 @@ static rabbet_status check_unchanged(const model_source *source, progress *work,
         TRY(check_path_unchanged(source->path, &source->identity, work, error));
     else if (!source->bytes.bytes)
         TRY(check_file_unchanged(source->file, source->name, &source->identity, work, error));
-    for (size_t i = 0; i < source->file_count; i++)
+    for (size_t i = 0; !source->graph && i < source->file_count; i++)
         TRY(check_path_unchanged(source->files[i].path, &source->files[i].identity, work, error));
     return RABBET_OK;
 }
@@ -199,7 +207,28 @@ static rabbet_status add_file(model_source *source, const compile_environment *e
     return RABBET_OK;
 }
 
+/* What the builder wrote needs no worker to list it. */
+static rabbet_status identify_graph(model_source *source, const compile_environment *environment, rabbet_error *error) {
+    const lowered_graph *lowered = &source->lowered;
+    TRY(graph_lower(source->graph, GRAPH_LARGEST_MODEL, GRAPH_DATA_NAME, &source->memory, &source->lowered, error));
+    source->bytes = lowered->model;
+    TRY(identify_model(source, environment, error));
+    digest_state all;
+    digest_begin(&all);
+    digest_add_text(&all, source->identity.content.hex);
+    for (size_t i = 0; i < lowered->piece_count; i++) {
+        digest piece;
+        TRY(identify_bytes(lowered->pieces[i].bytes, source->name, environment->work, &piece, error));
+        digest_add_text(&all, piece.hex);
+        source->total_bytes += lowered->pieces[i].bytes.size;
+    }
+    source->content = digest_end(&all);
+    return RABBET_OK;
+}
+
 rabbet_status source_identify(model_source *source, const compile_environment *environment, rabbet_error *error) {
+    if (source->graph)
+        return identify_graph(source, environment, error);
     json_auto_t *listing = NULL;
     TRY(identify_model(source, environment, error));
     /* A blob names no files. */
@@ -227,9 +256,26 @@ rabbet_status source_identify(model_source *source, const compile_environment *e
     return RABBET_OK;
 }
 
+static rabbet_status write_graph_data(model_source *source, rabbet_error *error) {
+    path_buffer folder;
+    TRY(folder_make_temporary(&folder, error));
+    source->data_dir = arena_string(&source->memory, folder.text);
+    source->files = arena_array(&source->memory, 1, sizeof *source->files);
+    const char *path = arena_format(&source->memory, "%s/" GRAPH_DATA_NAME, folder.text);
+    if (!source->data_dir)
+        folder_remove(folder.text);
+    if (!source->data_dir || !source->files || !path)
+        return fail_memory(error);
+    source->files[source->file_count++].path = path;
+    return graph_write_data(&source->lowered, path, error);
+}
+
 static rabbet_status find_paths(model_source *source, task_paths *out_paths, rabbet_error *error) {
     *out_paths = (task_paths){.source_path = source->opened_by_path ? source->path : NULL};
-    if (!source->file_count)
+    if (source->lowered.piece_count && !source->data_dir)
+        TRY(write_graph_data(source, error));
+    out_paths->source_dir = source->data_dir;
+    if (!source->file_count || source->graph)
         return RABBET_OK;
     path_buffer folder;
     TRY(path_format(&folder, error, "%s", source->path));

@@ -5,6 +5,7 @@
 #include "cache/notes.h"
 #include "compile/worker.h"
 #include "formats/format.h"
+#include "graph/graph.h"
 
 /** What an open may use, whichever backend it tries. */
 typedef struct compile_environment {
@@ -31,6 +32,10 @@ typedef struct model_source {
     bool opened_by_path;
     /** The caller's bytes, if the source is that. */
     mapping bytes;
+    /** A built graph, which source_identify lowers into `bytes`. Any external data is written only for a compile. */
+    const rabbet_graph *graph;
+    lowered_graph lowered;
+    const char *data_dir;
     /** -1 for bytes, until a worker needs them in a file. */
     int file;
 

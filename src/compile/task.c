@@ -7,6 +7,7 @@
 #include "compile/recipe.h"
 #include "compile/target.h"
 #include "formats/format.h"
+#include "graph/sketch.h"
 #include "platform/folder.h"
 #include "program/program.h"
 #include "rewrite/rewrite.h"
@@ -88,10 +89,6 @@ static rabbet_status load_back(model_runner runner, rabbet_backend_request *requ
     return RABBET_OK;
 }
 
-static bool has_extension(const backend *vendor, const char *name) {
-    return vendor->table.extension && vendor->table.extension(name);
-}
-
 /* It must not become one of the artefacts. */
 static rabbet_status take_attachment(const task_paths *paths, mapping *out_bytes, rabbet_error *error) {
     path_buffer path;
@@ -104,14 +101,15 @@ static rabbet_status take_attachment(const task_paths *paths, mapping *out_bytes
 static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const task_paths *paths, arena *memory,
                              description *model, rewritten *result, rabbet_error *error) {
     rewrite_settings settings = {
-        .own_operators = json_is_true(json_object_get(recipe, "rewrite")) &&
-                         strcmp(json_text_at(recipe, "device"), "cpu") == 0 &&
-                         has_extension(vendor, OPERATORS_EXTENSION),
+        .speed_passes = json_is_true(json_object_get(recipe, "rewrite")),
+        .runs_own_operators = strcmp(json_text_at(recipe, "device"), "cpu") == 0 &&
+                              backend_extension(&vendor->table, OPERATORS_EXTENSION),
         .last_token = json_is_true(json_object_get(recipe, "last_token")),
         .slots = json_object_get(recipe, "slots"),
         .merge = json_object_get(recipe, "merge"),
         .lora_inputs = json_is_true(json_object_get(recipe, "lora_inputs")),
-        .static_convolutions = !has_extension(vendor, DYNAMIC_CONVOLUTION_EXTENSION),
+        .static_convolutions = !backend_extension(&vendor->table, DYNAMIC_CONVOLUTION_EXTENSION),
+        .gaps = text_equal(model->producer, SKETCH_PRODUCER) ? backend_extension(&vendor->table, GAPS_EXTENSION) : NULL,
         .source_dir = paths->source_dir,
     };
     if (strcmp(json_text_at(recipe, "format"), onnx_format.name) != 0)

@@ -23,6 +23,11 @@ typedef rabbet_status onnx_visitor(ProtobufCMessage *message, void *user, rabbet
 rabbet_status onnx_visit(ProtobufCMessage *root, const ProtobufCMessageDescriptor *type, onnx_visitor *visit,
                          void *user, rabbet_error *error);
 
+/** In a port's metadata: the name that callers know it by. */
+#define ONNX_ALIAS_KEY "rabbet.name"
+/** NULL if the port has none. */
+const char *onnx_alias(const Onnx__ValueInfo *value);
+
 /** Copies out a tensor's values, wherever the message keeps them. */
 rabbet_status onnx_tensor_load(const Onnx__Tensor *message, rabbet_tensor **out_tensor, rabbet_error *error);
 

@@ -3,7 +3,9 @@
 
 #include "base/error.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 Onnx__ValueInfo *onnx_make_value_info(arena *memory, const char *name, rabbet_dtype dtype, size_t rank,
                                       const int64_t *shape, const char *symbol) {
@@ -53,21 +55,74 @@ Onnx__Tensor *onnx_make_tensor(arena *memory, const char *name, const rabbet_ten
     return tensor;
 }
 
-static rabbet_status make_external(Onnx__Tensor *tensor, arena *memory, packed_onnx *packed, rabbet_error *error) {
-    Onnx__Entry *location = arena_copy(memory, &(Onnx__Entry)ONNX__ENTRY__INIT, sizeof *location);
-    tensor->external_data = arena_copy(memory, &location, sizeof(Onnx__Entry *));
-    char *name = arena_format(memory, "rabbet-weight-%zu.bin", packed->file_count);
-    packed->files = arena_grow(memory, packed->files, packed->file_count, sizeof *packed->files);
-    if (!location || !tensor->external_data || !name || !packed->files)
-        return fail_memory(error);
-    packed->files[packed->file_count++] = (named_bytes){name, {tensor->raw_data.data, tensor->raw_data.len}};
-    location->key = "location";
-    location->value = name;
-    tensor->n_external_data = 1;
+enum {
+    FLOAT_ATTRIBUTE = 1,
+    TEXT_ATTRIBUTE = 3,
+    TENSOR_ATTRIBUTE = 4,
+    INTS_ATTRIBUTE = 7
+};
+
+static Onnx__Attribute *make_attribute(arena *memory, const char *name, int32_t type, Onnx__Attribute value) {
+    value.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&onnx__attribute__descriptor);
+    value.name = (char *)name;
+    value.has_type = true;
+    value.type = type;
+    return arena_copy(memory, &value, sizeof value);
+}
+
+Onnx__Attribute *onnx_make_int(arena *memory, const char *name, int64_t value) {
+    return make_attribute(memory, name, ONNX_INT_ATTRIBUTE, (Onnx__Attribute){.has_i = true, .i = value});
+}
+
+Onnx__Attribute *onnx_make_ints(arena *memory, const char *name, const int64_t *values, size_t count) {
+    int64_t *copy = arena_copy(memory, values, count * sizeof *values);
+    return copy ? make_attribute(memory, name, INTS_ATTRIBUTE, (Onnx__Attribute){.n_ints = count, .ints = copy}) : NULL;
+}
+
+Onnx__Attribute *onnx_make_float(arena *memory, const char *name, float value) {
+    return make_attribute(memory, name, FLOAT_ATTRIBUTE, (Onnx__Attribute){.has_f = true, .f = value});
+}
+
+Onnx__Attribute *onnx_make_text(arena *memory, const char *name, const char *text) {
+    return make_attribute(memory, name, TEXT_ATTRIBUTE,
+                          (Onnx__Attribute){.has_s = true, .s = {strlen(text), (uint8_t *)text}});
+}
+
+Onnx__Attribute *onnx_make_tensor_attribute(arena *memory, const char *name, const rabbet_tensor *value) {
+    Onnx__Tensor *tensor = onnx_make_tensor(memory, NULL, value);
+    return tensor ? make_attribute(memory, name, TENSOR_ATTRIBUTE, (Onnx__Attribute){.t = tensor}) : NULL;
+}
+
+Onnx__Entry **onnx_make_entries(arena *memory, const char *const *pairs, size_t count) {
+    Onnx__Entry *entries = arena_array(memory, count, sizeof *entries);
+    Onnx__Entry **list = entries ? arena_array(memory, count, sizeof(Onnx__Entry *)) : NULL;
+    for (size_t i = 0; list && i < count; i++) {
+        onnx__entry__init(list[i] = &entries[i]);
+        entries[i].key = (char *)pairs[2 * i];
+        entries[i].value = (char *)pairs[2 * i + 1];
+    }
+    return list;
+}
+
+rabbet_status onnx_make_external(Onnx__Tensor *tensor, const char *file, uint64_t offset, arena *memory,
+                                 rabbet_error *error) {
+    const char *pairs[] = {"location", file,
+                           "offset",   arena_format(memory, "%" PRIu64, offset),
+                           "length",   arena_format(memory, "%zu", tensor->raw_data.len)};
+    tensor->external_data = onnx_make_entries(memory, pairs, tensor->n_external_data = 3);
     tensor->has_raw_data = false;
     tensor->has_data_location = true;
     tensor->data_location = ONNX_EXTERNAL_LOCATION;
-    return RABBET_OK;
+    return pairs[3] && pairs[5] && tensor->external_data ? RABBET_OK : fail_memory(error);
+}
+
+static rabbet_status make_external(Onnx__Tensor *tensor, arena *memory, packed_onnx *packed, rabbet_error *error) {
+    char *name = arena_format(memory, "rabbet-weight-%zu.bin", packed->file_count);
+    packed->files = arena_grow(memory, packed->files, packed->file_count, sizeof *packed->files);
+    if (!name || !packed->files)
+        return fail_memory(error);
+    packed->files[packed->file_count++] = (named_bytes){name, {tensor->raw_data.data, tensor->raw_data.len}};
+    return onnx_make_external(tensor, name, 0, memory, error);
 }
 
 static size_t inline_size(const Onnx__Tensor *tensor) {

@@ -38,6 +38,13 @@ static const char *unsupported_kind(const Onnx__Type *type) {
     return number && !dtype_from_onnx(number) ? "of an element type newer than rabbet" : NULL;
 }
 
+const char *onnx_alias(const Onnx__ValueInfo *value) {
+    for (size_t i = 0; i < value->n_metadata_props; i++)
+        if (text_equal(value->metadata_props[i]->key, ONNX_ALIAS_KEY))
+            return value->metadata_props[i]->value;
+    return NULL;
+}
+
 static rabbet_status add_port(reader *state, port_list *list, const Onnx__ValueInfo *value, rabbet_error *error) {
     const Onnx__TensorType *type = value->type ? value->type->tensor_type : NULL;
     const Onnx__Shape *shape = type ? type->shape : NULL;
@@ -49,6 +56,7 @@ static rabbet_status add_port(reader *state, port_list *list, const Onnx__ValueI
         TRY(port_set_dimension(added, state->memory, axis, size->has_dim_value ? size->dim_value : RABBET_DYNAMIC,
                                size->has_dim_value ? NULL : size->dim_param, error));
     }
+    TRY(port_set_alias(added, state->memory, onnx_alias(value), error));
     const char *kind = unsupported_kind(value->type);
     if (!kind && list == &state->ports->inputs && added->info.dtype == RABBET_DTYPE_UNKNOWN)
         kind = "of no stated type";

@@ -31,7 +31,7 @@ typedef struct compilation {
 
 static rabbet_status import_blob(backend *vendor, const rabbet_backend_request *request, const char *name,
                                  const delegate_blob *blob, arena *memory, signature *ports, rabbet_error *error) {
-    const blob_extension *blobs = backend_blob_extension(&vendor->table);
+    const blob_extension *blobs = backend_extension(&vendor->table, BLOB_EXTENSION);
     if (!blobs)
         return fail(error, RABBET_UNSUPPORTED, "it does not import the blobs of delegates");
     return blobs->unpack(vendor->runtime, request, name, blob, memory, ports, error);

@@ -27,7 +27,7 @@ static rabbet_status load(program_model *model, backend *vendor, const rabbet_ba
     *out_precision = arena_string(&plan->memory, request->precision);
     if (!model->blobs || !*out_precision)
         return fail_memory(error);
-    const blob_extension *blobs = backend_blob_extension(&vendor->table);
+    const blob_extension *blobs = backend_extension(&vendor->table, BLOB_EXTENSION);
     for (size_t i = 0; i < plan->blob_count; i++) {
         const char *precision;
         TRY(blobs->load(vendor->runtime, request, plan_blob_name(i).text, &model->blobs[i], &precision, error));

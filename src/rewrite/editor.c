@@ -210,3 +210,15 @@ rabbet_status editor_apply(editor *edit, rabbet_error *error) {
     drop_orphans(edit);
     return editor_resurvey(edit, error);
 }
+
+rabbet_status editor_replace_graph(editor *edit, Onnx__Graph *graph, rabbet_error *error) {
+    if (!graph)
+        return fail_memory(error);
+    edit->model->graph = edit->graph = graph;
+    for (size_t i = 0; i < graph->n_node; i++)
+        if (text_equal(graph->node[i]->domain, OWN_DOMAIN) && !editor_opset(edit, OWN_DOMAIN))
+            TRY(import_own_domain(edit, error));
+    TRY(editor_resurvey(edit, error));
+    edit->changed = true;
+    return RABBET_OK;
+}

@@ -37,11 +37,14 @@ typedef struct editor {
 typedef rabbet_status rewrite_pass(editor *edit, rabbet_error *error);
 rewrite_pass fuse_delta_layers, replace_linear_attention, replace_delta_nets, keep_last_token;
 rewrite_pass merge_adapter, graft_slots, expose_lora_inputs;
+rewrite_pass fill_vendor_gaps;
 
 rabbet_status editor_begin(editor *edit, Onnx__Model *model, arena *memory, rabbet_error *error);
 /** For a subgraph, whose edits the pass applies itself. */
 rabbet_status editor_enter(editor *inner, const editor *outer, Onnx__Graph *graph, rabbet_error *error);
 rabbet_status editor_apply(editor *edit, rabbet_error *error);
+/** In place of edits. NULL means that memory ran out while the graph was made. */
+rabbet_status editor_replace_graph(editor *edit, Onnx__Graph *graph, rabbet_error *error);
 /** Once the edits have been applied: removes weights that nothing reads, and the casts and transposes after them. */
 rabbet_status editor_drop_unused_weights(editor *edit, rabbet_error *error);
 

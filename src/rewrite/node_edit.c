@@ -1,12 +1,6 @@
 /* Recording a pass's removals, and building its new nodes. */
 #include "rewrite/node_edit.h"
 
-enum {
-    FLOAT_ATTRIBUTE = 1,
-    TENSOR_ATTRIBUTE = 4,
-    INTS_ATTRIBUTE = 7
-};
-
 static void *checked(editor *edit, void *memory) {
     edit->exhausted |= !memory;
     return memory;
@@ -48,36 +42,24 @@ Onnx__Node *editor_insert(editor *edit, const Onnx__Node *place, const char *dom
     return node;
 }
 
-static void add_attribute(editor *edit, Onnx__Node *node, const char *name, int32_t type, Onnx__Attribute value) {
-    value.name = (char *)name;
-    value.has_type = true;
-    value.type = type;
-    Onnx__Attribute *copy = checked(edit, arena_copy(edit->memory, &value, sizeof value));
+static void add_attribute(editor *edit, Onnx__Node *node, Onnx__Attribute *attribute) {
+    checked(edit, attribute);
     node->attribute =
         checked(edit, arena_grow(edit->memory, node->attribute, node->n_attribute, sizeof(Onnx__Attribute *)));
     if (!edit->exhausted)
-        node->attribute[node->n_attribute++] = copy;
+        node->attribute[node->n_attribute++] = attribute;
 }
 
 void editor_set_int(editor *edit, Onnx__Node *node, const char *name, int64_t value) {
-    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
-    attribute.has_i = true;
-    attribute.i = value;
-    add_attribute(edit, node, name, ONNX_INT_ATTRIBUTE, attribute);
+    add_attribute(edit, node, onnx_make_int(edit->memory, name, value));
 }
 
 void editor_set_ints(editor *edit, Onnx__Node *node, const char *name, const int64_t *values, size_t count) {
-    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
-    attribute.ints = checked(edit, arena_copy(edit->memory, values, count * sizeof *values));
-    attribute.n_ints = count;
-    add_attribute(edit, node, name, INTS_ATTRIBUTE, attribute);
+    add_attribute(edit, node, onnx_make_ints(edit->memory, name, values, count));
 }
 
 void editor_set_float(editor *edit, Onnx__Node *node, const char *name, float value) {
-    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
-    attribute.has_f = true;
-    attribute.f = value;
-    add_attribute(edit, node, name, FLOAT_ATTRIBUTE, attribute);
+    add_attribute(edit, node, onnx_make_float(edit->memory, name, value));
 }
 
 const char *editor_insert_integers(editor *edit, const Onnx__Node *place, const char *name, const int64_t *values,
@@ -87,10 +69,8 @@ const char *editor_insert_integers(editor *edit, const Onnx__Node *place, const 
                             .byte_size = count * sizeof *values,
                             .rank = 1,
                             .shape = &(int64_t){(int64_t)count}};
-    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
-    attribute.t = checked(edit, onnx_make_tensor(edit->memory, NULL, &vector));
-    add_attribute(edit, editor_insert(edit, place, "", "Constant", NULL, 0, &name, 1), "value", TENSOR_ATTRIBUTE,
-                  attribute);
+    add_attribute(edit, editor_insert(edit, place, "", "Constant", NULL, 0, &name, 1),
+                  onnx_make_tensor_attribute(edit->memory, "value", &vector));
     return name;
 }
 

@@ -5,6 +5,10 @@
 #include "base/error.h"
 #include "rewrite/editor.h"
 
+static bool wants_gaps_filled(const rewrite_settings *settings) {
+    return settings->gaps;
+}
+
 static bool wants_merge(const rewrite_settings *settings) {
     return settings->merge;
 }
@@ -18,7 +22,7 @@ static bool wants_lora_inputs(const rewrite_settings *settings) {
 }
 
 static bool wants_own_operators(const rewrite_settings *settings) {
-    return settings->own_operators;
+    return settings->runs_own_operators && settings->speed_passes;
 }
 
 static bool wants_last_token(const rewrite_settings *settings) {
@@ -32,6 +36,7 @@ static const struct {
     rewrite_pass *run;
     bool (*is_wanted)(const rewrite_settings *settings);
 } passes[] = {
+    {"vendor_gaps", fill_vendor_gaps, wants_gaps_filled},
     {"lora_merge", merge_adapter, wants_merge},
     {"lora_slots", graft_slots, wants_slots},
     {"lora_inputs", expose_lora_inputs, wants_lora_inputs},

@@ -8,8 +8,9 @@
 #include "platform/file.h"
 
 typedef struct rewrite_settings {
-    /** The backend runs rabbet's own operators, and speed passes are allowed. */
-    bool own_operators;
+    /** The backend, on this device. */
+    bool runs_own_operators;
+    bool speed_passes;
     bool last_token;
     /** From lora_plan_slots and lora_plan_merge, or NULL. */
     const json_t *slots;
@@ -19,6 +20,8 @@ typedef struct rewrite_settings {
     bool lora_inputs;
     /** The backend needs the shape of a convolution's weight to be static. */
     bool static_convolutions;
+    /** For a built graph: what the backend lacks. Otherwise NULL. */
+    const struct vendor_gaps *gaps;
     /** Where the external data is; NULL if there is none. */
     const char *source_dir;
 } rewrite_settings;

@@ -82,7 +82,7 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     if (!info->format || !info->device || !info->device_name || !info->isolation ||
         (plan->source->path && !model->source_path))
         return fail_memory(error);
-    const state_extension *extras = model->table->extension ? model->table->extension(STATE_EXTENSION) : NULL;
+    const state_extension *extras = backend_extension(model->table, STATE_EXTENSION);
     if (extras)
         model->extras = *extras;
     /* Another device reads and writes copies of its own. */
@@ -92,6 +92,7 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     if (strcmp(info->precision, request.precision) != 0)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes in %s on this device, not %s",
                      info->backend, info->precision, request.precision);
+    TRY(signature_show_aliases(chosen_entry(&model->entries), &model->memory, error));
     TRY(note_placement(model, plan, error));
     return prepare_for_adapters(model, plan->adapters, error);
 }

@@ -312,3 +312,10 @@ rabbet_status rabbet_model_open(rabbet_context *context, const char *path, const
     rabbet_source source = {.struct_size = sizeof source, .path = path};
     return rabbet_model_open_source(context, &source, options, out_model, error);
 }
+
+rabbet_status rabbet_model_open_graph(rabbet_context *context, const rabbet_graph *graph,
+                                      const rabbet_open_options *options, rabbet_model **out_model,
+                                      rabbet_error *error) {
+    rabbet_source source = {.struct_size = sizeof source, .kind = RABBET_SOURCE_GRAPH, .graph = graph};
+    return rabbet_model_open_source(context, &source, options, out_model, error);
+}

@@ -39,6 +39,9 @@ enum {
     DTYPE_END = RABBET_FLOAT6_E3M2 + 1
 };
 
+typedef uint64_t dtype_set;
+#define DTYPE_BIT(dtype) (UINT64_C(1) << (dtype))
+
 /** NULL for a value that is not a type. */
 const dtype_traits *dtype_traits_of(rabbet_dtype dtype);
 

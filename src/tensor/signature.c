@@ -77,6 +77,10 @@ rabbet_status port_set_sharing(port *input, arena *memory, sharing kind, const c
     return RABBET_OK;
 }
 
+rabbet_status port_set_alias(port *target, arena *memory, const char *alias, rabbet_error *error) {
+    return alias && alias[0] ? copy_name(memory, alias, &target->alias, error) : RABBET_OK;
+}
+
 static rabbet_status index_names(port_list *list, arena *memory, rabbet_error *error) {
     list->names = arena_array(memory, list->count, sizeof *list->names);
     if (!list->names)
@@ -116,6 +120,27 @@ rabbet_status signature_finish(signature *ports, arena *memory, rabbet_error *er
     ports->info = (rabbet_entry){sizeof ports->info,  ports->name ? ports->name : "", ports->inputs.ports,
                                  ports->inputs.count, ports->outputs.ports,           ports->outputs.count};
     return RABBET_OK;
+}
+
+static bool show_aliases(const port_list *list) {
+    bool any = false;
+    for (size_t i = 0; i < list->count; i++) {
+        port *item = port_at(list, i);
+        any |= item->alias != NULL;
+        item->info.name = item->alias ? item->alias : item->info.name;
+    }
+    return any;
+}
+
+rabbet_status signature_show_aliases(signature *ports, arena *memory, rabbet_error *error) {
+    bool renamed = show_aliases(&ports->inputs);
+    if (!show_aliases(&ports->outputs) && !renamed)
+        return RABBET_OK;
+    /* An output may now have an input's name without being that input. */
+    ports->name = ports->info.name;
+    size_t count = ports->outputs.count;
+    TRY(signature_finish(ports, memory, error));
+    return count == ports->outputs.count ? RABBET_OK : fail(error, RABBET_CORRUPT_MODEL, "two outputs have one name");
 }
 
 rabbet_status entry_list_find(const entry_list *entries, const char *name, size_t *out_index, rabbet_error *error) {

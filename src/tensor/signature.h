@@ -25,6 +25,8 @@ typedef struct port {
     /** For an input whose only reader allows it, with the output's name. */
     sharing shared;
     const char *shared_with;
+    /** The name that callers are to see in place of the one that the vendor does; or NULL. */
+    const char *alias;
 } port;
 
 typedef struct port_list {
@@ -78,6 +80,12 @@ rabbet_status port_set_dimension(port *target, arena *memory, size_t axis, int64
 rabbet_status port_set_channels(port *target, arena *memory, size_t count, size_t axis, rabbet_error *error);
 
 rabbet_status port_set_sharing(port *input, arena *memory, sharing kind, const char *output, rabbet_error *error);
+
+/** `alias` may be NULL. */
+rabbet_status port_set_alias(port *target, arena *memory, const char *alias, rabbet_error *error);
+
+/** Gives the ports their aliases for names, once the vendor has no more use for the others. */
+rabbet_status signature_show_aliases(signature *ports, arena *memory, rabbet_error *error);
 
 /** Makes the names searchable. */
 rabbet_status signature_finish(signature *ports, arena *memory, rabbet_error *error);

@@ -145,6 +145,7 @@ static rabbet_status describe(invocation *call, const char *path, mapping file, 
     TRY(path_make_absolute(&absolute, path, error));
     TRY(format_recognise(file, &format, error));
     TRY(format_describe(format, file, &call->options.memory, &model, error));
+    TRY(signature_show_aliases(chosen_entry(&model.entries), &call->options.memory, error));
     if (call->options.entry)
         TRY(entry_list_find(&model.entries, call->options.entry, &model.entries.chosen, error));
     table *rows = &call->rows;

@@ -197,6 +197,8 @@ static const void *extension(const char *name) {
     static const state_extension state = {.shares_buffers = true};
     if (strcmp(name, OPERATORS_EXTENSION) == 0 || strcmp(name, DYNAMIC_CONVOLUTION_EXTENSION) == 0)
         return name;
+    if (strcmp(name, GAPS_EXTENSION) == 0)
+        return &ort_gaps;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 

@@ -169,6 +169,8 @@ static const void *extension(const char *name) {
     static const blob_extension blobs = {.unpack = vino_unpack_blob, .load = vino_load_blob};
     if (strcmp(name, BLOB_EXTENSION) == 0)
         return &blobs;
+    if (strcmp(name, GAPS_EXTENSION) == 0)
+        return &vino_gaps;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 
