@@ -1,0 +1,108 @@
+"""The WebNN suite's own cases, and the program that runs them."""
+
+import copy
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from cases import Case, run_cases, run_folder
+from cli.driver import UNDER_ASAN, shared_folder
+
+FULL = os.environ.get("RABBET_TEST_FULL") == "1"
+pytestmark = pytest.mark.usefixtures("rabbet")
+# Their expected values lack the square root wherever a window holds two elements.
+MISTAKEN = [
+    "l2Pool2d float32 4D tensor options.roundingType=ceil",
+    "l2Pool2d float32 4D tensor options.outputSizes ignores options.roundingType=floor",
+]
+
+
+def suite() -> list[dict]:
+    return [
+        case for file in sorted(shared_folder("webnn").glob("*.json")) for case in json.loads(file.read_text())["tests"]
+    ]
+
+
+def is_small(case: dict) -> bool:
+    return all(np.prod(tensor["descriptor"]["shape"]) < 1e6 for tensor in case["graph"]["inputs"].values())
+
+
+def is_sound(case: dict) -> bool:
+    return case["name"] not in MISTAKEN and "value:mode=symmetric" not in case.get("specDrift", [])
+
+
+@pytest.mark.skipif(UNDER_ASAN, reason="the sample below covers the sanitizers")
+def test_onnx_runtime_passes_every_sound_case():
+    passed, lines = run_folder(shared_folder("webnn"))
+    assert [line.split(": ")[0:3:2] for line in lines] == [
+        ["skipped", "pad float32 4D tensor options.mode='symmetric'"],
+        *(["wrong", name] for name in MISTAKEN),
+    ]
+    assert passed == len(suite()) - 3
+
+
+def test_the_mistaken_cases_pass_once_their_roots_are_taken():
+    cases = [case for case in suite() if case["name"] in MISTAKEN]
+    for case in cases:
+        (expected,) = case["graph"]["expectedOutputs"].values()
+        for corner in 2, 8, 11, 17:
+            expected["data"][corner] **= 0.5
+    assert run_cases(cases) == []
+
+
+def test_openvino_passes_or_refuses_for_lack_of_64_bits():
+    cases = [case for case in suite() if is_sound(case) and (FULL or is_small(case))]
+    cases = cases[:: 1 if FULL and not UNDER_ASAN else 47 if UNDER_ASAN else 13]
+    lines = run_cases(cases, "--backend", "openvino")
+    assert [line for line in lines if not (line.startswith("refused") and "no 64-bit integers" in line)] == []
+    assert len(lines) <= 0.03 * len(cases)
+
+
+def test_saved_graphs_pass_the_checker():
+    cases = [case for case in suite() if is_sound(case) and is_small(case)][:: 5 if UNDER_ASAN else 1]
+    assert run_cases(cases, "--save", "saved") == []
+    for index in range(len(cases)):
+        onnx.checker.check_model(f"saved/{index}.onnx", full_check=True)
+
+
+def test_cases_pass_through_the_worker(backend):
+    cases = [case for case in suite() if case["name"].startswith(("gelu float32 1D", "clamp uint32", "quantized"))]
+    assert len(cases) >= 3
+    assert run_cases(cases, "--sandbox", "--backend", backend) == []
+
+
+@pytest.mark.parametrize(
+    ("metric", "value", "expected", "passes"),
+    [
+        ("ULP", 1, 1 + 2**-23, True),
+        ("ULP", 1, 1 + 2**-22, False),
+        ("ULP", 1e9, "NaN", False),
+        ("ULP", 1e9, -1, False),
+        ("ATOL", 0.5, 1.5, True),
+        ("ATOL", 0.5, 1.6, False),
+    ],
+)
+def test_the_runner_holds_results_to_the_tolerance(metric, value, expected, passes):
+    case = Case("one")
+    case.expect(np.float32([0, 1]), "abs", np.float32([0, -1]))
+    case.json["tolerance"] = {"metric": metric, "value": value}
+    case.graph["expectedOutputs"]["abs.0"]["data"] = [-0.0, expected]
+    assert (run_cases([case.json]) == []) == passes
+
+
+def test_the_runner_fails_what_it_cannot_read():
+    case = Case("one")
+    case.expect(np.float32([1]), "abs", np.float32([-1]))
+    shape, unknown = copy.deepcopy(case.json), copy.deepcopy(case.json)
+    shape["graph"]["expectedOutputs"]["abs.0"]["descriptor"]["shape"] = []
+    unknown["graph"]["operators"][0]["name"] = "absolute\x1b"
+    lines = run_cases([shape, unknown, {}])
+    assert [line.split(":")[0] for line in lines] == ["wrong", "invalid", "refused"]
+    assert "absolute?: WebNN has no such operator" in lines[1]
+    Path("cases/cases.json").write_text("{")
+    assert run_folder(Path("cases"))[1][0].startswith("unreadable")
+    Path("cases/cases.json").unlink()
+    assert "no case" in run_folder(Path("cases"))[1][0]
