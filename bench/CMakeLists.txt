@@ -27,3 +27,8 @@ add_executable(swap swap.c measure.c)
 target_include_directories(swap PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(swap PRIVATE rabbet)
 set_target_properties(swap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(graph_building graph_building.c measure.c)
+target_include_directories(graph_building PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(graph_building PRIVATE rabbet_internal)
+set_target_properties(graph_building PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import adapters, gdn, gdn_model, spine, staging, state
+from . import adapters, gdn, gdn_model, graphs, spine, staging, state
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "gdn": gdn.gdn,
     "gdn-model": gdn_model.whole_model,
     "adapters": adapters.adapters,
+    "graphs": graphs.graphs,
 }
 
 

@@ -8,3 +8,6 @@ if(SNDFILE_FOUND)
   add_executable(voice_activity voice_activity.c)
   target_link_libraries(voice_activity PRIVATE rabbet PkgConfig::SNDFILE)
 endif()
+
+add_executable(resnet resnet.c)
+target_link_libraries(resnet PRIVATE rabbet rabbet_dependencies)
