@@ -29,6 +29,11 @@ const operator_kind *operator_find(const char *name) {
     return NULL;
 }
 
+bool operator_takes(const char *name, const option_field *field) {
+    const operator_kind *kind = operator_find(name);
+    return kind && kind->options && text_find_word(kind->options, field->name);
+}
+
 const char *rabbet_operator_name(size_t index) {
     const operator_kind *kind = operator_at(index);
     return kind ? kind->name : NULL;

@@ -25,6 +25,8 @@ typedef struct option_field {
 
 /** NULL if there is none. The specification's spelling will do too. */
 const option_field *option_find(const char *name);
+/** False also if there is no such operator. */
+bool operator_takes(const char *name, const option_field *field);
 
 static inline void *option_place(const rabbet_operator_options *options, const option_field *field) {
     return (char *)options + field->offset;

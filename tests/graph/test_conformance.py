@@ -93,6 +93,22 @@ def test_the_runner_holds_results_to_the_tolerance(metric, value, expected, pass
     assert (run_cases([case.json]) == []) == passes
 
 
+def test_the_runner_ignores_what_javascript_would():
+    case = Case("strays")
+    case.expect(np.float32([1]), "abs", np.float32([-1]), None)
+    case.expect(np.float32(3), "reduceSum", np.float32([1, 2]), {"axis": 5, "colour": "red", "axes": None})
+    assert run_cases([case.json]) == []
+
+
+@pytest.mark.parametrize("style", ["inputs", "constants"])
+def test_one_scale_serves_inputs_of_several_ranks(style):
+    case = Case("ranks", style=style)
+    scale, zero = case.argument([np.float32([2]), np.int8([1])])
+    for shape in (1, 1, 2), (2, 1), (2,), (1, 2):
+        case.expect(np.full(shape, 4, "float32"), "dequantizeLinear", np.full(shape, 3, "int8"), scale, zero)
+    assert run_cases([case.json]) == []
+
+
 def test_the_runner_fails_what_it_cannot_read():
     case = Case("one")
     case.expect(np.float32([1]), "abs", np.float32([-1]))

@@ -58,7 +58,7 @@ bool case_drifts(const json_t *test, const char *mark) {
 
 static const rabbet_operand *find(const builder *work, const json_t *name) {
     const json_t *place = json_is_string(name) ? json_object_get(work->places, json_string_value(name)) : NULL;
-    return place ? work->operands[json_integer_value(place)] : NULL;
+    return place && work->operands ? work->operands[json_integer_value(place)] : NULL;
 }
 
 static rabbet_status remember(builder *work, const char *name, const rabbet_operand *operand) {
@@ -81,8 +81,17 @@ static rabbet_status read_sizes(const builder *work, const json_t *list, rabbet_
     return items ? RABBET_OK : fail_memory(work->error);
 }
 
-static rabbet_status set_option(const builder *work, rabbet_operator_options *options, const char *name,
-                                const json_t *value) {
+typedef struct arguments {
+    const char *name;
+    const rabbet_operand **operands;
+    size_t count;
+    size_t others;
+    rabbet_operator_options options;
+} arguments;
+
+/* As in JavaScript, an option that the operator does not have means nothing, nor does one that is undefined. */
+static rabbet_status set_option(const builder *work, arguments *call, const char *name, const json_t *value) {
+    rabbet_operator_options *options = &call->options;
     bool is_opposite = false;
     for (size_t i = 0; i < COUNT_OF(renamed); i++) {
         if (strcmp(name, renamed[i].theirs) == 0) {
@@ -92,8 +101,8 @@ static rabbet_status set_option(const builder *work, rabbet_operator_options *op
     }
     const option_field *field =
         option_find(strcmp(name, "splits") == 0 && !json_is_array(value) ? "split_count" : name);
-    if (!field)
-        return fail(work->error, RABBET_CORRUPT_DATA, "there is no option '%.100s'", name);
+    if (!field || !operator_takes(call->name, field) || json_is_null(value))
+        return RABBET_OK;
     void *place = option_place(options, field);
     switch (field->kind) {
     case OPTION_OPERAND:
@@ -125,14 +134,6 @@ static rabbet_status set_option(const builder *work, rabbet_operator_options *op
     return RABBET_OK;
 }
 
-typedef struct arguments {
-    const char *name;
-    const rabbet_operand **operands;
-    size_t count;
-    size_t others;
-    rabbet_operator_options options;
-} arguments;
-
 static rabbet_status add_operand(const builder *work, arguments *call, const json_t *name) {
     call->operands = arena_grow(work->memory, (void *)call->operands, call->count, sizeof(const rabbet_operand *));
     if (!call->operands)
@@ -144,11 +145,11 @@ static rabbet_status add_operand(const builder *work, arguments *call, const jso
 static rabbet_status add_argument(const builder *work, arguments *call, json_t *value) {
     const char *key;
     json_t *item;
-    if (json_is_object(value)) {
+    if (json_is_object(value) || json_is_null(value)) {
         call->options.label = json_string_value(json_object_get(value, "label"));
         json_object_foreach (value, key, item)
             if (strcmp(key, "label") != 0)
-                TRY(set_option(work, &call->options, key, item));
+                TRY(set_option(work, call, key, item));
         return RABBET_OK;
     }
     if (find(work, value))
@@ -160,7 +161,7 @@ static rabbet_status add_argument(const builder *work, arguments *call, json_t *
     }
     for (size_t i = 0; i < COUNT_OF(positional) && call->others < 2; i++)
         if (text_find_word(positional[i].operators, call->name) && positional[i].options[call->others])
-            return set_option(work, &call->options, positional[i].options[call->others++], value);
+            return set_option(work, call, positional[i].options[call->others++], value);
     return fail(work->error, RABBET_CORRUPT_DATA, "%.100s has an argument that it does not take", call->name);
 }
 
@@ -182,18 +183,21 @@ static rabbet_status add_input(builder *work, const char *name, const json_t *js
 static rabbet_status pad_rank(builder *work, const json_t *name, size_t rank, const rabbet_operand **operand) {
     const json_t *inputs = json_object_get(json_object_get(work->test, "graph"), "inputs");
     json_t *input = json_is_string(name) ? json_object_get(inputs, json_string_value(name)) : NULL;
-    json_t *shape = json_object_get(json_object_get(input, "descriptor"), "shape");
-    if (!json_is_array(shape) || json_array_size(shape) >= rank)
+    if (!input || !*operand || (*operand)->rank >= rank)
         return RABBET_OK;
-    while (json_array_size(shape) < rank)
-        if (json_array_insert_new(shape, 0, json_integer(1)) != 0)
+    json_auto_t *again = json_sprintf("%s, rank %zu", json_string_value(name), rank);
+    if (!find(work, again)) {
+        json_t *copy = json_deep_copy(input);
+        if (json_object_set_new((json_t *)inputs, json_string_value(again), copy) != 0)
             return fail_memory(work->error);
-    const char *again = arena_format(work->memory, "%s, rank %zu", json_string_value(name), rank);
-    if (!again || json_object_set((json_t *)inputs, again, input) != 0)
-        return fail_memory(work->error);
-    TRY(add_input(work, again, input));
-    *operand = work->operands[work->operand_count - 1];
-    return remember(work, json_string_value(name), *operand);
+        json_t *shape = json_object_get(json_object_get(copy, "descriptor"), "shape");
+        while (json_array_size(shape) < rank)
+            if (json_array_insert_new(shape, 0, json_integer(1)) != 0)
+                return fail_memory(work->error);
+        TRY(add_input(work, json_string_value(again), copy));
+    }
+    *operand = find(work, again);
+    return RABBET_OK;
 }
 
 static json_t *argument_at(const json_t *json, size_t index) {
@@ -204,8 +208,8 @@ static rabbet_status add_operator(builder *work, const json_t *json) {
     arguments call = {.name = json_text_at(json, "name"), .options.struct_size = sizeof call.options};
     for (size_t i = 0; argument_at(json, i); i++)
         TRY(add_argument(work, &call, argument_at(json, i)));
-    bool lacks_axes = case_drifts(work->test, "scale-rank") && text_ends_with(call.name, "uantizeLinear");
-    for (size_t i = 1; lacks_axes && i < call.count && call.operands[0]; i++)
+    bool has_scale = text_ends_with(call.name, "uantizeLinear");
+    for (size_t i = 1; has_scale && i < call.count && call.operands[0]; i++)
         TRY(pad_rank(work, argument_at(json, i), call.operands[0]->rank, &call.operands[i]));
     if (case_drifts(work->test, "softmax-without-axis") && strcmp(call.name, "softmax") == 0 && !call.others)
         call.options.axis = rabbet_integer(1);
