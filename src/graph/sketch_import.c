@@ -1,6 +1,7 @@
 /* From the ONNX of a lowered graph back to a sketch. It may have been saved and edited since, so nothing is assumed. */
 #include "base/error.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "formats/onnx_index.h"
 #include "graph/sketch.h"
 #include "tensor/dtype.h"
@@ -36,8 +37,11 @@ static rabbet_status add_declared(importer *work, Onnx__ValueInfo *const *infos,
         if (!type || !type->shape || type->shape->n_dim >= SKETCH_MOST_AXES)
             return foreign(work, infos[i]->name);
         extents shape = {.rank = type->shape->n_dim};
-        for (size_t axis = 0; axis < shape.rank; axis++)
+        for (size_t axis = 0; axis < shape.rank; axis++) {
             shape.sizes[axis] = type->shape->dim[axis]->dim_value;
+            if (shape.sizes[axis] < 1)
+                return foreign(work, infos[i]->name);
+        }
         operand *added;
         TRY(add(work, infos[i]->name, type->elem_type, &shape, &added));
         if (ports) {
@@ -69,10 +73,18 @@ static operand *find(const importer *work, const char *name) {
     return number ? (operand *)work->draft->operands.items[json_integer_value(number)] : NULL;
 }
 
+/* A subgraph reads values by names that are not kept, and the remedies for these operators read no attributes. */
+static bool has_foreign_attributes(const Onnx__Node *node) {
+    for (size_t i = 0; i < node->n_attribute; i++)
+        if (node->attribute[i]->g || node->attribute[i]->n_graphs)
+            return true;
+    return node->n_attribute && text_find_word("Gelu IsInf", node->op_type);
+}
+
 static rabbet_status add_node(importer *work, const Onnx__Node *from, size_t input_count) {
     sketch *draft = work->draft;
     if (!from->name || !from->op_type || (from->domain && from->domain[0]) || !from->n_input || !from->n_output ||
-        !from->input[0][0])
+        !from->input[0][0] || has_foreign_attributes(from))
         return foreign(work, from->name);
     const operand **inputs = sketch_array(draft, from->n_input, sizeof(const operand *));
     draft->origin = arena_format(draft->memory, "%.*s", (int)strcspn(from->name, "/"), from->name);

@@ -109,6 +109,20 @@ def test_one_scale_serves_inputs_of_several_ranks(style):
     assert run_cases([case.json]) == []
 
 
+@pytest.mark.parametrize("edit", ["free size", "attribute"])
+def test_a_saved_graph_is_refused_after_an_edit_that_would_be_lost(rabbet, edit):
+    case = Case("one")
+    case.expect(np.float32([0]), "gelu", np.float32([0]))
+    assert run_cases([case.json], "--save", "saved") == []
+    model = onnx.load("saved/0.onnx")
+    if edit == "free size":
+        model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    else:
+        model.graph.node[0].attribute.append(onnx.helper.make_attribute("approximate", "tanh"))
+    onnx.save(model, "edited.onnx")
+    assert "is not as rabbet's builder writes it" in rabbet("compile", "edited.onnx", codes=(1,)).err
+
+
 def test_the_runner_fails_what_it_cannot_read():
     case = Case("one")
     case.expect(np.float32([1]), "abs", np.float32([-1]))
