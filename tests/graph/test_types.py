@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from cases import Case, run_cases
+from cases import Case, described, run_cases
 from cli.driver import UNDER_ASAN
 
 pytestmark = pytest.mark.usefixtures("rabbet")
@@ -176,6 +176,10 @@ def special_floats(case: Case, dtype: str):
     yield np.maximum(x, one), "max", x, one
     yield np.minimum(one, x), "min", one, x
     yield np.exp(x[:5]), "exp", x[:5]
+    yield (x[:5] + 0.25).clip(0, 1), "hardSigmoid", x[:5], {"alpha": 1, "beta": 0.25}
+    ends = np.array([[np.inf, np.inf], [-np.inf, -np.inf], [np.inf, x[-1]], [-np.inf, -x[-1]]], dtype)
+    yield ends.max(1), "reduceMax", ends, {"axes": [1]}
+    yield ends.min(1, keepdims=True), "reduceMin", ends, {"axes": [1], "keepDimensions": True}
     for name, truth in {"equal": x == x, "notEqual": x != x, "greaterOrEqual": x >= x, "lesserOrEqual": x <= x}.items():
         yield truth.astype("uint8"), name, x, x.copy()
     yield np.pad(x, 1, constant_values=-np.inf), "pad", x, [1], [1], {"value": -1e300}
@@ -197,5 +201,29 @@ def test_a_cast_to_float16_and_back_rounds(backend):
     x = np.concatenate([edges, random.normal(size=200), [np.nan, np.inf, -np.inf, 0]]).astype("float32")
     case = Case("round trip", style="inside")
     with np.errstate(over="ignore"):
-        case.expect(x.astype("float16").astype("float32"), "cast", case.apply("cast", x, "float16"), "float32")
+        rounded = x.astype("float16").astype("float32")
+    case.expect(rounded, "cast", case.apply("cast", x, "float16"), "float32")
+    case.expect(rounded[None], "cast", case.apply("reshape", case.apply("cast", x, "float16"), [1, x.size]), "float32")
+    assert run_cases([case.json], "--backend", backend) == []
+
+
+def test_quantizing_rounds_the_true_quotient_near_a_tie(backend):
+    scales = np.float32([41, 0.1, 1 / 255, 7e-20, 3e30, *np.random.default_rng(0).uniform(0, 9, 11)])[:, None]
+    ties = np.arange(-2.5, 258, dtype="float32") * scales
+    x = np.hstack([ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), scales * np.inf])
+    cases = [Case(style, style=style) for style in STYLES]
+    for case in cases:
+        for rows in slice(None), slice(1):
+            steps = np.rint(x[rows] / scales[rows]).clip(0, 255).astype("uint8")
+            case.expect(steps, "quantizeLinear", x[rows], scales[rows], np.zeros_like(scales[rows], "uint8"))
+    assert run_cases([case.json for case in cases], "--backend", backend) == []
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32"])
+def test_integer_chains_are_not_fused_as_floats_are(backend, dtype):
+    x = np.array([-9, -1, 1, 2, 5], dtype)
+    case = Case("chains")
+    case.expect(x.clip(0, 3), "clamp", case.apply("relu", x), {"minValue": -2, "maxValue": 3})
+    case.graph["inputs"]["one"] = described(np.ones(1, dtype), constant=True)
+    case.expect(x * x * (abs(x) == 1) * 7, "mul", case.apply("div", "one", x), x * 7)
     assert run_cases([case.json], "--backend", backend) == []

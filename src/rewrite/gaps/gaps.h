@@ -34,17 +34,21 @@ gap_remedy remedy_relu_by_max;
 gap_remedy remedy_own_activation;
 /** For a vendor that turns a NaN into a number. */
 gap_remedy remedy_keep_nan;
+/** For a vendor that starts a maximum or a minimum from a finite value. */
+gap_remedy remedy_keep_infinity;
 /** For a vendor whose IsNaN and IsInf overwrite their input once they are fused. */
 gap_remedy remedy_classify_by_comparing;
 /** For a vendor that divides integers as floats. */
 gap_remedy remedy_refine_quotient;
+/** For a vendor that multiplies by the reciprocal, which moves a quantised value across a tie. */
+gap_remedy remedy_refine_ties;
+/** For a vendor that turns 1 / x * y into y / x, even in integers. */
+gap_remedy remedy_hide_quotient;
 gap_remedy remedy_pad_by_concat;
 /** For a vendor that holds uint32 as int32. */
 gap_remedy remedy_unsigned_cast;
-/** For a vendor that cuts a constant off at the highest float16. */
-gap_remedy remedy_half_overflow;
-/** For a vendor that drops a cast to float16 and back. */
-gap_remedy remedy_half_round_trip;
+/** For a vendor that drops a cast to float16 inside a graph, and cuts a constant off at the highest float16. */
+gap_remedy remedy_round_to_half;
 
 /** The types in which the vendor cannot do this ONNX operator, whatever the values. */
 dtype_set gaps_refused_types(const vendor_gaps *gaps, const char *op_type);

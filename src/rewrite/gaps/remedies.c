@@ -93,12 +93,40 @@ const operand *remedy_own_activation(sketch *draft, const sketch_node *node) {
     return emit_cast(draft, with_int(draft, y, "gelu", strcmp(node->op_type, "Gelu") == 0), type_of(node->outputs[0]));
 }
 
+/* The node again, as one that needs no further remedy. */
+static const operand *settled_twin(sketch *draft, const sketch_node *node) {
+    sketch_node *twin = sketch_add_node(draft, node->op_type, node->inputs, node->input_count);
+    twin->attributes = node->attributes;
+    twin->attribute_count = node->attribute_count;
+    twin->is_settled = true;
+    return sketch_add_result(draft, twin, type_of(node->outputs[0]), node->outputs[0]->shape);
+}
+
+const operand *remedy_hide_quotient(sketch *draft, const sketch_node *node) {
+    if (extents_count(&node->inputs[0]->shape) != 1)
+        return NULL;
+    const operand *quotient = settled_twin(draft, node);
+    return emit_binary(draft, "Max", quotient, quotient);
+}
+
+const operand *remedy_keep_infinity(sketch *draft, const sketch_node *node) {
+    const operand *x = node->inputs[0];
+    if (node->input_count != 2)
+        return NULL;
+    const operand *infinity = emit_scalar(draft, x, strcmp(node->op_type, "ReduceMax") == 0 ? -INFINITY : INFINITY);
+    const operand *marks = emit_cast(draft, emit_test(draft, "Equal", x, infinity), RABBET_FLOAT32);
+    const operand *all = EMIT(draft, "ReduceMin", RABBET_FLOAT32, node->outputs[0]->shape, marks, node->inputs[1]);
+    all->producer->attributes = node->attributes;
+    all->producer->attribute_count = node->attribute_count;
+    all->producer->is_settled = true;
+    const operand *is_infinite = emit_test(draft, "Greater", all, emit_scalar(draft, all, 0));
+    return emit_where(draft, is_infinite, infinity, settled_twin(draft, node));
+}
+
 const operand *remedy_keep_nan(sketch *draft, const sketch_node *node) {
     if (origin_is(node, "quantizeLinear") || origin_is(node, "cast"))
         return NULL;
-    sketch_node *twin = sketch_add_node(draft, node->op_type, node->inputs, node->input_count);
-    twin->is_settled = true;
-    const operand *y = sketch_add_result(draft, twin, type_of(node->outputs[0]), node->outputs[0]->shape);
+    const operand *y = settled_twin(draft, node);
     for (size_t i = 0; i < (strcmp(node->op_type, "Clip") == 0 ? 1 : node->input_count) && node->inputs[i]; i++) {
         const operand *x = node->inputs[i];
         y = emit_where(draft, EMIT(draft, "IsNaN", RABBET_BOOL, x->shape, x), x, y);
@@ -152,6 +180,27 @@ const operand *remedy_refine_quotient(sketch *draft, const sketch_node *node) {
     return emit_where(draft, overshot, emit_binary(draft, "Sub", quotient, sign_of_product(draft, a, b)), quotient);
 }
 
+/* Near a tie, the quotient is worked out again as that tie plus a remainder. The scale is split into halves of 12 bits,
+ * so that the remainder is exact for any tie that 8 bits can reach. */
+const operand *remedy_refine_ties(sketch *draft, const sketch_node *node) {
+    if (!origin_is(node, "quantizeLinear"))
+        return NULL;
+    const operand *x = node->inputs[0];
+    const operand *scale = node->inputs[node->input_count - 1];
+    const operand *spread = emit_binary(draft, "Mul", scale, emit_scalar(draft, x, 0x1p12 + 1));
+    const operand *high = emit_binary(draft, "Sub", spread, emit_binary(draft, "Sub", spread, scale));
+    const operand *low = emit_binary(draft, "Sub", scale, high);
+    const operand *estimate = settled_twin(draft, node);
+    const operand *whole = emit_unary(draft, "Floor", estimate);
+    const operand *tie = emit_binary(draft, "Add", whole, emit_scalar(draft, x, 0.5));
+    const operand *rest =
+        emit_binary(draft, "Div", remainder_of(draft, remainder_of(draft, x, high, tie), low, tie), scale);
+    rest->producer->is_settled = true;
+    const operand *distance = emit_unary(draft, "Abs", rest);
+    const operand *is_near = emit_test(draft, "Less", distance, emit_scalar(draft, x, 0.25));
+    return emit_where(draft, is_near, emit_binary(draft, "Add", tie, rest), estimate);
+}
+
 const operand *remedy_pad_by_concat(sketch *draft, const sketch_node *node) {
     const operand *x = node->inputs[0];
     size_t rank = x->shape.rank;
@@ -203,15 +252,6 @@ static const operand *overflow_like_half(sketch *draft, const operand *x) {
     return emit_where(draft, overflows, emit_binary(draft, "Mul", x, emit_scalar(draft, x, INFINITY)), x);
 }
 
-const operand *remedy_half_overflow(sketch *draft, const sketch_node *node) {
-    if (type_of(node->outputs[0]) != RABBET_FLOAT16 || !origin_is(node, "cast"))
-        return NULL;
-    const operand *y =
-        emit_cast(draft, overflow_like_half(draft, emit_cast(draft, node->inputs[0], RABBET_FLOAT32)), RABBET_FLOAT16);
-    y->producer->is_settled = true;
-    return y;
-}
-
 /* Rounds to the grid of the value's own power of two. The logarithm can pick a neighbouring grid only so close to
  * that power that both give the same. */
 static const operand *round_to_half(sketch *draft, const operand *x) {
@@ -234,15 +274,12 @@ static const operand *round_to_half(sketch *draft, const operand *x) {
     return overflow_like_half(draft, x);
 }
 
-/* Only where the caller wrote both casts. Between other operators, the precision that is kept does no harm. */
-const operand *remedy_half_round_trip(sketch *draft, const sketch_node *node) {
-    const sketch_node *first = node->inputs[0]->producer;
-    /* A remedy for the first cast has left a link. */
-    if (first && strcmp(first->op_type, "Identity") == 0)
-        first = first->inputs[0]->producer;
-    if (type_of(node->inputs[0]) != RABBET_FLOAT16 || !origin_is(node, "cast") || !first || !origin_is(first, "cast") ||
-        strcmp(first->op_type, "Cast") != 0)
+/* Only where the caller wrote the cast. Between other operators, the precision that is kept does no harm. */
+const operand *remedy_round_to_half(sketch *draft, const sketch_node *node) {
+    if (type_of(node->outputs[0]) != RABBET_FLOAT16 || !origin_is(node, "cast"))
         return NULL;
-    return emit_cast(draft, round_to_half(draft, emit_cast(draft, first->inputs[0], RABBET_FLOAT32)),
-                     type_of(node->outputs[0]));
+    const operand *y = round_to_half(draft, emit_cast(draft, node->inputs[0], RABBET_FLOAT32));
+    y = emit_cast(draft, y, RABBET_FLOAT16);
+    y->producer->is_settled = true;
+    return y;
 }
