@@ -46,7 +46,7 @@ static void require(bool condition, const char *problem, const char *subject) {
 
 static void read_weights(network *net, const char *path) {
     FILE *file = fopen(path, "rb");
-    uint64_t header_size;
+    uint64_t header_size = 0;
     require(file && fread(&header_size, sizeof header_size, 1, file) == 1, "cannot read", path);
     net->header = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL);
     require(net->header && fseek(file, 0, SEEK_END) == 0 && (uint64_t)ftell(file) - 8 > header_size, "no weights in",

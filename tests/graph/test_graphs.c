@@ -166,7 +166,7 @@ TEST(constants_of_over_2_gb_compile_and_are_in_the_key) {
     rabbet_source source = {sizeof source, RABBET_SOURCE_GRAPH, .graph = graph};
     for (int round = 0; round < 4; round++) {
         test->options.backend = backends[round == 3];
-        tables[1][count - 1] += round == 2;
+        tables[1][count - 1] += round == 2 ? 1.0F : 0.0F;
         expect_ok(open_source(test, &source));
         expect(strcmp(model_info(test)->cache, round == 1 ? "hit" : "miss") == 0 && count_paths("tmp/*") == 0);
         expect_looks_up(test, round < 2 ? 6 : 7);

@@ -84,7 +84,7 @@ TEST(what_every_operator_checks) {
     refused("needs the option axis", softmax, F(1), NULL);
     refused("must be whole", softmax, F(1, 1), WITH(.axis = rabbet_real(0.5)));
     refused("fit in 32 bits", triangular, F(1, 1), WITH(.diagonal = rabbet_unsigned(UINT64_MAX)));
-    refused("is not a number", elu, F(1), WITH(.alpha = {7}));
+    refused("is not a number", elu, F(1), WITH(.alpha = {.kind = 7}));
     refused("axes holds -1", reverse, F(1), WITH(.axes = S(-1)));
     refused("axes has a count, but is NULL", reverse, F(1), WITH(.axes.count = 1));
     refused("the result has more than", add, F(65536, 1), F(65536), NULL);
