@@ -104,6 +104,11 @@ typedef struct rabbet_backend_request {
     size_t source_file_count;
     /** For compile: the weights of a format that keeps them in a second file, or NULL. */
     const char *weights_path;
+
+    /** Only for a backend that has the private extension for profiles: what its runs are to report. */
+    bool profile;
+    const char *const *watch;
+    size_t watch_count;
 } rabbet_backend_request;
 
 /** Out parameters are set only on success. Slots marked optional may be NULL. */

@@ -3,6 +3,7 @@
 #define RABBET_CONTEXT_H
 
 #include "rabbet/error.h"
+#include "rabbet/tensor.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -48,6 +49,10 @@ typedef enum rabbet_stage {
     RABBET_STAGE_DONE,
     /** Converting an input from float32, or an output to it. */
     RABBET_STAGE_CONVERT,
+    /** One operator of a run of a model that was opened with `profile`. The detail is its name. */
+    RABBET_STAGE_OPERATOR,
+    /** A tensor that the model was opened to `watch`, after each run. The detail is its name. */
+    RABBET_STAGE_TENSOR,
 } rabbet_stage;
 
 /** A stage that has just ended. Stages may nest. */
@@ -61,6 +66,14 @@ typedef struct rabbet_event {
     uint64_t duration_ns;
     /** The file that was hashed, "hit" or "miss", or the like. Never NULL. */
     const char *detail;
+    /** For an operator, in the vendor's words; otherwise NULL. Where the vendor gives no start, they follow one
+     * another. */
+    const char *operator_type;
+    const char *device;
+    /** For an operator that the vendor does not time: its estimate of the operator's share of the run. Otherwise 0. */
+    double estimated_share;
+    /** For a watched tensor; otherwise NULL. */
+    const rabbet_tensor *tensor;
 } rabbet_event;
 
 /*

@@ -110,6 +110,13 @@ typedef struct rabbet_open_options {
     const float *merge_scale;
     /** Needed only for a delegate's bare blob: "openvino-blob". Its compile specs go in `vendor_options`. */
     const char *format;
+
+    /** Have the vendor's profiler tell the event callback of each operator, which slows the runs. */
+    bool profile;
+    /** Names of inner tensors for the event callback. Exposing one may keep the vendor from fusing what is around it.
+     */
+    const char *const *watch;
+    size_t watch_count;
 } rabbet_open_options;
 
 /** How an open really went. It lives as long as the model. */

@@ -28,6 +28,33 @@ typedef struct state_extension {
     rabbet_status (*reset_variables)(rabbet_backend_session *session, rabbet_error *error);
 } state_extension;
 
+#define PROFILE_EXTENSION "profile"
+
+typedef struct operator_report {
+    const char *name;
+    const char *type;
+    const char *device;
+    /** From the start of the run. */
+    bool has_offset;
+    uint64_t offset_ns;
+    uint64_t duration_ns;
+    /** In place of a duration. */
+    double estimated_share;
+} operator_report;
+
+/** Arguments need last only for the call. */
+typedef struct profile_sink {
+    void (*operator_ran)(struct profile_sink *sink, const operator_report *report);
+    void (*tensor_seen)(struct profile_sink *sink, const char *name, const rabbet_tensor *tensor);
+} profile_sink;
+
+typedef struct profile_extension {
+    /** It takes the request's `watch` itself. Without that, only an ONNX model's can be watched, through a pass. */
+    bool watches;
+    /** After each run that succeeds, of a model whose request had `profile` or `watch`. */
+    rabbet_status (*report)(rabbet_backend_session *session, profile_sink *sink, rabbet_error *error);
+} profile_extension;
+
 /** The backend imports the blobs of an ExecuTorch delegate. It lists their format among its own. */
 #define BLOB_EXTENSION "blob"
 

@@ -9,11 +9,12 @@
 #include <stdio.h>
 
 static const char *const stage_names[] = {
-    [RABBET_STAGE_QUEUED] = "queued",   [RABBET_STAGE_RUNTIME] = "runtime", [RABBET_STAGE_HASH] = "hash",
-    [RABBET_STAGE_LOOKUP] = "lookup",   [RABBET_STAGE_WAIT] = "wait",       [RABBET_STAGE_READ] = "read",
-    [RABBET_STAGE_REWRITE] = "rewrite", [RABBET_STAGE_COMPILE] = "compile", [RABBET_STAGE_CHECK] = "check",
-    [RABBET_STAGE_STORE] = "store",     [RABBET_STAGE_LOAD] = "load",       [RABBET_STAGE_PREWARM] = "prewarm",
-    [RABBET_STAGE_RUN] = "run",         [RABBET_STAGE_DONE] = "done",       [RABBET_STAGE_CONVERT] = "convert",
+    [RABBET_STAGE_QUEUED] = "queued",     [RABBET_STAGE_RUNTIME] = "runtime", [RABBET_STAGE_HASH] = "hash",
+    [RABBET_STAGE_LOOKUP] = "lookup",     [RABBET_STAGE_WAIT] = "wait",       [RABBET_STAGE_READ] = "read",
+    [RABBET_STAGE_REWRITE] = "rewrite",   [RABBET_STAGE_COMPILE] = "compile", [RABBET_STAGE_CHECK] = "check",
+    [RABBET_STAGE_STORE] = "store",       [RABBET_STAGE_LOAD] = "load",       [RABBET_STAGE_PREWARM] = "prewarm",
+    [RABBET_STAGE_RUN] = "run",           [RABBET_STAGE_DONE] = "done",       [RABBET_STAGE_CONVERT] = "convert",
+    [RABBET_STAGE_OPERATOR] = "operator", [RABBET_STAGE_TENSOR] = "tensor",
 };
 
 const char *rabbet_stage_name(rabbet_stage stage) {

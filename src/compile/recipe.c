@@ -34,7 +34,8 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
     if (!text_in_list(precision, precisions))
         return fail(error, RABBET_INVALID_ARGUMENT, "the precision is '%.200s'; it must be f32, f16 or bf16",
                     precision);
-    if ((options->vendor_option_count && !options->vendor_options) || (options->shape_count && !options->shapes))
+    if ((options->vendor_option_count && !options->vendor_options) || (options->shape_count && !options->shapes) ||
+        (options->watch_count && !options->watch))
         return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
     json_auto_t *vendor_options = json_object();
     json_auto_t *shapes = json_object();
@@ -42,10 +43,13 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
         TRY(add_vendor_option(vendor_options, &options->vendor_options[i], error));
     for (size_t i = 0; i < options->shape_count; i++)
         TRY(add_shape(shapes, &options->shapes[i], error));
-    *out_choices =
-        json_pack("{s:o, s:s, s:b, s:b, s:O, s:O}", "entry",
-                  options->entry ? json_readable(options->entry) : json_null(), "precision", precision, "rewrite",
-                  !options->no_rewrite, "last_token", options->last_token, "options", vendor_options, "shapes", shapes);
+    for (size_t i = 0; i < options->watch_count; i++)
+        if (!options->watch[i] || !options->watch[i][0] || !text_is_utf8(options->watch[i]))
+            return fail(error, RABBET_INVALID_ARGUMENT, "a tensor to watch needs a name, in UTF-8");
+    *out_choices = json_pack(
+        "{s:o, s:s, s:b, s:b, s:O, s:O, s:o}", "entry", options->entry ? json_readable(options->entry) : json_null(),
+        "precision", precision, "rewrite", !options->no_rewrite, "last_token", options->last_token, "options",
+        vendor_options, "shapes", shapes, "watch", json_readable_array(options->watch, options->watch_count));
     return *out_choices ? RABBET_OK : fail_memory(error);
 }
 
@@ -67,8 +71,15 @@ rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena
     json_t *vendor_options = json_object_get(recipe, "options");
     rabbet_option *options = arena_array(memory, json_object_size(vendor_options), sizeof *options);
     const rabbet_entry **views = arena_array(memory, entries->count, sizeof(const rabbet_entry *));
-    if (!options || !views)
+    const json_t *names = json_object_get(recipe, "watch");
+    const char **watch = arena_array(memory, json_array_size(names), sizeof *watch);
+    if (!options || !views || !watch)
         return fail_memory(error);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        watch[i] = arena_string(memory, json_string_value(json_array_get(names, i)));
+        if (!watch[i])
+            return fail_memory(error);
+    }
     for (size_t i = 0; i < entries->count; i++)
         views[i] = &entries->items[i].info;
     const signature *ports = &entries->items[entries->chosen];
@@ -87,6 +98,8 @@ rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena
         .entry = entries->chosen,
         .optimize = json_is_true(json_object_get(recipe, "optimize")),
         .fixed_shapes = json_object_size(json_object_get(recipe, "shapes")) > 0,
+        .watch = watch,
+        .watch_count = json_array_size(names),
     };
     const char *key;
     json_t *value;

@@ -171,3 +171,13 @@ rabbet_status entry_add_obstacle(signature *entry, arena *memory, const char *po
             arena_format(memory, "'%s' is %s; inputs and outputs must be tensors of numbers or bools", port_name, kind);
     return entry->obstacle ? RABBET_OK : fail_memory(error);
 }
+
+rabbet_status description_add_fact(description *model, arena *memory, const char *key, const char *value,
+                                   rabbet_error *error) {
+    const char *copy = arena_string(memory, value);
+    model->facts = arena_grow(memory, model->facts, model->fact_count, sizeof *model->facts);
+    if (!copy || !model->facts)
+        return fail_memory(error);
+    model->facts[model->fact_count++] = (rabbet_option){key, copy};
+    return RABBET_OK;
+}

@@ -53,6 +53,9 @@ typedef struct description {
     size_t operator_count;
     delegate_note *delegates;
     size_t delegate_count;
+    /** More that `inspect` shows, such as the chip that a model was compiled for. A key is a JSON key. */
+    rabbet_option *facts;
+    size_t fact_count;
 } description;
 
 static inline signature *chosen_entry(const entry_list *entries) {
@@ -104,6 +107,9 @@ rabbet_status description_add_entry(description *model, arena *memory, const cha
 /** `name` must live as long as the description. */
 rabbet_status description_add_operator(description *model, arena *memory, const char *name, size_t count,
                                        rabbet_error *error);
+/** Copies the value. */
+rabbet_status description_add_fact(description *model, arena *memory, const char *key, const char *value,
+                                   rabbet_error *error);
 /** Adds a port that is named by its role and position, such as "input_0". */
 rabbet_status port_list_add_numbered(port_list *list, arena *memory, const char *role, rabbet_dtype dtype, size_t rank,
                                      port **out_port, rabbet_error *error);

@@ -29,6 +29,11 @@ struct rabbet_model {
     checksum merged;
     /** What every LoRA input holds without an adapter; NULL if there is no such input. */
     rabbet_tensor *zeros;
+    /** Runs tell the event callback of their operators, and of these tensors. */
+    bool profiles;
+    const char *const *watched;
+    size_t watched_count;
+
     budget_claim claim;
     /** Keeps the cache entry marked as in use; -1 if there is none. */
     int entry_hold;
@@ -43,6 +48,7 @@ typedef struct model_plan {
     backend *vendor;
     json_t *recipe;
     bool require_device;
+    bool profile;
     const adapting *adapters;
     const model_source *source;
 } model_plan;

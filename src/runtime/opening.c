@@ -54,6 +54,7 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
     task->threads = options->threads ? options->threads : context->threads;
     task->optimize = !options->no_optimize;
     task->require_device = options->require_device;
+    task->profile = options->profile;
     task->device_name = options->device ? arena_string(&task->memory, options->device) : NULL;
     if (options->device && !task->device_name)
         return fail_memory(error);
@@ -146,6 +147,7 @@ static rabbet_status open_with(opening *task, backend *vendor, bool optimize, ra
                            .vendor = vendor,
                            .recipe = recipe,
                            .require_device = task->require_device,
+                           .profile = task->profile,
                            .adapters = &task->adapters,
                            .source = &task->source};
         status = model_load(task->context, &plan, &compiled, out_model, error);

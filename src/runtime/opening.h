@@ -22,6 +22,7 @@ typedef struct opening {
     const char *device_name;
     rabbet_backend_device device;
     bool require_device;
+    bool profile;
     uint64_t runtime_load_ns;
 
     bool prewarm;

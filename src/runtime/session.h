@@ -95,6 +95,9 @@ rabbet_status session_stage_input(rabbet_session *session, size_t index, const r
 void session_convert(const rabbet_session *session, const rabbet_port *info, const rabbet_tensor *source,
                      const rabbet_tensor *target);
 
+/** After a run that succeeded, of a model that is profiled or watched. */
+rabbet_status session_report_profile(rabbet_session *session, uint64_t run_start_ns, rabbet_error *error);
+
 /** Forgets the results of the last run. */
 void session_drop_results(rabbet_session *session);
 

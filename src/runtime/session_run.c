@@ -181,6 +181,8 @@ rabbet_status rabbet_session_run(rabbet_session *session, rabbet_error *error) {
         status = fail(error, RABBET_CANCELLED, "the run was cancelled");
     if (status == RABBET_OK)
         status = collect_outputs(session, error);
+    if (status == RABBET_OK && sink->event && (session->model->profiles || session->model->watched_count))
+        status = session_report_profile(session, start_ns, error);
     if (status != RABBET_OK)
         state_abort(session, entered);
     observer_event(sink, RABBET_STAGE_RUN, session->model->info.id, start_ns, rabbet_status_name(status));

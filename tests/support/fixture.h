@@ -27,9 +27,9 @@ typedef struct fixture {
     /* What the callbacks have heard since the latest open began. */
     pthread_mutex_t lock;
     char log[16384];
-    atomic_uint event_counts[RABBET_STAGE_CONVERT + 1];
-    rabbet_event last_events[RABBET_STAGE_CONVERT + 1];
-    char last_details[RABBET_STAGE_CONVERT + 1][64];
+    atomic_uint event_counts[RABBET_STAGE_TENSOR + 1];
+    rabbet_event last_events[RABBET_STAGE_TENSOR + 1];
+    char last_details[RABBET_STAGE_TENSOR + 1][64];
 
     rabbet_option vendor_options[4];
     uint64_t random_state;

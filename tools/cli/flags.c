@@ -80,6 +80,8 @@ static const flag all_flags[] = {
     {"compile-memory", "SIZE", parse_size, AT(compile_memory), FLAGS_OPEN,
      "the worker's memory limit, such as 512M or 2G"},
     {"compile-output", "SIZE", parse_size, AT(compile_output), FLAGS_OPEN, "the most that the worker may write"},
+    {"self-test", "MODEL", parse_text, AT(self_test), FLAGS_DEVICES,
+     "check a device with this model, and print a report"},
     {"backend-library", "FILE", parse_list_item, AT(backend_libraries), FLAGS_BACKENDS, "add an outside backend"},
     {"json", NULL, NULL, AT(json), FLAGS_OUTPUT, "print one JSON object"},
     {"verbose", NULL, NULL, AT(verbose), FLAGS_OUTPUT, "log each stage and its time"},

@@ -15,6 +15,7 @@ typedef enum flag_group {
     FLAGS_VERIFY = 1 << 6,
     FLAGS_GDN = 1 << 7,
     FLAGS_INSPECT = 1 << 8,
+    FLAGS_DEVICES = 1 << 9,
 } flag_group;
 
 typedef struct text_list {
@@ -40,6 +41,7 @@ typedef struct flags {
     bool json;
     bool verbose;
     text_list backend_libraries;
+    const char *self_test;
 
     const char *backend;
     const char *device;

@@ -153,6 +153,10 @@ static rabbet_status describe(invocation *call, const char *path, mapping file, 
               table_text(rows, "%s model of %zu node%s%s%s", format->name, model.node_count,
                          model.node_count == 1 ? "" : "s", model.producer ? ", written by " : "",
                          model.producer ? model.producer : ""));
+    for (size_t i = 0; i < model.fact_count; i++) {
+        table_row(rows, "%s\t%s", model.facts[i].key, model.facts[i].value);
+        TRY(report_add(call, json_pack("{s:o}", model.facts[i].key, json_readable(model.facts[i].value)), error));
+    }
     json_t *files = describe_files(rows, absolute.text, format, &model);
     TRY(report_add(call,
                    json_pack("{s:s, s:o, s:I, s:o}", "format", format->name, "producer",

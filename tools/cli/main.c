@@ -37,7 +37,7 @@ rabbet_status command_compile(invocation *call, rabbet_error *error) {
 }
 
 static const command commands[] = {
-    {"devices", "", command_devices, FLAGS_OUTPUT | FLAGS_BACKENDS,
+    {"devices", "", command_devices, RUNNING | FLAGS_DEVICES,
      "List each backend, with its version and devices or why it is missing", "--json"},
     {"inspect", "FILE", command_inspect, FLAGS_OUTPUT | FLAGS_INSPECT,
      "Describe a model or an adapter, without needing a runtime", "model.onnx"},
