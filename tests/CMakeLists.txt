@@ -68,6 +68,8 @@ foreach(file ${conformance_tests})
 endforeach()
 
 add_subdirectory(program)
+add_subdirectory(coreml)
+add_subdirectory(rknn)
 
 # Each pytest file is one test, which drives the programs of this build.
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

@@ -11,7 +11,8 @@
 #include <dlfcn.h>
 #include <string.h>
 
-static const rabbet_backend *const built_in[] = {&onnxruntime_backend, &litert_backend, &openvino_backend};
+static const rabbet_backend *const built_in[] = {&onnxruntime_backend, &litert_backend, &openvino_backend,
+                                                 &coreml_backend, &rknn_backend};
 
 static bool is_complete(const rabbet_backend *table) {
     return table->name && table->name[0] &&

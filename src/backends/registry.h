@@ -53,5 +53,7 @@ rabbet_status backend_start(backend *vendor, rabbet_error *error);
 extern const rabbet_backend onnxruntime_backend;
 extern const rabbet_backend litert_backend;
 extern const rabbet_backend openvino_backend;
+extern const rabbet_backend coreml_backend;
+extern const rabbet_backend rknn_backend;
 
 #endif

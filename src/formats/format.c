@@ -18,7 +18,8 @@ enum {
 
 /* ONNX has no magic number, so it comes last. */
 static const model_format *const formats[] = {&ort_format,         &tflite_format,        &executorch_format,
-                                              &openvino_ir_format, &openvino_blob_format, &onnx_format};
+                                              &openvino_ir_format, &openvino_blob_format, &rknn_format,
+                                              &onnx_format};
 
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error) {
     const char *impostor = impostor_explain(file);

@@ -84,6 +84,7 @@ extern const model_format openvino_ir_format;
 extern const model_format tflite_format;
 extern const model_format executorch_format;
 extern const model_format openvino_blob_format;
+extern const model_format rknn_format;
 
 /** When the file is no model, the error says what it is. */
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error);
