@@ -3,6 +3,8 @@
  * On a session that keeps state, rabbet_session_set_input on a state input copies the tensor in as the state, and
  * rabbet_session_output on a state output shows the state after the run. That view also ends with a rewind or
  * a restore, and when the state is set.
+ *
+ * Quantised state is rescaled on its way back if the two ports have different scales. The view keeps the output's.
  */
 #ifndef RABBET_STATE_H
 #define RABBET_STATE_H

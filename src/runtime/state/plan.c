@@ -226,6 +226,7 @@ static rabbet_status make_plan(planner *plan, const rabbet_state_options *option
     for (size_t i = 0; i < state->count; i++) {
         state->slots[i].method = choose_method(plan, &state->slots[i], caches_in_place);
         state->slots[i].capacity = state->decoding.max_length;
+        TRY(slot_plan_rescaling(&state->slots[i], plan->ports, &state->memory, error));
     }
     return RABBET_OK;
 }

@@ -121,7 +121,7 @@ rabbet_status slot_start(rabbet_session *session, state_slot *slot, const rabbet
         if (value->data)
             memmove(slot->spare->data, value->data, slot->spare->byte_size);
         else
-            memset(slot->spare->data, 0, slot->spare->byte_size);
+            slot_fill_with_zeros(session->ports->inputs.ports[slot->input], slot->spare);
         promote_spare(session, slot);
     }
     slot->guessed_axis = NO_AXIS;
@@ -197,8 +197,8 @@ void slot_commit(rabbet_session *session, state_slot *slot, int64_t tokens) {
         adopt(session, slot,
               slot->method == METHOD_ADOPT ? session->table->detach_output(session->vendor, slot->output) : NULL);
     } else {
-        if (slot->method == METHOD_COPY && result->byte_size)
-            memcpy(slot->spare->data, result->data, result->byte_size);
+        if (slot->method == METHOD_COPY)
+            slot_copy_result(slot, result, slot->spare->data);
         promote_spare(session, slot);
     }
 }

@@ -48,6 +48,8 @@ typedef struct state_slot {
     bool provisional;
     /** A run made the value, not the caller. */
     bool from_run;
+    /** The input's code for each of the output's, where their scales differ; otherwise NULL. */
+    const uint8_t *rescaling;
 
     /* The memory behind the input is one of these two, or else the vendor's own. */
     rabbet_tensor *current;
@@ -84,6 +86,12 @@ rabbet_status slot_view(const rabbet_session *session, state_slot *slot, const r
 
 /** Keeps the first `length` along the axis. */
 rabbet_status slot_truncate(rabbet_session *session, state_slot *slot, int64_t length, rabbet_error *error);
+
+/** After the method is chosen. Where the ports' scales differ, it changes that to a copy through a table. */
+rabbet_status slot_plan_rescaling(state_slot *slot, const signature *ports, arena *memory, rabbet_error *error);
+/** Where the port is quantised, that is its zero point. */
+void slot_fill_with_zeros(const rabbet_port *info, const rabbet_tensor *target);
+void slot_copy_result(const state_slot *slot, const rabbet_tensor *result, void *target);
 
 /* Around a run. Committing cannot fail once reserving has succeeded, so all the slots move on or none does. */
 rabbet_status slot_bind_output(rabbet_session *session, state_slot *slot, rabbet_error *error);
