@@ -42,6 +42,45 @@ RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const
 RABBET_API rabbet_status rabbet_session_set_output(rabbet_session *session, const char *name,
                                                    const rabbet_tensor *tensor, rabbet_error *error);
 
+typedef enum rabbet_direction {
+    RABBET_INPUT,
+    RABBET_OUTPUT,
+} rabbet_direction;
+
+/**
+ * An input or output as a device holds it: the array [images, blocks, height, row_stride, lanes], with channel c in
+ * lane c % lanes of block c / lanes. A tensor that is no image is one row of one channel. Scales are the port's.
+ */
+typedef struct rabbet_device_buffer {
+    uint32_t struct_size;
+    rabbet_dtype dtype;
+    void *data;
+    size_t byte_size;
+    /** The same memory as a dma-buf, for another device to use. The session owns the descriptor. */
+    int descriptor;
+    size_t offset;
+    size_t images, channels, height, width;
+    /** An input's lanes beyond the last channel must hold the zero point, or 0 without one. */
+    size_t blocks, lanes, row_stride;
+} rabbet_device_buffer;
+
+/**
+ * Binds an input or output of fixed shape to the device's own memory, which the caller then fills or reads between
+ * runs. Nothing is copied, and runs keep the caches in step. rabbet_session_output gives NULL for such an output. The
+ * binding and the buffer last until the port is bound in another way. Only the rknn backend has device buffers.
+ */
+RABBET_API rabbet_status rabbet_session_use_device_buffer(rabbet_session *session, rabbet_direction direction,
+                                                          const char *name, const rabbet_device_buffer **out_buffer,
+                                                          rabbet_error *error);
+
+/**
+ * The same with the caller's dma-buf, which holds from `offset` what the device buffer would, in the same layout. The
+ * descriptor is duplicated. One that is refused leaves the binding as it was.
+ */
+RABBET_API rabbet_status rabbet_session_use_dma_buf(rabbet_session *session, rabbet_direction direction,
+                                                    const char *name, int descriptor, size_t offset,
+                                                    rabbet_error *error);
+
 /** Needs every input bound. After a failure there are no outputs, and the session can run again. */
 RABBET_API rabbet_status rabbet_session_run(rabbet_session *session, rabbet_error *error);
 

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "formats/named_bytes.h"
 #include "rabbet/backend.h"
+#include "rabbet/session.h"
 
 struct signature;
 
@@ -82,6 +83,34 @@ typedef struct blob_extension {
     rabbet_status (*load)(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, const char *name,
                           rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error);
 } blob_extension;
+
+#define DEVICE_BUFFER_EXTENSION "device_buffer"
+
+typedef struct dma_buf_range {
+    int descriptor;
+    size_t offset;
+} dma_buf_range;
+
+/** Ports are numbered through: the inputs, then the outputs. */
+typedef struct device_buffer_extension {
+    /**
+     * Stops staging a port of fixed shape, and has runs use `range`, or with NULL the device's own memory. The port is
+     * then bound to the buffer's data. A failure changes nothing.
+     */
+    rabbet_status (*lend)(rabbet_backend_session *session, size_t port, const dma_buf_range *range,
+                          rabbet_device_buffer *out_buffer, rabbet_error *error);
+    /** A bind follows before the next run. */
+    void (*take_back)(rabbet_backend_session *session, size_t port);
+} device_buffer_extension;
+
+#define NPU_EXTENSION "npu"
+
+typedef struct npu_extension {
+    /** Keeps the session's runs on one core, counted from 0. */
+    rabbet_status (*choose_core)(rabbet_backend_session *session, uint64_t core, rabbet_error *error);
+    /** What the vendor's own call took in the last run, without the staging around it. */
+    uint64_t (*last_run_ns)(const rabbet_backend_session *session);
+} npu_extension;
 
 /** NULL if the backend has none. */
 static inline const void *backend_extension(const rabbet_backend *vendor, const char *name) {

@@ -72,13 +72,13 @@ void rabbet_session_release(rabbet_session *session) {
 static rabbet_status view_result(const rabbet_session *session, const session_output *output,
                                  const rabbet_tensor **out_result, rabbet_error *error) {
     *out_result = &output->result;
-    return output->slot ? slot_view(session, output->slot, out_result, error) : RABBET_OK;
+    return output->slot && !output->slot->rescaling ? slot_view(session, output->slot, out_result, error) : RABBET_OK;
 }
 
 const rabbet_tensor *rabbet_session_output(const rabbet_session *session, const char *name) {
     size_t index = session ? port_list_find(&session->ports->outputs, name) : PORT_NOT_FOUND;
     const rabbet_tensor *result;
-    return index != PORT_NOT_FOUND && session->outputs[index].has_result &&
+    return index != PORT_NOT_FOUND && session->outputs[index].has_result && !session->outputs[index].device.data &&
                    view_result(session, &session->outputs[index], &result, NULL) == RABBET_OK
                ? result
                : NULL;

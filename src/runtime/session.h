@@ -20,6 +20,8 @@ typedef struct session_input {
     bool is_for_adapters;
     /** NULL unless it is state. */
     struct state_slot *slot;
+    /** Without data, unless the caller uses the device's memory. */
+    rabbet_device_buffer device;
 } session_input;
 
 typedef struct session_output {
@@ -37,6 +39,8 @@ typedef struct session_output {
     rabbet_tensor result;
     /** NULL unless it is state. */
     struct state_slot *slot;
+    /** As for an input. The result is then in the device's layout, and no tensor. */
+    rabbet_device_buffer device;
 } session_output;
 
 typedef struct session_state session_state;
@@ -83,6 +87,9 @@ static inline const rabbet_tensor *output_destination(const session_output *outp
 rabbet_status session_create_ports(rabbet_session *session, rabbet_error *error);
 /** Frees them, the state and the adapter. */
 void session_destroy_ports(rabbet_session *session);
+
+/** Unbinds a port if it is bound to a device buffer. */
+void session_leave_device(rabbet_session *session, rabbet_direction direction, size_t index);
 
 /** For a LoRA input. */
 void session_bind_zeros(rabbet_session *session, size_t index);

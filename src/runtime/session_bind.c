@@ -31,9 +31,8 @@ static rabbet_status accept_for_port(const rabbet_port *info, const char *role, 
 static bool is_owned_result(const rabbet_session *session, const rabbet_tensor *tensor) {
     for (size_t i = 0; i < session->ports->outputs.count; i++) {
         const session_output *output = &session->outputs[i];
-        if (output->slot
-                ? slot_holds(session, output->slot, tensor)
-                : output->has_result && !output_destination(output) && tensors_overlap(&output->result, tensor))
+        if ((output->slot && slot_holds(session, output->slot, tensor)) ||
+            (output->has_result && !output_destination(output) && tensors_overlap(&output->result, tensor)))
             return true;
     }
     return false;
@@ -75,6 +74,7 @@ static rabbet_status set_input(rabbet_session *session, size_t index, const rabb
     }
     if (input->slot)
         return state_set(session, input->slot, tensor, error);
+    session_leave_device(session, RABBET_INPUT, index);
     binding_set(&input->floats, staged ? tensor : NULL);
     binding_set(&input->value, staged ? NULL : tensor);
     input->filled = false;
@@ -128,6 +128,7 @@ rabbet_status rabbet_session_set_output(rabbet_session *session, const char *nam
     if (given)
         TRY(accept_output(session, outputs->ports[index], given, &tensor, error));
     const rabbet_tensor *memory = tensor.rank == RABBET_UNKNOWN_RANK ? NULL : &tensor;
+    session_leave_device(session, RABBET_OUTPUT, index);
     output->as_floats = needs_staging(outputs->ports[index], tensor.dtype);
     binding_set(&output->floats, output->as_floats ? memory : NULL);
     binding_set(&output->target, output->as_floats ? NULL : memory);

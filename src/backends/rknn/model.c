@@ -1,0 +1,144 @@
+/* Compiling and loading for RKNN.
+ *
+ * A .rknn file is compiled already. The artefacts are the file and its origin, so that the application parses nothing.
+ * The worker has no NPU, and never hands the file to the vendor.
+ */
+#include "backends/rknn/rockchip.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "platform/folder.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MODEL_FILE "model.rknn"
+#define ORIGIN_FILE "origin.json"
+
+rabbet_status rockchip_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                               rabbet_error *error) {
+    (void)runtime;
+    rknn_origin origin;
+    TRY(rknn_read_origin((mapping){request->source, request->source_size}, &origin, error));
+    path_buffer path;
+    TRY(path_format(&path, error, "%s/" MODEL_FILE, request->artefact_dir));
+    TRY(file_create(path.text, request->source, request->source_size, error));
+    TRY(path_format(&path, error, "%s/" ORIGIN_FILE, request->artefact_dir));
+    json_auto_t *record = json_pack("{s:o, s:o, s:o, s:i}", "toolkit", json_readable(origin.toolkit), "chips",
+                                    json_readable(origin.chips), "framework", json_readable(origin.framework), "shapes",
+                                    (int)origin.shapes);
+    char *text = record ? json_dumps(record, JSON_COMPACT) : NULL;
+    rabbet_status status = text ? file_create(path.text, text, strlen(text), error) : fail_memory(error);
+    free(text);
+    return status;
+}
+
+static rabbet_status read_artefacts(rabbet_backend_model *model, const char *folder, rabbet_error *error) {
+    path_buffer path;
+    mapping file;
+    TRY(path_format(&path, error, "%s/" ORIGIN_FILE, folder));
+    TRY(file_map_path(path.text, &file, error));
+    json_auto_t *record = json_loadb((const char *)file.bytes, file.size, 0, NULL);
+    file_unmap(&file);
+    if (!record)
+        return fail(error, RABBET_CORRUPT_METADATA, "'%s' is not JSON", path.text);
+    rknn_origin *origin = &model->origin;
+    text_append(origin->toolkit, sizeof origin->toolkit, "%s", json_text_at(record, "toolkit"));
+    text_append(origin->chips, sizeof origin->chips, "%s", json_text_at(record, "chips"));
+    text_append(origin->framework, sizeof origin->framework, "%s", json_text_at(record, "framework"));
+    origin->shapes = (rknn_shapes)json_integer_value(json_object_get(record, "shapes"));
+    TRY(path_format(&path, error, "%s/" MODEL_FILE, folder));
+    return file_map_path(path.text, &model->file, error);
+}
+
+/* Callers give images in the order of the source model. A shape cannot tell which that is when C, H and W are equal. */
+static void choose_orders(rabbet_backend_model *model) {
+    const char *framework = model->origin.framework;
+    bool channels_last = strcasestr(framework, "tensorflow") || strcasestr(framework, "tflite");
+    for (size_t i = 0; channels_last && i < model->port_count; i++)
+        if (model->orders[i] != CAMERA_FRAME)
+            model->orders[i] = CHANNELS_LAST;
+}
+
+/* The major and minor numbers as one; 0 if there are none. */
+static unsigned long release_of(const char *version) {
+    char *rest;
+    unsigned long major = strtoul(version, &rest, 10);
+    return *rest == '.' ? major * 1000 + strtoul(rest + 1, NULL, 10) : 0;
+}
+
+static void warn_of_older_runtime(const rabbet_backend_model *model) {
+    const rabbet_backend_runtime *runtime = model->runtime;
+    if (!release_of(runtime->version) || release_of(runtime->version) >= release_of(model->origin.toolkit))
+        return;
+    char message[1024];
+    snprintf(
+        message, sizeof message,
+        "the model is from toolkit %s, but '%.700s' is the older version %s; verify its results, or update the library",
+        model->origin.toolkit, runtime->host->library_path, runtime->version);
+    vendor_log(runtime->host, RABBET_LOG_WARNING, ROCKCHIP_NAME, message);
+}
+
+static void drop_original(rabbet_backend_model *model) {
+    if (model->has_original)
+        model->api->destroy(model->original);
+    model->has_original = false;
+}
+
+static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
+    TRY(read_artefacts(model, request->artefact_dir, error));
+    if (request->check_only)
+        return RABBET_OK;
+    TRY(rockchip_read_options(model, request, error));
+    choose_orders(model);
+    TRY(rockchip_create_context(model, &model->original, error));
+    model->has_original = true;
+    warn_of_older_runtime(model);
+    TRY(rockchip_query_sets(model, request, error));
+    TRY(rockchip_complete_ports(model, request, error));
+    TRY(rockchip_probe_cores(model, error));
+    if (!model->api->dup_context) {
+        drop_original(model);
+        vendor_log(model->runtime->host, RABBET_LOG_INFO, ROCKCHIP_NAME,
+                   "the runtime has no rknn_dup_context, so each session loads the weights again");
+    }
+    return RABBET_OK;
+}
+
+/* The runtime tells nothing of the layers, so the ports speak for them. The NPU's only float type is f16. */
+static const char *precision_of(const rabbet_backend_model *model) {
+    for (size_t i = 0; model->set_count && i < model->port_count; i++)
+        if (model->sets[0].forms[i].scale != 0)
+            return rabbet_dtype_name(model->sets[0].forms[i].dtype);
+    return "f16";
+}
+
+rabbet_status rockchip_load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
+                                  rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error) {
+    rabbet_backend_model *model = malloc(sizeof *model);
+    if (!model)
+        return fail_memory(error);
+    *model = (rabbet_backend_model){.runtime = runtime,
+                                    .api = &runtime->api,
+                                    .input_count = request->input_count,
+                                    .port_count = request->input_count + request->output_count,
+                                    .syncs_caches = runtime->api.mem_sync != NULL};
+    pthread_mutex_init(&model->lock, NULL);
+    rabbet_status status = load(model, request, error);
+    if (status != RABBET_OK) {
+        rockchip_destroy_model(model);
+        return status;
+    }
+    *out_model = model;
+    *out_precision = precision_of(model);
+    return RABBET_OK;
+}
+
+void rockchip_destroy_model(rabbet_backend_model *model) {
+    drop_original(model);
+    pthread_mutex_destroy(&model->lock);
+    file_unmap(&model->file);
+    arena_free(&model->memory);
+    free(model);
+}
