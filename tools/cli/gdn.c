@@ -41,8 +41,8 @@ static rabbet_status try_kernel(invocation *call, const gdn_plan *plan, trials *
 }
 
 /* Each model is an invocation of its own, so that the threads of one are gone before the other is timed. */
-static rabbet_status try_model(invocation *call, const char *path, const gdn_data *data, gdn_pace pace,
-                               gdn_trial *out_trial, rabbet_error *error) {
+static rabbet_status try_model(invocation *call, const gdn_plan *plan, const char *path, const gdn_data *data,
+                               gdn_pace pace, gdn_trial *out_trial, rabbet_error *error) {
     invocation opened = {.options = call->options};
     opened.options.memory = (arena){0};
     opened.options.operands = (text_list){&path, 1};
@@ -50,7 +50,9 @@ static rabbet_status try_model(invocation *call, const char *path, const gdn_dat
     if (status == RABBET_OK) {
         const rabbet_model_info *info = rabbet_model_get_info(opened.model);
         table_row(&call->rows, "%s: %s on %s, %s", path, info->backend, info->device, info->precision);
-        status = gdn_try_model(opened.model, opened.session, data, pace, out_trial, error);
+        status = plan->has_core ? gdn_choose_core(opened.session, plan->core, error) : RABBET_OK;
+        if (status == RABBET_OK)
+            status = gdn_try_model(opened.model, opened.session, data, pace, out_trial, error);
         if (status != RABBET_OK)
             error_prefix(error, status, "'%s'", path);
     }
@@ -62,9 +64,9 @@ static rabbet_status try_model(invocation *call, const char *path, const gdn_dat
 
 /* The report keeps the common keys of the last model. */
 static rabbet_status try_models(invocation *call, const gdn_plan *plan, trials *done, rabbet_error *error) {
-    TRY(try_model(call, plan->step_model, &done->data, (gdn_pace){1, plan->iterations}, &done->steps, error));
+    TRY(try_model(call, plan, plan->step_model, &done->data, (gdn_pace){1, plan->iterations}, &done->steps, error));
     gdn_pace pace = {done->data.sizes.tokens, plan->iterations};
-    return try_model(call, plan->batch_model, &done->data, pace, &done->batch, error);
+    return try_model(call, plan, plan->batch_model, &done->data, pace, &done->batch, error);
 }
 
 typedef struct check {
@@ -119,13 +121,16 @@ static rabbet_status report_outcome(invocation *call, const trials *done, size_t
     const char *input_dtype = rabbet_dtype_name(batch->input_dtype);
     const char *output_dtype = rabbet_dtype_name(batch->output_dtype);
     table *rows = &call->rows;
+    const char *time_key = batch->timed_backend ? table_text(rows, "%s_run_ms", batch->timed_backend) : "run_ms";
     table_row(rows, "%s",
               table_text(rows,
-                         "BATCH tokens=%zu iterations=%zu run_ms=%.6f tokens_per_second=%.1f input_dtype=%s "
+                         "BATCH tokens=%zu iterations=%zu %s=%.6f tokens_per_second=%.1f input_dtype=%s "
                          "output_dtype=%s",
-                         tokens, iterations, batch->call_ms, rate, input_dtype, output_dtype));
+                         tokens, iterations, time_key, batch->call_ms, rate, input_dtype, output_dtype));
     table_row(rows, "%s", table_text(rows, "STEP step_ms=%.6f", done->steps.call_ms));
     table_row(rows, "%s", call->disagreement ? "FAILED" : "PASSED");
+    if (batch->timed_backend)
+        TRY(report_add(call, json_pack("{s:f}", time_key, batch->call_ms), error));
     return report_add(call,
                       json_pack("{s:b, s:f, s:f, s:o, s:I, s:I, s:s, s:s, s:s}", "passed", !call->disagreement,
                                 "batch_ms", batch->call_ms, "step_ms", done->steps.call_ms, "tokens_per_second",

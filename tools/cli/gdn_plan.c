@@ -33,7 +33,7 @@ const char gdn_forms[] =
     "  rabbet gdn STEP BATCH DATA_DIR HEADS CORE TOKENS [ITERATIONS]   a one-token and a TOKENS-token model\n"
     "  rabbet gdn --make-data DATA_DIR                                 write a folder to check with\n\n"
     "DATA_DIR has query, key, value, decay, beta, state, output and new_state, each as NAME.f32 of raw float32.\n"
-    "CORE is a whole number or auto, and is unused on a CPU. ITERATIONS, like --runs, is 20 by default.\n\n";
+    "CORE is an NPU's core, from 0, or auto; a CPU ignores it. ITERATIONS, like --runs, is 20 by default.\n\n";
 
 /* `value` holds what the flag for the same thing gave, or 0. */
 static rabbet_status parse_operand(const char *name, const char *text, size_t *value, rabbet_error *error) {
@@ -52,8 +52,8 @@ static rabbet_status parse_models_form(const text_list *operands, gdn_plan *plan
     plan->batch_model = words[BATCH];
     plan->folder.path = words[DATA_DIR];
     TRY(parse_operand("HEADS", words[HEADS], &plan->folder.sizes.heads, error));
-    uint64_t core;
-    if (strcmp(words[CORE], "auto") != 0 && parse_count(words[CORE], &core, NULL, NULL) != RABBET_OK)
+    plan->has_core = strcmp(words[CORE], "auto") != 0;
+    if (plan->has_core && parse_count(words[CORE], &plan->core, NULL, NULL) != RABBET_OK)
         return fail(error, RABBET_INVALID_ARGUMENT, "CORE is '%s': expected a whole number or auto", words[CORE]);
     TRY(parse_operand("TOKENS", words[TOKENS], &plan->folder.sizes.tokens, error));
     if (operands->count > ITERATIONS)

@@ -10,6 +10,9 @@ typedef struct gdn_plan {
     /** NULL for rabbet's own kernel. */
     const char *step_model;
     const char *batch_model;
+    /** CORE, unless that is auto. */
+    bool has_core;
+    uint64_t core;
     size_t iterations;
     double max_error;
 } gdn_plan;

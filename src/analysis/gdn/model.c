@@ -5,7 +5,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "kernels/convert/convert.h"
-#include "tensor/tensor.h"
+#include "runtime/session.h"
+#include "tensor/staging.h"
 
 #include <string.h>
 
@@ -15,6 +16,8 @@ typedef struct bound_model {
     rabbet_tensor *buffers[GDN_PART_COUNT];
     /** The head size, if the data has a decay for each head and the model wants one for each channel; else 1. */
     size_t decay_repeats;
+    /** NULL unless the backend can time a run without its staging. */
+    const npu_extension *npu;
 } bound_model;
 
 typedef struct arrangement {
@@ -24,32 +27,32 @@ typedef struct arrangement {
 
 static const rabbet_port *find_port(const rabbet_model *model, gdn_part part) {
     for (size_t index = 0;; index++) {
-        const rabbet_port *port =
+        const rabbet_port *info =
             part < GDN_OUTPUT ? rabbet_model_input(model, index) : rabbet_model_output(model, index);
-        if (!port || strcmp(port->name, gdn_part_names[part]) == 0)
-            return port;
+        if (!info || strcmp(info->name, gdn_part_names[part]) == 0)
+            return info;
     }
 }
 
-static bool port_allows(const rabbet_port *port, const arrangement *candidate) {
-    if (port->rank != candidate->rank)
-        return port->rank == RABBET_UNKNOWN_RANK;
-    for (size_t axis = 0; axis < port->rank; axis++)
-        if (port->shape[axis] != RABBET_DYNAMIC && port->shape[axis] != candidate->shape[axis])
+static bool port_allows(const rabbet_port *info, const arrangement *candidate) {
+    if (info->rank != candidate->rank)
+        return info->rank == RABBET_UNKNOWN_RANK;
+    for (size_t axis = 0; axis < info->rank; axis++)
+        if (info->shape[axis] != RABBET_DYNAMIC && info->shape[axis] != candidate->shape[axis])
             return false;
     return true;
 }
 
 /* A fixed shape needs only the right size. A dynamic one takes the first that it allows, LinearAttention's if it can.
  */
-static bool arrange(const rabbet_port *port, const gdn_sizes *sizes, gdn_part part, arrangement *out_found) {
+static bool arrange(const rabbet_port *info, const gdn_sizes *sizes, gdn_part part, arrangement *out_found) {
     gdn_shape shape = gdn_part_shape(sizes, part);
     int64_t outer = shape.sizes[0], middle = shape.sizes[1], inner = shape.sizes[2];
     size_t bytes;
-    if (port->rank <= RABBET_MAX_RANK && shape_byte_size(RABBET_UINT8, port->rank, port->shape, &bytes)) {
-        out_found->rank = port->rank;
-        for (size_t axis = 0; axis < port->rank; axis++)
-            out_found->shape[axis] = port->shape[axis];
+    if (info->rank <= RABBET_MAX_RANK && shape_byte_size(RABBET_UINT8, info->rank, info->shape, &bytes)) {
+        out_found->rank = info->rank;
+        for (size_t axis = 0; axis < info->rank; axis++)
+            out_found->shape[axis] = info->shape[axis];
         return bytes == (size_t)(outer * middle * inner);
     }
     const arrangement candidates[] = {
@@ -58,7 +61,7 @@ static bool arrange(const rabbet_port *port, const gdn_sizes *sizes, gdn_part pa
     };
     for (size_t index = part == GDN_STATE || part == GDN_NEW_STATE ? 1 : 0; index < COUNT_OF(candidates); index++) {
         *out_found = candidates[index];
-        if (port_allows(port, out_found))
+        if (port_allows(info, out_found))
             return true;
     }
     return false;
@@ -67,40 +70,42 @@ static bool arrange(const rabbet_port *port, const gdn_sizes *sizes, gdn_part pa
 static rabbet_status check_dtype(gdn_part part, rabbet_dtype dtype, rabbet_error *error) {
     if (dtype == RABBET_FLOAT32 || dtype == RABBET_FLOAT16 || dtype == RABBET_BFLOAT16)
         return RABBET_OK;
-    return fail(error, RABBET_UNSUPPORTED, "'%s' is %s; it must be float32, float16 or bfloat16", gdn_part_names[part],
-                rabbet_dtype_name(dtype));
+    return fail(error, RABBET_UNSUPPORTED, "'%s' is %s; it must be float32, float16, bfloat16, or 8 bits with a scale",
+                gdn_part_names[part], rabbet_dtype_name(dtype));
 }
 
-static rabbet_status bind_part(bound_model *bound, const rabbet_port *port, gdn_sizes sizes, gdn_part part,
+static rabbet_status bind_part(bound_model *bound, const rabbet_port *info, gdn_sizes sizes, gdn_part part,
                                rabbet_error *error) {
-    TRY(check_dtype(part, port->dtype, error));
+    /* The session quantises. */
+    rabbet_dtype dtype = info->channel_count && staging_supports(info) ? RABBET_FLOAT32 : info->dtype;
+    TRY(check_dtype(part, dtype, error));
     gdn_shape wanted = gdn_part_shape(&sizes, part);
     arrangement found;
-    bool fits = arrange(port, &sizes, part, &found);
+    bool fits = arrange(info, &sizes, part, &found);
     if (!fits && part == GDN_DECAY && sizes.decay_per_head) {
         sizes.decay_per_head = false;
         bound->decay_repeats = sizes.head_size;
-        fits = arrange(port, &sizes, part, &found);
+        fits = arrange(info, &sizes, part, &found);
     }
     if (!fits)
-        return fail(error, RABBET_TENSOR_MISMATCH, "'%s' is %s, which does not fit the data's %s", port->name,
-                    type_format(port->dtype, port->rank, port->shape, port->symbols).text,
+        return fail(error, RABBET_TENSOR_MISMATCH, "'%s' is %s, which does not fit the data's %s", info->name,
+                    type_format(info->dtype, info->rank, info->shape, info->symbols).text,
                     type_format(RABBET_FLOAT32, 3, wanted.sizes, NULL).text);
-    TRY(tensor_create(port->dtype, found.rank, found.shape, &bound->buffers[part], error));
-    return part < GDN_OUTPUT ? rabbet_session_set_input(bound->session, port->name, bound->buffers[part], error)
-                             : rabbet_session_set_output(bound->session, port->name, bound->buffers[part], error);
+    TRY(tensor_create(dtype, found.rank, found.shape, &bound->buffers[part], error));
+    return part < GDN_OUTPUT ? rabbet_session_set_input(bound->session, info->name, bound->buffers[part], error)
+                             : rabbet_session_set_output(bound->session, info->name, bound->buffers[part], error);
 }
 
 static rabbet_status bind_parts(bound_model *bound, const rabbet_model *model, gdn_sizes sizes, rabbet_error *error) {
     for (gdn_part part = 0; part < GDN_PART_COUNT; part++) {
-        const rabbet_port *port = find_port(model, part);
-        if (!port)
+        const rabbet_port *info = find_port(model, part);
+        if (!info)
             return fail(error, RABBET_NOT_FOUND,
                         "there is no %s '%s'; a model takes query, key, value, decay, beta and state, and gives output "
                         "and new_state",
                         part < GDN_OUTPUT ? "input" : "output", gdn_part_names[part]);
-        if (part < GDN_OUTPUT || (port->dtype != RABBET_DTYPE_UNKNOWN && port->rank != RABBET_UNKNOWN_RANK))
-            TRY(bind_part(bound, port, sizes, part, error));
+        if (part < GDN_OUTPUT || (info->dtype != RABBET_DTYPE_UNKNOWN && info->rank != RABBET_UNKNOWN_RANK))
+            TRY(bind_part(bound, info, sizes, part, error));
     }
     return RABBET_OK;
 }
@@ -154,24 +159,32 @@ static rabbet_status run_model(void *self, const rabbet_gdn_call *call, uint64_t
         fill_input(bound->buffers[part], inputs[part], part == GDN_DECAY ? bound->decay_repeats : 1);
     uint64_t start_ns = clock_ns();
     TRY(rabbet_session_run(bound->session, error));
-    *out_ns = clock_ns() - start_ns;
+    *out_ns = bound->npu ? bound->npu->last_run_ns(bound->session->vendor) : clock_ns() - start_ns;
     size_t width = call->value_heads * call->value_size;
     TRY(fetch_output(bound, GDN_OUTPUT, call->output, call->tokens * width, error));
     return fetch_output(bound, GDN_NEW_STATE, call->state, call->key_size * width, error);
 }
 
+rabbet_status gdn_choose_core(rabbet_session *session, uint64_t core, rabbet_error *error) {
+    const npu_extension *npu = backend_extension(session->table, NPU_EXTENSION);
+    return npu ? npu->choose_core(session->vendor, core, error) : RABBET_OK;
+}
+
 rabbet_status gdn_try_model(const rabbet_model *model, rabbet_session *session, const gdn_data *data, gdn_pace pace,
                             gdn_trial *out_trial, rabbet_error *error) {
     *out_trial = (gdn_trial){0};
-    bound_model bound = {.session = session, .decay_repeats = 1};
+    bound_model bound = {
+        .session = session, .decay_repeats = 1, .npu = backend_extension(session->table, NPU_EXTENSION)};
     gdn_sizes sizes = data->sizes;
     sizes.tokens = pace.tokens_per_call;
     rabbet_status status = bind_parts(&bound, model, sizes, error);
     if (status == RABBET_OK)
         status = gdn_try(&(gdn_subject){run_model, &bound}, data, pace, out_trial, error);
     if (status == RABBET_OK) {
-        out_trial->input_dtype = bound.buffers[GDN_QUERY]->dtype;
-        out_trial->output_dtype = rabbet_session_output(session, gdn_part_names[GDN_OUTPUT])->dtype;
+        const rabbet_port *output = find_port(model, GDN_OUTPUT);
+        out_trial->input_dtype = find_port(model, GDN_QUERY)->dtype;
+        out_trial->output_dtype = output->dtype ? output->dtype : rabbet_session_output(session, output->name)->dtype;
+        out_trial->timed_backend = bound.npu ? session->table->name : NULL;
     }
     unbind_parts(&bound);
     return status;

@@ -5,6 +5,9 @@
 #include "analysis/gdn/trial.h"
 #include "rabbet/session.h"
 
+/** Does nothing on a backend that has no cores to choose from. */
+rabbet_status gdn_choose_core(rabbet_session *session, uint64_t core, rabbet_error *error);
+
 /** Only the session's runs are timed, not the copies and conversions around them. It leaves the session unbound. */
 rabbet_status gdn_try_model(const rabbet_model *model, rabbet_session *session, const gdn_data *data, gdn_pace pace,
                             gdn_trial *out_trial, rabbet_error *error);

@@ -24,6 +24,8 @@ typedef struct gdn_trial {
     rabbet_tensor *state;
     /** The median, after one call that is not timed. */
     double call_ms;
+    /** The backend's name, if the time is of its vendor's own call and leaves out staging; otherwise NULL. */
+    const char *timed_backend;
     /** The types of the subject's own query and output. */
     rabbet_dtype input_dtype;
     rabbet_dtype output_dtype;
