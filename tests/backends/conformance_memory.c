@@ -60,6 +60,7 @@ static void fix_to_large(fixture *test) {
 
 /* A copy would show in the peak of resident memory. The input is read-only, so a write to it would crash. */
 static void expect_copies_at_most(fixture *test, size_t copies) {
+    skip_on_rknn(test, "tensors are staged into device memory");
     expect_ok(open_path(test, "suite/increment"));
     float *x = map_large();
     float *y = map_large();
@@ -198,6 +199,7 @@ TEST(test_trim_drops_results_and_keeps_bindings) {
 }
 
 TEST(test_trim_gives_memory_back_to_the_system) {
+    skip_on_rknn(test, "device memory stays until the session ends");
 #ifdef __SANITIZE_ADDRESS__
     skip_because("AddressSanitizer holds on to freed memory");
 #endif

@@ -165,6 +165,7 @@ TEST(test_failed_run_leaves_the_state_intact) {
 }
 
 TEST(test_saved_state_is_restored_on_any_backend) {
+    skip_on_rknn(test, "no other backend takes the same file");
     open_with_state(test, accumulators[0]);
     expect_total(test, 1);
     rabbet_tensor *saved;

@@ -38,6 +38,7 @@ static rabbet_status pass_through(fixture *test, rabbet_dtype dtype, bool *out_i
 }
 
 TEST(test_each_type_passes_through_intact_or_is_refused) {
+    skip_on_rknn(test, "an NPU has few types, and tests/rknn tries those");
     size_t surprises = 0;
     for (rabbet_dtype dtype = RABBET_FLOAT32; dtype <= RABBET_FLOAT6_E3M2; dtype++) {
         char path[64];
@@ -81,6 +82,7 @@ TEST(test_scalars_have_rank_zero) {
 }
 
 TEST(test_empty_tensors_need_no_memory) {
+    skip_on_rknn(test, "no listed shape is empty");
     const rabbet_tensor *empty = VIEW(RABBET_FLOAT32, NULL, 0, 0);
     expect_ok(open_path(test, "suite/increment"));
     if (backend_is(test, "litert")) {

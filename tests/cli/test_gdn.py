@@ -1,14 +1,16 @@
 """rabbet gdn."""
 
+import json
 import os
 import re
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cli import gdn_cases as cases
 from cli import models
-from cli.driver import COMMON_KEYS, DISAGREE, NO_RUNTIMES, USAGE
+from cli.driver import BUILD, COMMON_KEYS, DISAGREE, ERROR, NO_RUNTIMES, USAGE
 from cli.gdn_cases import HEADS, SIZE, TOKENS
 
 QUICKLY = ("--head-size", SIZE, "--runs", 2)
@@ -211,3 +213,33 @@ def test_a_model_that_does_not_fit_is_named(rabbet):
 )
 def test_wrong_usage_exits_with_2_and_says_why(rabbet, line, message):
     assert message in rabbet.error("gdn", *line.split(), code=USAGE)
+
+
+def rknn_model(tokens: int) -> Path:
+    """Only the list of ports, which is all that the stand-in for librknnrt reads."""
+    rows, state = [tokens, HEADS, SIZE], [1, HEADS, SIZE, SIZE]
+    inputs = dict.fromkeys(("query", "key", "value", "decay"), rows) | {"beta": [tokens, HEADS], "state": state}
+    shapes = inputs | {"output": rows, "new_state": state}
+    places = [("input", i) for i in range(len(inputs))] + [("output", 0), ("output", 1)]
+    trailer = {
+        "input_num": len(inputs),
+        "output_num": 2,
+        "norm_tensor": [{"url": name, "tensor_id": i, "size": size} for i, (name, size) in enumerate(shapes.items())],
+        "graph": [{"left": side, "left_tensor_id": at, "right_tensor_id": i} for i, (side, at) in enumerate(places)],
+    }
+    text = json.dumps(trailer).encode()
+    path = Path(f"gdn{tokens}.rknn")
+    path.write_bytes(struct.pack("<8sQ48xQ", b"RKNN", 6, len(text)) + text)
+    return path
+
+
+def test_rknn_models_report_the_vendors_own_time(rabbet):
+    stand_in = {"RABBET_RKNN_LIB": str(BUILD / "tests/rknn/librknn_stand_in.so")}
+    rabbet("gdn", "--make-data", "data", "--heads", HEADS, "--tokens", TOKENS, "--head-size", SIZE)
+    start = ("gdn", rknn_model(1), rknn_model(TOKENS), "data", HEADS)
+    out = rabbet(*start, 2, TOKENS, *QUICKLY, env=stand_in).out
+    assert re.search(r"^BATCH tokens=\d+ iterations=2 rknn_run_ms=[\d.]+ .* input_dtype=float16", out, re.MULTILINE)
+    assert " run_ms=" not in out
+    report = rabbet(*start, "auto", TOKENS, *QUICKLY, "--json", env=stand_in).json
+    assert (report["passed"], report["device"], report["rknn_run_ms"]) == (True, "npu", report["batch_ms"])
+    assert "no core 3" in rabbet(*start, 3, TOKENS, *QUICKLY, env=stand_in, codes=(ERROR,)).err

@@ -32,7 +32,8 @@ static void enter_scratch(fixture *test) {
     snprintf(test->outer_tmp, sizeof test->outer_tmp, "%s", tmp && tmp[0] == '/' ? tmp : "/tmp");
     snprintf(test->scratch, sizeof test->scratch, "%s/rabbet-test-XXXXXX", test->outer_tmp);
     expect(mkdtemp(test->scratch) && chdir(test->scratch) == 0 && symlink(TEST_MODELS, "models") == 0);
-    expect(symlink(backend_is(test, "litert") ? "models/tflite" : "models/onnx", "suite") == 0);
+    const char *suite = getenv("RABBET_TEST_SUITE");
+    expect(symlink(suite ? suite : backend_is(test, "litert") ? "models/tflite" : "models/onnx", "suite") == 0);
     make_folder_for("HOME", "home");
     make_folder_for("TMPDIR", "tmp");
     unsetenv("XDG_CACHE_HOME");
@@ -61,6 +62,9 @@ void fixture_begin(fixture *test) {
                     .backend = backend ? backend : "double",
                     .vendor_options = test->vendor_options},
     };
+    /* Its compile is a copy, and a worker for each open is slow under an emulator. */
+    if (backend_is(test, "rknn"))
+        test->options.sandbox = RABBET_SANDBOX_OFF;
     pthread_mutex_init(&test->lock, NULL);
     enter_scratch(test);
 }
@@ -100,6 +104,12 @@ bool backend_is(const fixture *test, const char *name) {
 void skip_unless_onnx(const fixture *test, const char *reason) {
     if (backend_is(test, "litert"))
         skip_because(reason);
+    skip_on_rknn(test, "the test's model is in ONNX");
+}
+
+void skip_on_rknn(const fixture *test, const char *reason) {
+    if (backend_is(test, "rknn"))
+        skip_because(reason);
 }
 
 void set_vendor_option(fixture *test, const char *key, const char *value) {
@@ -135,6 +145,8 @@ rabbet_status open_source(fixture *test, const rabbet_source *source) {
 }
 
 rabbet_status open_path(fixture *test, const char *path) {
+    if (strncmp(path, "suite/", strlen("suite/")) == 0 && access(path, F_OK) != 0)
+        skip_on_rknn(test, "the stand-in cannot compute this model");
     return open_source(test, &(rabbet_source){.struct_size = sizeof(rabbet_source), .path = path});
 }
 

@@ -50,6 +50,8 @@ void release_context(fixture *test);
 bool backend_is(const fixture *test, const char *name);
 /** Skips the test on a backend whose `suite` is not in ONNX. */
 void skip_unless_onnx(const fixture *test, const char *reason);
+/** There, open_path also skips for a model that `suite` lacks. */
+void skip_on_rknn(const fixture *test, const char *reason);
 /** Adds a vendor option, or changes it. */
 void set_vendor_option(fixture *test, const char *key, const char *value);
 /** Makes "auto" find no runtime but the double. */
