@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "formats/named_bytes.h"
 #include "rabbet/backend.h"
+#include "rabbet/session.h"
 
 struct signature;
 
@@ -27,6 +28,33 @@ typedef struct state_extension {
     /** Optional. Resets the variables inside a model. Results are lost, and every bind is repeated. */
     rabbet_status (*reset_variables)(rabbet_backend_session *session, rabbet_error *error);
 } state_extension;
+
+#define PROFILE_EXTENSION "profile"
+
+typedef struct operator_report {
+    const char *name;
+    const char *type;
+    const char *device;
+    /** From the start of the run. */
+    bool has_offset;
+    uint64_t offset_ns;
+    uint64_t duration_ns;
+    /** In place of a duration. */
+    double estimated_share;
+} operator_report;
+
+/** Arguments need last only for the call. */
+typedef struct profile_sink {
+    void (*operator_ran)(struct profile_sink *sink, const operator_report *report);
+    void (*tensor_seen)(struct profile_sink *sink, const char *name, const rabbet_tensor *tensor);
+} profile_sink;
+
+typedef struct profile_extension {
+    /** It takes the request's `watch` itself. Without that, only an ONNX model's can be watched, through a pass. */
+    bool watches;
+    /** After each run that succeeds, of a model whose request had `profile` or `watch`. */
+    rabbet_status (*report)(rabbet_backend_session *session, profile_sink *sink, rabbet_error *error);
+} profile_extension;
 
 /** The backend imports the blobs of an ExecuTorch delegate. It lists their format among its own. */
 #define BLOB_EXTENSION "blob"
@@ -55,6 +83,34 @@ typedef struct blob_extension {
     rabbet_status (*load)(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, const char *name,
                           rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error);
 } blob_extension;
+
+#define DEVICE_BUFFER_EXTENSION "device_buffer"
+
+typedef struct dma_buf_range {
+    int descriptor;
+    size_t offset;
+} dma_buf_range;
+
+/** Ports are numbered through: the inputs, then the outputs. */
+typedef struct device_buffer_extension {
+    /**
+     * Stops staging a port of fixed shape, and has runs use `range`, or with NULL the device's own memory. The port is
+     * then bound to the buffer's data. A failure changes nothing.
+     */
+    rabbet_status (*lend)(rabbet_backend_session *session, size_t port, const dma_buf_range *range,
+                          rabbet_device_buffer *out_buffer, rabbet_error *error);
+    /** A bind follows before the next run. */
+    void (*take_back)(rabbet_backend_session *session, size_t port);
+} device_buffer_extension;
+
+#define NPU_EXTENSION "npu"
+
+typedef struct npu_extension {
+    /** Keeps the session's runs on one core, counted from 0. */
+    rabbet_status (*choose_core)(rabbet_backend_session *session, uint64_t core, rabbet_error *error);
+    /** What the vendor's own call took in the last run, without the staging around it. */
+    uint64_t (*last_run_ns)(const rabbet_backend_session *session);
+} npu_extension;
 
 /** NULL if the backend has none. */
 static inline const void *backend_extension(const rabbet_backend *vendor, const char *name) {

@@ -18,7 +18,8 @@ enum {
 
 /* ONNX has no magic number, so it comes last. */
 static const model_format *const formats[] = {&ort_format,         &tflite_format,        &executorch_format,
-                                              &openvino_ir_format, &openvino_blob_format, &onnx_format};
+                                              &openvino_ir_format, &openvino_blob_format, &rknn_format,
+                                              &onnx_format};
 
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error) {
     const char *impostor = impostor_explain(file);
@@ -170,4 +171,14 @@ rabbet_status entry_add_obstacle(signature *entry, arena *memory, const char *po
         entry->obstacle =
             arena_format(memory, "'%s' is %s; inputs and outputs must be tensors of numbers or bools", port_name, kind);
     return entry->obstacle ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status description_add_fact(description *model, arena *memory, const char *key, const char *value,
+                                   rabbet_error *error) {
+    const char *copy = arena_string(memory, value);
+    model->facts = arena_grow(memory, model->facts, model->fact_count, sizeof *model->facts);
+    if (!copy || !model->facts)
+        return fail_memory(error);
+    model->facts[model->fact_count++] = (rabbet_option){key, copy};
+    return RABBET_OK;
 }

@@ -20,6 +20,8 @@ typedef struct session_input {
     bool is_for_adapters;
     /** NULL unless it is state. */
     struct state_slot *slot;
+    /** Without data, unless the caller uses the device's memory. */
+    rabbet_device_buffer device;
 } session_input;
 
 typedef struct session_output {
@@ -37,6 +39,8 @@ typedef struct session_output {
     rabbet_tensor result;
     /** NULL unless it is state. */
     struct state_slot *slot;
+    /** As for an input. The result is then in the device's layout, and no tensor. */
+    rabbet_device_buffer device;
 } session_output;
 
 typedef struct session_state session_state;
@@ -84,6 +88,9 @@ rabbet_status session_create_ports(rabbet_session *session, rabbet_error *error)
 /** Frees them, the state and the adapter. */
 void session_destroy_ports(rabbet_session *session);
 
+/** Unbinds a port if it is bound to a device buffer. */
+void session_leave_device(rabbet_session *session, rabbet_direction direction, size_t index);
+
 /** For a LoRA input. */
 void session_bind_zeros(rabbet_session *session, size_t index);
 
@@ -94,6 +101,9 @@ rabbet_status session_stage_input(rabbet_session *session, size_t index, const r
 /** Converts between a port's type and float32, and tells the event callback. */
 void session_convert(const rabbet_session *session, const rabbet_port *info, const rabbet_tensor *source,
                      const rabbet_tensor *target);
+
+/** After a run that succeeded, of a model that is profiled or watched. */
+rabbet_status session_report_profile(rabbet_session *session, uint64_t run_start_ns, rabbet_error *error);
 
 /** Forgets the results of the last run. */
 void session_drop_results(rabbet_session *session);

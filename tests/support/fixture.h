@@ -27,9 +27,9 @@ typedef struct fixture {
     /* What the callbacks have heard since the latest open began. */
     pthread_mutex_t lock;
     char log[16384];
-    atomic_uint event_counts[RABBET_STAGE_CONVERT + 1];
-    rabbet_event last_events[RABBET_STAGE_CONVERT + 1];
-    char last_details[RABBET_STAGE_CONVERT + 1][64];
+    atomic_uint event_counts[RABBET_STAGE_TENSOR + 1];
+    rabbet_event last_events[RABBET_STAGE_TENSOR + 1];
+    char last_details[RABBET_STAGE_TENSOR + 1][64];
 
     rabbet_option vendor_options[4];
     uint64_t random_state;
@@ -50,6 +50,8 @@ void release_context(fixture *test);
 bool backend_is(const fixture *test, const char *name);
 /** Skips the test on a backend whose `suite` is not in ONNX. */
 void skip_unless_onnx(const fixture *test, const char *reason);
+/** There, open_path also skips for a model that `suite` lacks. */
+void skip_on_rknn(const fixture *test, const char *reason);
 /** Adds a vendor option, or changes it. */
 void set_vendor_option(fixture *test, const char *key, const char *value);
 /** Makes "auto" find no runtime but the double. */
