@@ -5,7 +5,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 file(CREATE_LINK ${RABBET_RESOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/rabbet SYMBOLIC)
 
 # The models are written when the tests run, so that building needs no onnx package.
-set(models ${CMAKE_CURRENT_BINARY_DIR}/models)
+set(RABBET_TEST_MODELS ${CMAKE_CURRENT_BINARY_DIR}/models CACHE PATH "Where the tests' models are written")
+set(models ${RABBET_TEST_MODELS})
 add_test(NAME models COMMAND ${RABBET_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/models.py ${models})
 set_tests_properties(models PROPERTIES FIXTURES_SETUP models)
 
@@ -37,6 +38,9 @@ function(add_c_test name program backend)
   add_test(NAME ${name} COMMAND ${program})
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED models ENVIRONMENT "RABBET_TEST_BACKEND=${backend};${leaks}"
                                           SKIP_RETURN_CODE 77 TIMEOUT 900)
+  if(RABBET_EMULATED_TESTS AND name MATCHES "${RABBET_EMULATED_TESTS}")
+    add_dependencies(emulated_tests ${program})
+  endif()
 endfunction()
 
 file(GLOB c_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c backends/abi_*.c)
@@ -70,6 +74,8 @@ endforeach()
 add_subdirectory(program)
 add_subdirectory(coreml)
 add_subdirectory(rknn)
+get_directory_property(rknn_targets DIRECTORY rknn BUILDSYSTEM_TARGETS)
+add_dependencies(emulated_tests rabbet test_support ${rknn_targets})
 
 # Each pytest file is one test, which drives the programs of this build.
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

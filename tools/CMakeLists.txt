@@ -1,6 +1,11 @@
 add_executable(rabbet_worker worker/main.c)
 target_link_libraries(rabbet_worker PRIVATE rabbet_internal)
 set_target_properties(rabbet_worker PROPERTIES OUTPUT_NAME rabbet-worker RUNTIME_OUTPUT_DIRECTORY ${RABBET_RESOURCE_DIR})
+if(CMAKE_CROSSCOMPILING_EMULATOR AND RABBET_BUILD_TESTS)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/emulated_worker.sh.in ${RABBET_RESOURCE_DIR}/rabbet-worker @ONLY)
+  set_target_properties(rabbet_worker PROPERTIES SUFFIX .emulated)
+endif()
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(rabbet_command ${command_sources})

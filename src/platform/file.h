@@ -58,7 +58,10 @@ rabbet_status file_replace(const char *path, const void *bytes, size_t size, rab
 /** A nameless copy of `bytes` that nobody can change. */
 rabbet_status file_from_bytes(const void *bytes, size_t size, int *out_file, rabbet_error *error);
 
-/** Starts writing the file to disk, without waiting. */
+/** A pipe that programs started later do not inherit. False with errno set. */
+bool file_make_pipe(int out_ends[2]);
+
+/** Starts writing the file to disk without waiting, where the system can. */
 void file_begin_sync(int file);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 rabbet_status file_from_bytes(const void *bytes, size_t size, int *out_file, rabbet_error *error) {
     *out_file = memfd_create("rabbet-model", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -18,4 +19,8 @@ rabbet_status file_from_bytes(const void *bytes, size_t size, int *out_file, rab
 
 void file_begin_sync(int file) {
     sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+bool file_make_pipe(int out_ends[2]) {
+    return pipe2(out_ends, O_CLOEXEC) == 0;
 }

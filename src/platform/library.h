@@ -4,6 +4,14 @@
 
 #include "platform/folder.h"
 
+#ifdef __APPLE__
+#define LIBRARY_SUFFIX ".dylib"
+#else
+#define LIBRARY_SUFFIX ".so"
+#endif
+
+/* Bare names are given as Linux spells them. On macOS, libname.so.1 stands for libname.1.dylib. */
+
 /** Loads by absolute path, or by bare name through the system loader. Reports the file that was loaded. */
 rabbet_status library_open(const char *path, void **out_library, path_buffer *out_path, rabbet_error *error);
 

@@ -2,13 +2,13 @@
 #include "platform/library.h"
 
 #include "base/error.h"
+#include "platform/system.h"
 
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 static const struct link_map *link_map_of(void *library) {
     struct link_map *map = NULL;
@@ -23,57 +23,11 @@ rabbet_status library_open(const char *path, void **out_library, path_buffer *ou
     return path_resolve(out_path, map->l_name, error);
 }
 
-bool library_find_in(const char *folder, const char *name, path_buffer *out_path) {
-    arena memory = {0};
-    const char **names;
-    size_t count;
-    const char *best = NULL;
-    size_t length = strlen(name);
-    if (folder_list(folder, SIZE_MAX, &memory, &names, &count, NULL) != RABBET_OK)
-        count = 0;
-    for (size_t i = 0; i < count && !(best && !best[length]); i++) {
-        if (strncmp(names[i], name, length) != 0)
-            continue;
-        const char *version = names[i] + length;
-        if (version[strspn(version, ".0123456789")] == '\0' && (!best || strverscmp(names[i], best) > 0))
-            best = names[i];
-    }
-    bool found = best && path_format(out_path, NULL, "%s/%s", folder, best) == RABBET_OK;
-    arena_free(&memory);
-    return found;
-}
-
-/* Resolved as the library loads, because the loader may have found it by a relative path and the host may move on. */
-static path_buffer own_file;
-
-__attribute__((constructor)) static void remember_own_file(void) {
+bool system_find_image(const void *address, path_buffer *out_path) {
     Dl_info symbol;
     struct link_map *map = NULL;
-    if (!dladdr1(&own_file, &symbol, (void **)&map, RTLD_DL_LINKMAP) ||
-        path_resolve(&own_file, map->l_name[0] ? map->l_name : "/proc/self/exe", NULL) != RABBET_OK)
-        own_file.text[0] = '\0';
-}
-
-rabbet_status library_own_folder(path_buffer *out_folder, rabbet_error *error) {
-    if (!own_file.text[0])
-        return fail(error, RABBET_NOT_FOUND, "cannot find where rabbet is installed");
-    *out_folder = own_file;
-    path_to_parent(out_folder);
-    return RABBET_OK;
-}
-
-bool library_find_resource(const char *name, path_buffer *out_path) {
-    path_buffer folder;
-    if (library_own_folder(&folder, NULL) != RABBET_OK)
-        return false;
-    if (path_format(out_path, NULL, "%s/rabbet/%s", folder.text, name) == RABBET_OK &&
-        access(out_path->text, F_OK) == 0)
-        return true;
-    if (strcmp(path_last_part(folder.text), "bin") != 0)
-        return false;
-    path_to_parent(&folder);
-    return path_format(out_path, NULL, "%s/lib/rabbet/%s", folder.text, name) == RABBET_OK &&
-           access(out_path->text, F_OK) == 0;
+    return dladdr1(address, &symbol, (void **)&map, RTLD_DL_LINKMAP) &&
+           path_resolve(out_path, map->l_name[0] ? map->l_name : "/proc/self/exe", NULL) == RABBET_OK;
 }
 
 /* ELF describes memory in integers. */

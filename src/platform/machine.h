@@ -25,7 +25,7 @@ uint32_t process_thread_count(void);
 /** Whether its memory or the size of its files is limited, which a child inherits. */
 bool process_has_limits(void);
 
-/** The private writable memory that this process has mapped, which is what RLIMIT_DATA counts. */
+/** What the worker's memory limit counts: private writable mappings on Linux, the physical footprint on macOS. */
 uint64_t process_data_bytes(void);
 
 #endif

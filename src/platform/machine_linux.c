@@ -1,14 +1,11 @@
 /* Facts about the machine, on Linux. */
 #include "platform/machine.h"
 
-#include "base/checked.h"
-
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 #if defined(__x86_64__)
@@ -96,13 +93,4 @@ uint64_t process_data_bytes(void) {
 
 uint32_t process_thread_count(void) {
     return (uint32_t)read_number("/proc/self/status", "Threads:", 1);
-}
-
-bool process_has_limits(void) {
-    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE};
-    struct rlimit limit;
-    for (size_t i = 0; i < COUNT_OF(resources); i++)
-        if (getrlimit(resources[i], &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
-            return true;
-    return false;
 }

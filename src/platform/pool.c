@@ -2,6 +2,7 @@
 #include "platform/pool.h"
 
 #include "base/checked.h"
+#include "platform/system.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -74,7 +75,7 @@ static void release_free_spans(void) {
         }
         size_t kept = round_up((uintptr_t)block + HEADER_BYTES, page_size) - (uintptr_t)block;
         if (block->size > kept + page_size)
-            madvise(span_after(block, kept), (block->size - kept) & ~(page_size - 1), MADV_DONTNEED);
+            madvise(span_after(block, kept), (block->size - kept) & ~(page_size - 1), SYSTEM_DISCARD_ADVICE);
         link = &block->next;
     }
 }

@@ -16,7 +16,7 @@ enum {
 
 typedef struct child_process {
     pid_t pid;
-    /** Names the process even after a host that ignores SIGCHLD has let its pid go; -1 on old kernels. */
+    /** Names the process even after a host that ignores SIGCHLD has let its pid go; -1 on macOS and old kernels. */
     int handle;
     /** A stream socket to the child's CHILD_CHANNEL. */
     int channel;
@@ -34,7 +34,8 @@ rabbet_status process_spawn(const char *path, char *const *environment, int file
  */
 int process_finish(child_process *child);
 
-/** The child's first call: closes what it inherited by accident, and has it die with the thread that started it. */
+/** The child's first call: closes what it inherited by accident, and has it die with its parent: on Linux, with the
+ * thread that started it. */
 void process_become_child(void);
 
 #endif

@@ -18,7 +18,7 @@ typedef struct sandbox_policy {
     bool drivers;
     /** A folder in which plain files may be made, or NULL. */
     const char *writable;
-    /** Beyond what the process has mapped already. */
+    /** Beyond what the process has already; see process_data_bytes. */
     uint64_t memory_bytes;
     /** For one file; a larger write raises SIGXFSZ. */
     uint64_t file_bytes;

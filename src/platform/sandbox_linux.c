@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "platform/folder.h"
 #include "platform/machine.h"
+#include "platform/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -334,20 +335,10 @@ static rabbet_status restrict_system_calls(const sandbox_policy *policy, bool *o
     return result == 0 ? RABBET_OK : fail_system(error, "cannot apply the seccomp filter");
 }
 
-static rabbet_status lower_limit(int resource, uint64_t value, rabbet_error *error) {
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max = value < limit.rlim_cur ? value : limit.rlim_cur;
-        if (setrlimit(resource, &limit) == 0)
-            return RABBET_OK;
-    }
-    return fail_system(error, "cannot set the worker's limits");
-}
-
 rabbet_status sandbox_restrict_files(const sandbox_policy *policy, sandbox_outcome *outcome, rabbet_error *error) {
     outcome->data_bytes = process_data_bytes();
-    TRY(lower_limit(RLIMIT_CORE, 0, error));
-    TRY(lower_limit(RLIMIT_FSIZE, policy->file_bytes, error));
+    TRY(system_lower_limit(RLIMIT_CORE, 0, error));
+    TRY(system_lower_limit(RLIMIT_FSIZE, policy->file_bytes, error));
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return fail_system(error, "cannot drop the worker's privileges");
     /* Landlock binds only this thread and later ones, so it would not be the whole truth with others running. */
@@ -359,6 +350,6 @@ rabbet_status sandbox_restrict_calls(const sandbox_policy *policy, sandbox_outco
     if (policy->drivers)
         outcome->data_bytes = process_data_bytes();
     /* Not RLIMIT_AS, which counts mapped weights and address space that allocators only reserve. */
-    TRY(lower_limit(RLIMIT_DATA, outcome->data_bytes + policy->memory_bytes, error));
+    TRY(system_lower_limit(RLIMIT_DATA, outcome->data_bytes + policy->memory_bytes, error));
     return restrict_system_calls(policy, &outcome->system_calls, error);
 }

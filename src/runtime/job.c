@@ -2,12 +2,11 @@
 #include "rabbet/job.h"
 
 #include "base/error.h"
+#include "platform/file.h"
 #include "platform/thread.h"
 #include "runtime/opening.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct rabbet_job {
     opening task;
@@ -54,7 +53,7 @@ static void *run_job(void *argument) {
 static rabbet_status start(rabbet_job *job, rabbet_context *context, const rabbet_source *source,
                            const rabbet_open_options *options, rabbet_error *error) {
     TRY(opening_init(&job->task, context, source, options, error));
-    if (pipe2(job->signal_ends, O_CLOEXEC) != 0)
+    if (!file_make_pipe(job->signal_ends))
         return fail_system(error, "cannot make the job's descriptor");
     TRY(thread_start(&job->thread, run_job, job, error));
     job->started = true;

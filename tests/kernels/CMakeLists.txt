@@ -1,3 +1,5 @@
+add_compile_options(${RABBET_KERNEL_OPTIONS})
+
 if(RABBET_KERNELS_ONLY)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/*.c)
   list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/src/kernels/gdn/pool.c)
@@ -11,6 +13,7 @@ foreach(kernel convert gating gdn layout)
   target_link_libraries(check_${kernel} PRIVATE rabbet_internal m)
   set_target_properties(check_${kernel} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME kernels/${kernel} COMMAND check_${kernel})
+  add_dependencies(emulated_tests check_${kernel})
 endforeach()
 
 target_sources(check_gdn PRIVATE check_gdn_wide.c)

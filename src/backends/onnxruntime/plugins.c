@@ -155,7 +155,8 @@ static void register_wheels(ort_library *library, arena *memory, rabbet_error *n
         path_resolve(&packages, symbol.dli_fname, NULL) != RABBET_OK || !path_to_packages(&packages))
         return;
     for (const char *const *wheel = list_matches(packages.text, "onnxruntime_*", memory); *wheel; wheel++) {
-        for (const char *const *path = list_matches(*wheel, "libonnxruntime_providers_*.so", memory); *path; path++) {
+        for (const char *const *path = list_matches(*wheel, "libonnxruntime_providers_*" LIBRARY_SUFFIX, memory); *path;
+             path++) {
             rabbet_error cause;
             if (register_plugin(library, *path, &cause) != RABBET_OK)
                 ort_add_reason(note, path_last_part(*path), cause.message);

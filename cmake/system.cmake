@@ -1,0 +1,26 @@
+# What differs between Linux and macOS.
+if(APPLE)
+  set(RABBET_OTHER_SYSTEM linux)
+  set(RABBET_SYSTEM_PACKAGES "")
+  add_compile_definitions(_DARWIN_C_SOURCE)
+  add_compile_options("SHELL:-include \"${PROJECT_SOURCE_DIR}/src/platform/compat_macos.h\"")
+elseif(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  set(RABBET_OTHER_SYSTEM macos)
+  set(RABBET_SYSTEM_PACKAGES libseccomp)
+  add_compile_definitions(_GNU_SOURCE)
+else()
+  message(FATAL_ERROR "src/platform has no files for ${CMAKE_SYSTEM_NAME}; see docs/porting.md")
+endif()
+
+# Takes the other system's files out of the library, and its linker's options.
+function(fit_library_to_system)
+  get_target_property(sources rabbet_objects SOURCES)
+  list(FILTER sources EXCLUDE REGEX "_${RABBET_OTHER_SYSTEM}\\.c$")
+  set_property(TARGET rabbet_objects PROPERTY SOURCES ${sources})
+  if(APPLE)
+    # dyld needs no telling: it never unloads a library that has thread-local variables, as this one has.
+    get_target_property(options rabbet LINK_OPTIONS)
+    list(FILTER options EXCLUDE REGEX "-z,nodelete")
+    set_property(TARGET rabbet PROPERTY LINK_OPTIONS ${options})
+  endif()
+endfunction()
