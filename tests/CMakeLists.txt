@@ -14,6 +14,13 @@ add_library(backend_double MODULE doubles/backend.c doubles/faults.c)
 target_include_directories(backend_double PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 set_target_properties(backend_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_library(unsound_device MODULE platform/unsound_device.c)
+target_include_directories(unsound_device PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(unsound_device PRIVATE TEST_DOUBLE="$<TARGET_FILE:backend_double>")
+target_link_libraries(unsound_device PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(unsound_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(unsound_device backend_double)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/self_test.h"
 
 static json_t *describe_backend(invocation *call, const char *name) {
     const rabbet_backend_info *info;
@@ -21,11 +22,18 @@ static json_t *describe_backend(invocation *call, const char *name) {
                      "path", json_readable(info->path));
 }
 
-rabbet_status command_devices(invocation *call, rabbet_error *error) {
-    TRY(invocation_create_context(call, error));
+/* `only` may be NULL. */
+static rabbet_status report_backends(invocation *call, const char *only, rabbet_error *error) {
     table_row(&call->rows, "BACKEND\tVERSION\tDEVICES\tLIBRARY");
     json_t *backends = json_array();
-    for (size_t i = 0; rabbet_context_backend_name(call->context, i); i++)
-        backends = json_push(backends, describe_backend(call, rabbet_context_backend_name(call->context, i)));
+    const char *name;
+    for (size_t i = 0; (name = rabbet_context_backend_name(call->context, i)); i++)
+        if (!only || text_equal(name, only))
+            backends = json_push(backends, describe_backend(call, name));
     return report_add(call, json_pack("{s:o}", "backends", backends), error);
+}
+
+rabbet_status command_devices(invocation *call, rabbet_error *error) {
+    TRY(call->options.self_test ? invocation_self_test(call, error) : invocation_create_context(call, error));
+    return report_backends(call, call->model ? rabbet_model_get_info(call->model)->backend : NULL, error);
 }
