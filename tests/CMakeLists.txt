@@ -45,9 +45,6 @@ function(add_c_test name program backend)
   add_test(NAME ${name} COMMAND ${program})
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED models ENVIRONMENT "RABBET_TEST_BACKEND=${backend};${leaks}"
                                           SKIP_RETURN_CODE 77 TIMEOUT 900)
-  if(RABBET_EMULATED_TESTS AND name MATCHES "${RABBET_EMULATED_TESTS}")
-    add_dependencies(emulated_tests ${program})
-  endif()
 endfunction()
 
 file(GLOB c_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c backends/abi_*.c)
@@ -81,8 +78,6 @@ endforeach()
 add_subdirectory(program)
 add_subdirectory(coreml)
 add_subdirectory(rknn)
-get_directory_property(rknn_targets DIRECTORY rknn BUILDSYSTEM_TARGETS)
-add_dependencies(emulated_tests rabbet test_support ${rknn_targets})
 
 # Each pytest file is one test, which drives the programs of this build.
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

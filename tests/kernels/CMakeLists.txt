@@ -13,7 +13,6 @@ foreach(kernel convert gating gdn layout)
   target_link_libraries(check_${kernel} PRIVATE rabbet_internal m)
   set_target_properties(check_${kernel} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME kernels/${kernel} COMMAND check_${kernel})
-  add_dependencies(emulated_tests check_${kernel})
 endforeach()
 
 target_sources(check_gdn PRIVATE check_gdn_wide.c)
