@@ -22,13 +22,16 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(RABBET_RESOURCE_DIR ${PROJECT_BINARY_DIR}/lib/rabbet)
 
-add_compile_definitions(_GNU_SOURCE)
+include(cmake/system.cmake)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> $<$<BOOL:${RABBET_WARNINGS_AS_ERRORS}>:-Werror>)
 if(RABBET_SANITIZE)
   add_compile_options(-fsanitize=${RABBET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  # The sanitizers look for C++'s exception functions at start, before a vendor's library brings them in.
-  add_link_options(-fsanitize=${RABBET_SANITIZE} LINKER:--push-state,--no-as-needed,-l:libstdc++.so.6,--pop-state)
+  add_link_options(-fsanitize=${RABBET_SANITIZE})
+  if(NOT APPLE)
+    # The sanitizers look for C++'s exception functions at start, before a vendor's library brings them in.
+    add_link_options(LINKER:--push-state,--no-as-needed,-l:libstdc++.so.6,--pop-state)
+  endif()
 endif()
 
 if(RABBET_KERNELS_ONLY)
@@ -39,6 +42,11 @@ endif()
 
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
+fit_library_to_system()
+if(RABBET_KERNEL_OPTIONS)
+  file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/kernels/*.c)
+  set_property(SOURCE ${kernel_sources} DIRECTORY src APPEND PROPERTY COMPILE_OPTIONS ${RABBET_KERNEL_OPTIONS})
+endif()
 add_subdirectory(tools)
 add_subdirectory(examples)
 if(RABBET_BUILD_TESTS)

@@ -5,13 +5,21 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 file(CREATE_LINK ${RABBET_RESOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/rabbet SYMBOLIC)
 
 # The models are written when the tests run, so that building needs no onnx package.
-set(models ${CMAKE_CURRENT_BINARY_DIR}/models)
+set(RABBET_TEST_MODELS ${CMAKE_CURRENT_BINARY_DIR}/models CACHE PATH "Where the tests' models are written")
+set(models ${RABBET_TEST_MODELS})
 add_test(NAME models COMMAND ${RABBET_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/models.py ${models})
 set_tests_properties(models PROPERTIES FIXTURES_SETUP models)
 
 add_library(backend_double MODULE doubles/backend.c doubles/faults.c)
 target_include_directories(backend_double PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 set_target_properties(backend_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(unsound_device MODULE platform/unsound_device.c)
+target_include_directories(unsound_device PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(unsound_device PRIVATE TEST_DOUBLE="$<TARGET_FILE:backend_double>")
+target_link_libraries(unsound_device PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(unsound_device PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(unsound_device backend_double)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})

@@ -1,3 +1,5 @@
+add_compile_options(${RABBET_KERNEL_OPTIONS})
+
 if(RABBET_KERNELS_ONLY)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/*.c)
   list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/src/kernels/gdn/pool.c)
