@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "platform/library.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +45,15 @@ static bool find_in_wheel(const rabbet_backend *table, path_buffer *out_file) {
            library_find_in(folder.text, table->library_name, out_file);
 }
 
+/* Such a library need not be a file: macOS keeps its own in the loader's cache. */
+static rabbet_status open_system_library(const char *path, void **out_library, path_buffer *out_path,
+                                         rabbet_error *error) {
+    *out_library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!*out_library)
+        return fail(error, RABBET_BACKEND_UNAVAILABLE, "it comes with macOS, and this system has no '%s'", path);
+    return path_format(out_path, error, "%s", path);
+}
+
 rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void **out_library, path_buffer *out_path,
                              rabbet_error *error) {
     char variable[128];
@@ -53,6 +63,8 @@ rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void
             *letter = (char)(*letter - 'a' + 'A');
     if (!hint)
         hint = secure_getenv(variable);
+    if (table->library_name[0] == '/' && (!hint || !hint[0] || strcmp(hint, table->library_name) == 0))
+        return open_system_library(table->library_name, out_library, out_path, error);
 
     path_buffer file;
     if (hint && hint[0]) {

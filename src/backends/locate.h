@@ -8,6 +8,7 @@
 /**
  * Loads from the first of: `hint`, RABBET_<NAME>_LIB, rabbet/runtimes/<name>/ beside the library, the vendor's wheel
  * beside rabbet's, and the system loader. A place that was named, or that has the library, is never passed over.
+ * A library whose name is absolute is a part of the system, and is not searched for.
  */
 rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void **out_library, path_buffer *out_path,
                              rabbet_error *error);

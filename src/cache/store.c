@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cache/file_checksum.h"
 #include "cache/record.h"
+#include "formats/file_tree.h"
 #include "platform/file.h"
 
 #include <errno.h>
@@ -170,6 +171,22 @@ static rabbet_status vet_names(const char *staging, const char *const *names, si
     return RABBET_OK;
 }
 
+/* Gives a file whose name stands for a path that path. */
+static rabbet_status unfold(const char *staging, const char *name, rabbet_error *error) {
+    path_buffer relative;
+    path_buffer flat;
+    path_buffer nested;
+    TRY(path_format(&relative, error, "%s", name));
+    TRY(path_format(&flat, error, "%s/%s", staging, name));
+    for (char *separator = relative.text; (separator = strchr(separator, TREE_FLAT_SEPARATOR));)
+        *separator = '/';
+    if (!tree_path_is_safe(relative.text))
+        return fail(error, RABBET_COMPILE_FAILED, "the compiler left '%s', which is not a safe name", name);
+    if (tree_prepare_path(staging, relative.text, &nested, error) != RABBET_OK || rename(flat.text, nested.text) != 0)
+        return fail(error, RABBET_CACHE_WRITE_FAILED, "cannot make '%s/%s'", staging, relative.text);
+    return RABBET_OK;
+}
+
 rabbet_status cache_vet(const char *staging, rabbet_error *error) {
     arena memory = {0};
     const char **names;
@@ -177,6 +194,9 @@ rabbet_status cache_vet(const char *staging, rabbet_error *error) {
     rabbet_status status = folder_list(staging, LIMIT_ARTEFACTS, &memory, &names, &count, error);
     if (status == RABBET_OK)
         status = vet_names(staging, names, count, error);
+    for (size_t i = 0; status == RABBET_OK && i < count; i++)
+        if (strchr(names[i], TREE_FLAT_SEPARATOR))
+            status = unfold(staging, names[i], error);
     arena_free(&memory);
     return status;
 }
@@ -198,14 +218,13 @@ static rabbet_status seal_file(int folder, const char *name, uint32_t threads, c
 
 static rabbet_status seal(const cache_entry *entry, const digest *key, uint32_t threads, const progress *work,
                           arena *memory, rabbet_error *error) {
-    const char **names;
-    size_t count;
-    TRY(folder_list(entry->folder.text, LIMIT_ARTEFACTS, memory, &names, &count, error));
+    file_tree tree;
+    TRY(tree_list(entry->folder.text, memory, &tree, error));
     json_auto_t *sums = json_object();
     if (!sums)
         return fail_memory(error);
-    for (size_t i = 0; i < count; i++)
-        TRY(seal_file(entry->hold, names[i], threads, work, sums, error));
+    for (size_t i = 0; i < tree.count; i++)
+        TRY(seal_file(entry->hold, tree.paths[i], threads, work, sums, error));
     json_auto_t *manifest = json_pack("{s:s, s:O, s:O}", "key", key->hex, "files", sums, "facts", entry->facts);
     path_buffer path;
     TRY(path_format(&path, error, "%s/%s", entry->folder.text, manifest_name));

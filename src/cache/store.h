@@ -43,7 +43,8 @@ rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_s
 /** Sets the disk to work on a staging folder, so that publishing it later waits less. */
 void cache_begin_sync(const char *staging);
 
-/** Fails unless the folder holds only plain files. For folders that a worker filled. */
+/** Fails unless the folder holds only plain files. For folders that a worker filled. Names that stand for paths, as
+ * formats/file_tree.h has them, become those paths. */
 rabbet_status cache_vet(const char *staging, rabbet_error *error);
 
 /**

@@ -95,8 +95,13 @@ static rabbet_status compile(attempt *job, rabbet_error *error) {
     job->result->outcome = "off";
     rabbet_status status = source_compile(job->source, job->environment, job->vendor, job->recipe, entry->folder.text,
                                           &entry->facts, error);
-    if (status == RABBET_OK)
-        return cache_vet(entry->folder.text, error);
+    if (status == RABBET_OK) {
+        status = cache_vet(entry->folder.text, error);
+        /* Facts tell of files that are good. */
+        if (status != RABBET_OK)
+            cache_entry_close(entry);
+        return status;
+    }
     /* Vendors report a full disk as a failure of their own, or not at all. */
     if ((failure_is_refusal(status) || status == RABBET_SYSTEM_ERROR) && folder_is_full(entry->folder.text))
         return fail(error, RABBET_CACHE_WRITE_FAILED, "there is no room left for '%s'", entry->folder.text);

@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "compile/recipe.h"
+#include "formats/file_tree.h"
 #include "formats/impostor.h"
+#include "formats/model_folder.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -32,8 +34,13 @@ rabbet_status source_open(model_source *source, const rabbet_source *given, rabb
     source->name = arena_string(&source->memory, from.path                          ? from.path
                                                  : from.kind == RABBET_SOURCE_GRAPH ? "graph"
                                                                                     : "model");
+    path_buffer main_file;
     if (from.path) {
         path_buffer absolute;
+        if (from.kind == RABBET_SOURCE_PATH) {
+            TRY(model_folder_recognise(from.path, &source->folder_format, &main_file, error));
+            from.path = main_file.text;
+        }
         TRY(path_make_absolute(&absolute, from.path, error));
         source->path = arena_string(&source->memory, absolute.text);
     }
@@ -127,6 +134,17 @@ static rabbet_status check_path_unchanged(const char *path, const file_identity 
     return status;
 }
 
+/* Each known file is checked by itself, so a count shows whether there is a new one. */
+static rabbet_status check_folder_unchanged(const model_source *source, rabbet_error *error) {
+    arena memory = {0};
+    file_tree tree;
+    rabbet_status status = tree_list(source->folder, &memory, &tree, error);
+    arena_free(&memory);
+    if (status == RABBET_OK && tree.count != source->file_count)
+        return fail(error, RABBET_CORRUPT_MODEL, "'%s' changed while it was being opened", source->folder);
+    return status;
+}
+
 static rabbet_status check_unchanged(const model_source *source, progress *work, rabbet_error *error) {
     if (source->opened_by_path)
         TRY(check_path_unchanged(source->path, &source->identity, work, error));
@@ -134,12 +152,18 @@ static rabbet_status check_unchanged(const model_source *source, progress *work,
         TRY(check_file_unchanged(source->file, source->name, &source->identity, work, error));
     for (size_t i = 0; !source->graph && i < source->file_count; i++)
         TRY(check_path_unchanged(source->files[i].path, &source->files[i].identity, work, error));
-    return RABBET_OK;
+    return source->folder ? check_folder_unchanged(source, error) : RABBET_OK;
 }
 
 static rabbet_status find_format(model_source *source, mapping start, rabbet_error *error) {
-    const model_format *named = source->format;
-    if (named && !named->matches) {
+    const model_format *named = source->format ? source->format : source->folder_format;
+    if (source->folder_format && named != source->folder_format)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the folder's format is %s, not %s", source->folder_format->name,
+                    named->name);
+    if (named && named->is_whole_folder && !source->folder_format)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the %s format needs the path of a folder", named->name);
+    source->format = named;
+    if (named && (!named->matches || named->may_not_match)) {
         const char *impostor = impostor_explain(start);
         return impostor ? fail(error, RABBET_CORRUPT_MODEL, "%s", impostor) : RABBET_OK;
     }
@@ -190,6 +214,25 @@ static rabbet_status list_files(model_source *source, const compile_environment 
     return RABBET_OK;
 }
 
+/* In the form of a worker's listing. */
+static rabbet_status list_folder(model_source *source, json_t **out_listing, rabbet_error *error) {
+    path_buffer folder;
+    file_tree tree;
+    TRY(path_format(&folder, error, "%s", source->path));
+    path_to_parent(&folder);
+    TRY(tree_list(folder.text, &source->memory, &tree, error));
+    for (size_t i = 0; i < tree.count; i++)
+        if (!tree_path_is_safe(tree.paths[i]))
+            return fail(error, RABBET_CORRUPT_MODEL, "the model has a file named '%s', which is not a safe name",
+                        tree.paths[i]);
+    json_t *files = json_array();
+    for (size_t i = 0; i < tree.count; i++)
+        files = json_push(files, json_pack("[s, i]", tree.paths[i], 0));
+    *out_listing = json_pack("{s:o}", "files", files);
+    source->folder = arena_string(&source->memory, folder.text);
+    return *out_listing && source->folder ? RABBET_OK : fail_memory(error);
+}
+
 static rabbet_status add_file(model_source *source, const compile_environment *environment, const external_file *wanted,
                               rabbet_error *error) {
     path_buffer path;
@@ -231,8 +274,9 @@ rabbet_status source_identify(model_source *source, const compile_environment *e
         return identify_graph(source, environment, error);
     json_auto_t *listing = NULL;
     TRY(identify_model(source, environment, error));
-    /* A blob names no files. */
-    if (!source->format->is_blob)
+    if (source->format->is_whole_folder)
+        TRY(list_folder(source, &listing, error));
+    else if (!source->format->is_blob) /* A blob names no files. */
         TRY(list_files(source, environment, &listing, error));
     source->targets = json_incref(json_object_get(listing, "targets"));
     const json_t *files = json_object_get(listing, "files");
@@ -250,6 +294,9 @@ rabbet_status source_identify(model_source *source, const compile_environment *e
         if (!wanted.name)
             return fail(error, RABBET_CORRUPT_METADATA, "the list of the model's files is damaged");
         TRY(add_file(source, environment, &wanted, error));
+        /* Elsewhere the names are among the model's own bytes. */
+        if (source->folder)
+            digest_add_text(&all, wanted.name);
         digest_add_text(&all, source->files[i].identity.content.hex);
     }
     source->content = digest_end(&all);
@@ -291,6 +338,8 @@ static rabbet_status run_on_files(model_source *source, const compile_environmen
     json_auto_t *readable = json_array();
     if (source->opened_by_path)
         readable = json_push(readable, json_path(source->path));
+    if (source->folder)
+        readable = json_push(readable, json_path(source->folder));
     for (size_t i = 0; i < source->file_count; i++)
         readable = json_push(readable, json_path(source->files[i].path));
     order.readable = readable;

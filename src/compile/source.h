@@ -42,6 +42,9 @@ typedef struct model_source {
     /** Set by the caller to name it; otherwise by source_identify. */
     const model_format *format;
 
+    /** If the caller gave a folder, its format; `path` is then its main file. */
+    const model_format *folder_format;
+
     /* From source_identify. */
     /** See compile/target.h. */
     json_t *targets;
@@ -49,6 +52,8 @@ typedef struct model_source {
     source_file *files;
     size_t file_count;
     uint64_t total_bytes;
+    /** For a format that is a whole folder; otherwise NULL. */
+    const char *folder;
     digest content;
 
     /** Borrowed values for the task that compiles it, whose digest is in the recipe; or nothing. */

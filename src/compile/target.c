@@ -38,7 +38,8 @@ rabbet_status target_choose(const model_source *source, const json_t *choices, s
         *out_target = (source_target){format->name, json_string_value(spec)};
         return RABBET_OK;
     }
-    *out_target = (source_target){json_text_at(target, "format"), json_text_at(target, "device")};
+    const char *device = json_text_at(target, "device");
+    *out_target = (source_target){json_text_at(target, "format"), device[0] ? device : NULL};
     const char *obstacle = json_text_at(target, "obstacle");
     if (obstacle[0] && (!entry || text_equal(json_text_at(target, "entry"), entry)))
         return fail(error, RABBET_UNSUPPORTED, "%s", obstacle);

@@ -49,7 +49,7 @@ const model_format openvino_blob_format = {
 
 static const delegate_kind kinds[] = {
     {"OpenvinoBackend", &openvino_blob_format, openvino_blob_origin},
-    {"CoreMLBackend", NULL, coreml_blob_origin},
+    {"CoreMLBackend", &coreml_blob_format, coreml_blob_origin},
 };
 
 const delegate_kind *delegate_kind_named(const char *id) {

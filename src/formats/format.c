@@ -17,9 +17,9 @@ enum {
 };
 
 /* ONNX has no magic number, so it comes last. */
-static const model_format *const formats[] = {&ort_format,         &tflite_format,        &executorch_format,
-                                              &openvino_ir_format, &openvino_blob_format, &rknn_format,
-                                              &onnx_format};
+static const model_format *const formats[] = {
+    &ort_format,     &tflite_format,    &executorch_format, &openvino_ir_format, &openvino_blob_format, &rknn_format,
+    &mlmodel_format, &mlpackage_format, &mlmodelc_format,   &coreml_blob_format, &onnx_format};
 
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error) {
     const char *impostor = impostor_explain(file);
@@ -39,7 +39,7 @@ rabbet_status format_recognise(mapping file, const model_format **out_format, ra
     if (file_is_plain_text(start))
         text_append(quote, sizeof quote, "; it is text that starts '%.*s'", (int)start.size, (const char *)start.bytes);
     return fail(error, RABBET_UNSUPPORTED,
-                "the file is %snot an ONNX, TFLite, ExecuTorch, ORT-format or OpenVINO IR model%s",
+                "the file is %snot an ONNX, TFLite, ExecuTorch, Core ML, ORT-format or OpenVINO IR model%s",
                 file.size < QUOTED_BYTES ? "cut short, or is " : "", quote);
 }
 

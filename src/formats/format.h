@@ -33,6 +33,7 @@ typedef struct delegate_note {
 /** What an entry that was compiled at its export needs of a backend. */
 typedef struct entry_target {
     const struct model_format *format;
+    /** Empty if the caller chooses. */
     const char *device;
 } entry_target;
 
@@ -76,6 +77,10 @@ typedef struct model_format {
     bool is_blob;
     /** For a blob: the compile spec that names its device, or NULL. */
     const char *device_spec;
+    /** `matches` knows only some of its files, so the caller's word is taken for the others. */
+    bool may_not_match;
+    /** All that lies beside and below the main file belongs to the model. See model_folder.h. */
+    bool is_whole_folder;
 } model_format;
 
 extern const model_format onnx_format;
@@ -84,6 +89,10 @@ extern const model_format openvino_ir_format;
 extern const model_format tflite_format;
 extern const model_format executorch_format;
 extern const model_format openvino_blob_format;
+extern const model_format mlmodel_format;
+extern const model_format mlpackage_format;
+extern const model_format mlmodelc_format;
+extern const model_format coreml_blob_format;
 extern const model_format rknn_format;
 
 /** When the file is no model, the error says what it is. */

@@ -89,7 +89,7 @@ static rabbet_status read_kernels(pte_reader *reader, flat_vector operators, pte
 }
 
 static rabbet_status read_device(pte_reader *reader, pte_delegate *delegate, rabbet_error *error) {
-    delegate->device = "CPU";
+    delegate->device = delegate->kind->format->device_spec ? "CPU" : "";
     for (size_t i = 0; i < delegate->spec_count; i++) {
         mapping value = delegate->specs[i].bytes;
         if (text_equal(delegate->specs[i].name, delegate->kind->format->device_spec) && value.size)

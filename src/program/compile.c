@@ -113,7 +113,7 @@ static rabbet_status add_method(compilation *work, description *model, size_t in
                                                             &model->targets[chosen], &lowered, error);
     if (status != RABBET_OK) {
         error_prefix(error, status, "method '%s'", entry->name);
-        if (status != RABBET_UNSUPPORTED || index == chosen)
+        if ((status != RABBET_UNSUPPORTED && status != RABBET_TENSOR_MISMATCH) || index == chosen)
             return status;
         entry->obstacle = arena_string(memory, error->message);
         if (!entry->obstacle)

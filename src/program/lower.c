@@ -160,8 +160,10 @@ static rabbet_status add_operand(json_t *list, size_t cell, const pte_value *val
         rank = blob_port->rank;
         shape = blob_port->shape;
     }
-    if (blob_port && (blob_port->dtype != value->dtype || !port_accepts_shape(blob_port, rank, shape)))
-        return fail(error, RABBET_UNSUPPORTED, "it has %s where its delegate's %s is %s",
+    /* A port without a type takes any: its backend converts. */
+    if (blob_port &&
+        ((blob_port->dtype && blob_port->dtype != value->dtype) || !port_accepts_shape(blob_port, rank, shape)))
+        return fail(error, RABBET_TENSOR_MISMATCH, "it has %s where its delegate's %s is %s",
                     type_format(value->dtype, rank, shape, NULL).text, blob_port->name, port_format(blob_port).text);
     json_t *sizes = json_array();
     for (size_t axis = 0; axis < rank; axis++)
@@ -253,8 +255,9 @@ static rabbet_status lower_call(lowering *state, pte_indices arguments, const im
     const port_list *takes = &blob->ports.inputs;
     const port_list *gives = &blob->ports.outputs;
     if (arguments.count != takes->count + gives->count)
-        return fail(error, RABBET_UNSUPPORTED, "it passes %zu arguments to a delegate of %zu inputs and %zu outputs",
-                    arguments.count, takes->count, gives->count);
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "it passes %zu arguments to a delegate of %zu inputs and %zu outputs", arguments.count,
+                    takes->count, gives->count);
     const size_t *results = arguments.items + takes->count;
     json_auto_t *inputs = json_array();
     json_auto_t *outputs = json_array();

@@ -2,6 +2,7 @@
 #include "program/session.h"
 
 #include "base/error.h"
+#include "formats/delegate_cast.h"
 
 #include <string.h>
 
@@ -88,12 +89,23 @@ static rabbet_status bind_outputs(program_session *session, const plan_step *ste
     return RABBET_OK;
 }
 
+/* A backend that lacks the method's type gives the one that it has. */
+static rabbet_status restore_type(cell_state *cell, rabbet_dtype dtype, rabbet_tensor *result, rabbet_error *error) {
+    TRY(tensor_reserve(&cell->owned, &(rabbet_tensor){.dtype = dtype, .rank = result->rank, .shape = result->shape},
+                       error));
+    TRY(delegate_cast(result, cell->owned, error));
+    *result = *cell->owned;
+    return RABBET_OK;
+}
+
 static rabbet_status collect_result(program_session *session, const plan_step *step, const call_state *call,
                                     size_t index, rabbet_error *error) {
     const operand *item = &step->outputs.items[index];
     cell_state *cell = &session->cells[item->cell];
     rabbet_tensor result;
     TRY(session->model->vendor->get_output(call->session, index, &result, error));
+    if (result.dtype != item->type.dtype)
+        TRY(restore_type(cell, item->type.dtype, &result, error));
     if (!fits(item, &result))
         return fail(error, RABBET_RUN_FAILED, "a delegate gave %s where the method has %s%s",
                     tensor_format(&result).text, item->dynamic ? "at most " : "", tensor_format(&item->type).text);

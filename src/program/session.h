@@ -13,6 +13,9 @@ typedef struct program_model {
     rabbet_backend_model **blobs;
     /** The method that a new session is at. */
     size_t entry;
+    /** The tensors to watch that are not a method's own outputs. */
+    const char **watched;
+    size_t watched_count;
 } program_model;
 
 /** A tensor with a shape of its own. Its data is NULL while it is empty. */
@@ -39,7 +42,7 @@ typedef struct method_state {
 
 typedef struct cell_state {
     held_tensor content;
-    /** The memory of a variable, or of a result that had to be moved; otherwise NULL. */
+    /** The memory of a variable, or of a result that had to be moved or converted; otherwise NULL. */
     rabbet_tensor *owned;
 } cell_state;
 
@@ -63,6 +66,9 @@ rabbet_status program_session_trim(program_session *session, rabbet_error *error
 void program_session_set_cancelled(program_session *session, bool cancelled);
 
 rabbet_status program_session_run(program_session *session, rabbet_error *error);
+
+/** Passes on what the backend says of each call of the latest run. */
+rabbet_status program_session_report(program_session *session, profile_sink *sink, rabbet_error *error);
 /** What the operand's cell holds now. */
 rabbet_status program_session_read(const program_session *session, const operand *item, rabbet_tensor *out_tensor,
                                    rabbet_error *error);

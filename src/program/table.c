@@ -16,6 +16,27 @@ static void destroy_model(rabbet_backend_model *handle) {
     free(model);
 }
 
+static bool is_output(const rabbet_backend_request *request, const char *name) {
+    for (size_t i = 0; i < request->output_count; i++)
+        if (strcmp(request->outputs[i]->name, name) == 0)
+            return true;
+    return false;
+}
+
+static rabbet_status keep_watched(program_model *model, const rabbet_backend_request *request, rabbet_error *error) {
+    model->watched = arena_array(&model->plan.memory, request->watch_count, sizeof *model->watched);
+    if (!model->watched)
+        return fail_memory(error);
+    for (size_t i = 0; i < request->watch_count; i++) {
+        if (is_output(request, request->watch[i]))
+            continue;
+        model->watched[model->watched_count] = arena_string(&model->plan.memory, request->watch[i]);
+        if (!model->watched[model->watched_count++])
+            return fail_memory(error);
+    }
+    return RABBET_OK;
+}
+
 static rabbet_status load(program_model *model, backend *vendor, const rabbet_backend_request *request,
                           const char **out_precision, rabbet_error *error) {
     program_plan *plan = &model->plan;
@@ -35,7 +56,7 @@ static rabbet_status load(program_model *model, backend *vendor, const rabbet_ba
         if (strcmp(precision, request->precision) != 0)
             *out_precision = precision;
     }
-    return RABBET_OK;
+    return keep_watched(model, request, error);
 }
 
 static rabbet_status load_model(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
@@ -121,25 +142,30 @@ static const void *extension(const char *name) {
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 
-static const rabbet_backend program_table = {
-    .struct_size = sizeof(rabbet_backend),
-    .version = RABBET_BACKEND_VERSION,
-    .load_model = load_model,
-    .destroy_model = destroy_model,
-    .create_session = create_session,
-    .destroy_session = destroy_session,
-    .bind_input = bind_input,
-    .bind_output = bind_output,
-    .run = run,
-    .get_output = get_output,
-    .set_cancelled = set_cancelled,
-    .trim = trim,
-    .set_entry = set_entry,
-    .left_on_cpu = left_on_cpu,
-    .extension = extension,
-};
+static rabbet_status report(rabbet_backend_session *session, profile_sink *sink, rabbet_error *error) {
+    return program_session_report((program_session *)session, sink, error);
+}
+
+static const void *extension_with_profile(const char *name) {
+    static const profile_extension profile = {.watches = true, .report = report};
+    return strcmp(name, PROFILE_EXTENSION) == 0 ? &profile : extension(name);
+}
+
+#define PROGRAM_TABLE(extras)                                                                                 \
+    {                                                                                                         \
+        .struct_size = sizeof(rabbet_backend), .version = RABBET_BACKEND_VERSION, .load_model = load_model,   \
+        .destroy_model = destroy_model, .create_session = create_session, .destroy_session = destroy_session, \
+        .bind_input = bind_input, .bind_output = bind_output, .run = run, .get_output = get_output,           \
+        .set_cancelled = set_cancelled, .trim = trim, .set_entry = set_entry, .left_on_cpu = left_on_cpu,     \
+        .extension = (extras)                                                                                 \
+    }
 
 model_runner runner_for(backend *vendor, const model_format *format) {
-    return format == &executorch_format ? (model_runner){&program_table, (rabbet_backend_runtime *)vendor}
-                                        : (model_runner){&vendor->table, vendor->runtime};
+    static const rabbet_backend plain = PROGRAM_TABLE(extension);
+    static const rabbet_backend profiled = PROGRAM_TABLE(extension_with_profile);
+    if (format != &executorch_format)
+        return (model_runner){&vendor->table, vendor->runtime};
+    /* Only a backend that watches by itself sees into a blob. */
+    const profile_extension *profiler = backend_extension(&vendor->table, PROFILE_EXTENSION);
+    return (model_runner){profiler && profiler->watches ? &profiled : &plain, (rabbet_backend_runtime *)vendor};
 }

@@ -58,7 +58,7 @@ def test_a_blob_for_another_instruction_set_is_refused_even_after_it_was_cached(
         ("mlp.openvino-2025.4.1", [f"OpenVINO {RELEASE} cannot", "does not name its release", "RABBET_OPENVINO_LIB"]),
         ("partial.openvino-2026.5.1", ["the kernel aten::expm1.out"]),
         ("cnn.xnnpack", ["the delegate XnnpackBackend"]),
-        ("cnn.coreml", ["the delegate CoreMLBackend"]),
+        ("cnn.coreml", ["coreml is not available", "comes with macOS"]),
     ],
 )
 def test_the_exporters_other_files_are_refused_by_name(rabbet, name, phrases):

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/lora.h"
 #include "compile/source.h"
+#include "formats/model_folder.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -138,12 +139,14 @@ static rabbet_status report_entries(invocation *call, const entry_list *entries,
                       error);
 }
 
-static rabbet_status describe(invocation *call, const char *path, mapping file, rabbet_error *error) {
-    const model_format *format;
+/* Without a format, the file's is recognised. */
+static rabbet_status describe(invocation *call, const char *path, mapping file, const model_format *format,
+                              rabbet_error *error) {
     description model;
     path_buffer absolute;
     TRY(path_make_absolute(&absolute, path, error));
-    TRY(format_recognise(file, &format, error));
+    if (!format)
+        TRY(format_recognise(file, &format, error));
     TRY(format_describe(format, file, &call->options.memory, &model, error));
     TRY(signature_show_aliases(chosen_entry(&model.entries), &call->options.memory, error));
     if (call->options.entry)
@@ -178,14 +181,17 @@ rabbet_status command_inspect(invocation *call, rabbet_error *error) {
     const char *path = call->options.operands.items[0];
     const char *lora = call->options.lora;
     mapping file = {0};
-    if (!lora && !is_folder(path))
-        TRY(file_map_path(path, &file, error));
+    const model_format *format;
+    path_buffer main_file;
+    TRY(model_folder_recognise(path, &format, &main_file, error));
+    if (!lora && !is_folder(main_file.text))
+        TRY(file_map_path(main_file.text, &file, error));
     rabbet_status status;
-    if (lora || is_folder(path) || adapter_matches(file)) {
+    if (lora || is_folder(main_file.text) || (!format && adapter_matches(file))) {
         status = invocation_open_adapter(call, lora ? lora : path, error);
         status = status == RABBET_OK ? inspect_adapter(call, lora ? path : NULL, error) : status;
     } else {
-        status = describe(call, path, file, error);
+        status = describe(call, main_file.text, file, format, error);
         status = status == RABBET_OK ? status : fail_within(error, status, "%s", path);
     }
     file_unmap(&file);

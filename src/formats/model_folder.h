@@ -1,0 +1,12 @@
+/* Models that are folders. Each has one main file, which its format describes and which its other files lie beside. */
+#ifndef RABBET_FORMATS_MODEL_FOLDER_H
+#define RABBET_FORMATS_MODEL_FOLDER_H
+
+#include "formats/format.h"
+#include "platform/folder.h"
+
+/** Recognises a folder by what it holds. Any other path gives a NULL format, and itself as the file. */
+rabbet_status model_folder_recognise(const char *path, const model_format **out_format, path_buffer *out_file,
+                                     rabbet_error *error);
+
+#endif
