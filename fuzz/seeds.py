@@ -71,6 +71,12 @@ def programs() -> list[bytes]:
     return [sample(inline=False), sample(inline=True)]
 
 
+def coreml_files() -> dict[str, list[bytes]]:
+    tests = Path(__file__).parents[1] / "tests"
+    sys.path.append(str(tests))
+    return runpy.run_path(str(tests / "coreml/writer.py"))["fuzz_seeds"]()
+
+
 def npy_files() -> list[bytes]:
     grid = np.arange(8).reshape(2, 2, 2)
     files = []
@@ -150,6 +156,7 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
     others = [bytes(16), b"<!DOCTYPE html><html>", b"version https://git-lfs", b"PK\x03\x04 archive/data.pkl"]
     files = npy_files() + onnx_tensors() + LITERALS + others
     return {
+        **coreml_files(),
         "flags": [line.replace(" ", "\0").encode() for line in COMMAND_LINES],
         "literal": [bytes([dtype]) + text for text in LITERALS for dtype in (TensorProto.FLOAT, TensorProto.INT64)],
         "npy": npy_files(),

@@ -72,6 +72,8 @@ rabbet_status coreml_read_manifest(mapping file, arena *memory, const char **out
 #define COREML_METADATA "metadata.json"
 #define COREML_DATA "coremldata.bin"
 
+#define COREML_BLOB_END ":\"sedon\"{"
+
 /** The blob of ExecuTorch's CoreMLBackend. */
 typedef struct coreml_blob {
     /** Its inputs and outputs are in the order of a call's arguments. */

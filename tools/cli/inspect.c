@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "cli/lora.h"
 #include "compile/source.h"
+#include "formats/coreml.h"
+#include "formats/impostor.h"
 #include "formats/model_folder.h"
 
 #include <string.h>
@@ -145,6 +147,10 @@ static rabbet_status describe(invocation *call, const char *path, mapping file, 
     description model;
     path_buffer absolute;
     TRY(path_make_absolute(&absolute, path, error));
+    /* A Core ML blob need not start in any known way, but its index, written backwards, ends it. */
+    if (!format && file.size >= strlen(COREML_BLOB_END) &&
+        file_has_magic(file, file.size - strlen(COREML_BLOB_END), COREML_BLOB_END))
+        format = &coreml_blob_format;
     if (!format)
         TRY(format_recognise(file, &format, error));
     TRY(format_describe(format, file, &call->options.memory, &model, error));
