@@ -226,7 +226,7 @@ static bool matches_spec(mapping file) {
 
 /* There is no magic number, but the exporter tends to put its metadata first. */
 static bool matches_blob(mapping file) {
-    return file_has_magic(file, 0, "{\"inputNames\"") || file_has_magic(file, 0, "{\"methods\"");
+    return file_has_magic(file, 0, "{\"inputNames\"") || file_has_magic(file, 0, "{\"identifier\": \"executorch_");
 }
 
 const model_format mlmodel_format = {.name = "mlmodel", .matches = matches_spec, .describe = describe_spec};

@@ -141,18 +141,24 @@ static rabbet_status report_entries(invocation *call, const entry_list *entries,
                       error);
 }
 
+/* A Core ML blob need not start in any known way, but it ends with its index. So may a program that holds one. */
+static rabbet_status recognise(mapping file, const model_format **out_format, rabbet_error *error) {
+    rabbet_status status = format_recognise(file, out_format, error);
+    size_t length = strlen(COREML_BLOB_END);
+    if (status == RABBET_OK || file.size < length || !file_has_magic(file, file.size - length, COREML_BLOB_END))
+        return status;
+    *out_format = &coreml_blob_format;
+    return RABBET_OK;
+}
+
 /* Without a format, the file's is recognised. */
 static rabbet_status describe(invocation *call, const char *path, mapping file, const model_format *format,
                               rabbet_error *error) {
     description model;
     path_buffer absolute;
     TRY(path_make_absolute(&absolute, path, error));
-    /* A Core ML blob need not start in any known way, but its index, written backwards, ends it. */
-    if (!format && file.size >= strlen(COREML_BLOB_END) &&
-        file_has_magic(file, file.size - strlen(COREML_BLOB_END), COREML_BLOB_END))
-        format = &coreml_blob_format;
     if (!format)
-        TRY(format_recognise(file, &format, error));
+        TRY(recognise(file, &format, error));
     TRY(format_describe(format, file, &call->options.memory, &model, error));
     TRY(signature_show_aliases(chosen_entry(&model.entries), &call->options.memory, error));
     if (call->options.entry)
