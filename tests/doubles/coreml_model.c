@@ -188,7 +188,7 @@ METHOD(init_array) {
 }
 
 static object *make_padded(object *shape, long type) {
-    long strides[RABBET_MAX_RANK];
+    long strides[RABBET_MAX_RANK] = {0};
     long reach = 1;
     for (size_t i = 0; i < shape->count; i++) {
         size_t axis = coreml_double.transposes ? i : shape->count - 1 - i;

@@ -58,6 +58,7 @@ void objc_release(object *item) {
         free(memset(item->data, 0xff, item->size));
     free(item->items);
     free(item->text);
+    *item = (object){.kind = item->kind, .older = item->older};
     __atomic_sub_fetch(&coreml_double.live_objects, 1, __ATOMIC_SEQ_CST);
 }
 
