@@ -13,3 +13,9 @@ endforeach()
 set(tools ${PROJECT_SOURCE_DIR}/tools)
 target_sources(fuzz_flags PRIVATE ${tools}/cli/flags.c ${tools}/cli/flag_values.c)
 target_include_directories(fuzz_flags PRIVATE ${tools})
+
+# The tests' writer of .rknn files makes that fuzzer's first corpus.
+set(tests ${PROJECT_SOURCE_DIR}/tests)
+add_executable(rknn_seeds ${tests}/rknn/write_suite.c ${tests}/rknn/models.c)
+target_include_directories(rknn_seeds PRIVATE ${PROJECT_SOURCE_DIR}/src ${tests})
+target_link_libraries(rknn_seeds PRIVATE rabbet_dependencies)

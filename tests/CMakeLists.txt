@@ -14,7 +14,7 @@ add_library(backend_double MODULE doubles/backend.c doubles/faults.c)
 target_include_directories(backend_double PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 set_target_properties(backend_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(unsound_device MODULE platform/unsound_device.c)
+add_library(unsound_device MODULE doubles/unsound_device.c)
 target_include_directories(unsound_device PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(unsound_device PRIVATE TEST_DOUBLE="$<TARGET_FILE:backend_double>")
 target_link_libraries(unsound_device PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

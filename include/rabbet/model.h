@@ -58,7 +58,8 @@ typedef struct rabbet_open_options {
     uint32_t struct_size;
     /** Threads for one run, at most the context's budget, which is the default. With 1, a run never waits. */
     uint32_t threads;
-    /** The default, "auto", is the first backend that is present and accepts the model. A named one never falls back.
+    /** The default, "auto", is the choice that tuning stored, or else the first backend that is present and accepts the
+     * model. A named one never falls back.
      */
     const char *backend;
     /** "cpu" (the default), "gpu", "npu", or a vendor's own name. One that is absent is an error. An ExecuTorch program
@@ -113,7 +114,8 @@ typedef struct rabbet_open_options {
 
     /** Have the vendor's profiler tell the event callback of each operator, which slows the runs. */
     bool profile;
-    /** Names of inner tensors for the event callback. Exposing one may keep the vendor from fusing what is around it.
+    /** Names of inner tensors for the event callback. An ONNX model's become outputs, which may keep it from fusing
+     * there.
      */
     const char *const *watch;
     size_t watch_count;
@@ -150,6 +152,8 @@ typedef struct rabbet_model_info {
     bool adapter_merged;
     /** The part of the open that went on loading vendors' libraries into the application. */
     uint64_t runtime_load_ns;
+    /** The settings are those that tuning stored. */
+    bool tuned;
 } rabbet_model_info;
 
 /** Opens the file at `path`, compiling it unless the cache has it. `options` may be NULL. */

@@ -3,6 +3,7 @@
 #define RABBET_RABBET_H
 
 #include "rabbet/adapter.h"
+#include "rabbet/analysis.h"
 #include "rabbet/context.h"
 #include "rabbet/error.h"
 #include "rabbet/gdn.h"

@@ -93,10 +93,10 @@ static rabbet_status read_without_config(rabbet_adapter *adapter, double scale, 
 
 static rabbet_status read_peft(rabbet_adapter *adapter, const char *path, const rabbet_adapter_options *options,
                                rabbet_error *error) {
-    json_auto_t *config = NULL;
-    TRY(load_config(options->config, path, &config, error));
-    return config ? read_with_config(adapter, config, error)
-                  : read_without_config(adapter, options->scale_without_config, error);
+    TRY(load_config(options->config, path, &adapter->config, error));
+    adapter->scale_without_config = options->scale_without_config;
+    return adapter->config ? read_with_config(adapter, adapter->config, error)
+                           : read_without_config(adapter, options->scale_without_config, error);
 }
 
 static rabbet_status read_file(rabbet_adapter *adapter, const char *path, const rabbet_adapter_options *options,
@@ -180,6 +180,7 @@ void rabbet_adapter_release(rabbet_adapter *adapter) {
         return;
     if (adapter->owns_file)
         file_unmap(&adapter->file);
+    json_decref(adapter->config);
     arena_free(&adapter->memory);
     free(adapter);
 }

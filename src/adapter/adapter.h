@@ -6,6 +6,7 @@
 #include "base/references.h"
 #include "platform/file.h"
 #include "rabbet/adapter.h"
+#include <jansson.h>
 
 typedef enum lora_kind {
     LORA_LINEAR,
@@ -65,6 +66,10 @@ struct rabbet_adapter {
     size_t change_count;
     /** PEFT's fan_in_fan_out: a replaced linear weight is [in, out]. */
     bool fan_in_fan_out;
+
+    /* What it takes, with `file`, to open it again in another process. The config may be NULL. */
+    json_t *config;
+    double scale_without_config;
 };
 
 /** Whether the bytes start as a safetensors file or an .onnx_adapter, or are a TFLite file with no operators. */

@@ -1,6 +1,7 @@
 /* Timing a session's runs. */
 #include "analysis/bench.h"
 
+#include "analysis/tally.h"
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -27,10 +28,6 @@ static rabbet_status time_run(rabbet_session *session, const rabbet_tensor *star
     return status;
 }
 
-static int compare_times(const void *left, const void *right) {
-    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
-}
-
 /* By nearest rank, so that the figure is a time that was measured. */
 static double percentile(const double *sorted, size_t count, double fraction) {
     return sorted[(size_t)ceil(fraction * (double)count) - 1];
@@ -52,7 +49,7 @@ static rabbet_status measure(rabbet_session *session, const rabbet_tensor *start
         TRY(time_run(session, start, &times[count++], error));
     } while (count != plan->runs && count < BENCH_MOST_RUNS &&
              (plan->seconds == 0 || ns_to_ms(clock_ns() - start_ns) < plan->seconds * 1000));
-    qsort(times, count, sizeof *times, compare_times);
+    median_of(times, count);
     result->runs = count;
     result->min_ms = times[0];
     result->p50_ms = percentile(times, count, 0.5);

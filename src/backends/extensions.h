@@ -29,6 +29,10 @@ typedef struct state_extension {
     rabbet_status (*reset_variables)(rabbet_backend_session *session, rabbet_error *error);
 } state_extension;
 
+/** Vendor options that tuning tries, one at a time. The table is an array of rabbet_option that ends with a NULL key.
+ */
+#define TUNING_EXTENSION "tuning"
+
 #define PROFILE_EXTENSION "profile"
 
 typedef struct operator_report {

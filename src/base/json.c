@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,4 +62,15 @@ json_t *json_push(json_t *array, json_t *item) {
         return array;
     json_decref(array);
     return NULL;
+}
+
+json_t *json_measure(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *json_sizes(const int64_t *sizes, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        array = json_push(array, json_integer(sizes[i]));
+    return array;
 }

@@ -5,12 +5,17 @@
 #include "base/arena.h"
 
 #include <jansson.h>
+#include <stdint.h>
 
 /** A string for people to read: bytes that are not UTF-8 become '?'. NULL when memory has run out. */
 json_t *json_readable(const char *text);
 
 /** An array of `count` strings, through json_readable. */
 json_t *json_readable_array(const char *const *texts, size_t count);
+
+/** Null for NaN and the infinities, which JSON lacks. */
+json_t *json_measure(double value);
+json_t *json_sizes(const int64_t *sizes, size_t count);
 
 /** A path, which may hold any bytes, as a string that json_path_value turns back. JSON's null for NULL. */
 json_t *json_path(const char *path);

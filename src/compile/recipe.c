@@ -22,10 +22,8 @@ static rabbet_status add_shape(json_t *all, const rabbet_fixed_shape *fixed, rab
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "the fixed shape of '%s' must have at most %d sizes, none negative or overflowing", fixed->name,
                     RABBET_MAX_RANK);
-    json_t *sizes = json_array();
-    for (size_t axis = 0; axis < fixed->rank; axis++)
-        sizes = json_push(sizes, json_integer(fixed->shape[axis]));
-    return json_object_set_new(all, fixed->name, sizes) == 0 ? RABBET_OK : fail_memory(error);
+    return json_object_set_new(all, fixed->name, json_sizes(fixed->shape, fixed->rank)) == 0 ? RABBET_OK
+                                                                                             : fail_memory(error);
 }
 
 rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **out_choices, rabbet_error *error) {

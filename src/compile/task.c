@@ -109,10 +109,15 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
         .merge = json_object_get(recipe, "merge"),
         .lora_inputs = json_is_true(json_object_get(recipe, "lora_inputs")),
         .static_convolutions = !backend_extension(&vendor->table, DYNAMIC_CONVOLUTION_EXTENSION),
+        .watch = json_object_get(recipe, "watch"),
         .gaps = text_equal(model->producer, SKETCH_PRODUCER) ? backend_extension(&vendor->table, GAPS_EXTENSION) : NULL,
         .source_dir = paths->source_dir,
     };
-    if (strcmp(json_text_at(recipe, "format"), onnx_format.name) != 0)
+    bool is_onnx = strcmp(json_text_at(recipe, "format"), onnx_format.name) == 0;
+    const profile_extension *profiler = backend_extension(&vendor->table, PROFILE_EXTENSION);
+    if (!is_onnx && json_array_size(settings.watch) && !(profiler && profiler->watches))
+        return fail(error, RABBET_UNSUPPORTED, "it cannot show the inner tensors of this format");
+    if (!is_onnx)
         return settings.last_token
                    ? fail(error, RABBET_INVALID_ARGUMENT, "only an ONNX model can be cut to its last token")
                    : RABBET_OK;

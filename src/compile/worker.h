@@ -31,6 +31,9 @@ typedef struct worker_order {
     const char *output_dir;
 } worker_order;
 
+/** `named` is the caller's path for it, or NULL. */
+rabbet_status worker_find(const char *named, path_buffer *out_path, rabbet_error *error);
+
 /** Runs one task in a new worker, which is gone when this returns. The result gains the key "isolation". */
 rabbet_status worker_run(const worker_settings *settings, const worker_order *order, progress *work,
                          json_t **out_result, rabbet_error *error);

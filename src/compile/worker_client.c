@@ -42,7 +42,7 @@ typedef struct conversation {
     char printed[400];
 } conversation;
 
-static rabbet_status find_worker(const char *named, path_buffer *out_path, rabbet_error *error) {
+rabbet_status worker_find(const char *named, path_buffer *out_path, rabbet_error *error) {
     if (!named)
         named = secure_getenv("RABBET_WORKER");
     if (named && named[0])
@@ -55,7 +55,7 @@ static rabbet_status find_worker(const char *named, path_buffer *out_path, rabbe
 
 static rabbet_status start_worker(conversation *talk, rabbet_error *error) {
     path_buffer path;
-    TRY(find_worker(talk->settings->path, &path, error));
+    TRY(worker_find(talk->settings->path, &path, error));
     arena memory = {0};
     char **environment = worker_environment(&memory);
     rabbet_status status = environment ? process_spawn(path.text, environment, talk->order->source, &talk->child, error)

@@ -40,6 +40,12 @@ Onnx__ValueInfo *onnx_make_value_info(arena *memory, const char *name, rabbet_dt
     return &made->value;
 }
 
+Onnx__ValueInfo *onnx_make_untyped(arena *memory, const char *name) {
+    Onnx__ValueInfo value = ONNX__VALUE_INFO__INIT;
+    value.name = arena_string(memory, name);
+    return value.name ? arena_copy(memory, &value, sizeof value) : NULL;
+}
+
 Onnx__Tensor *onnx_make_tensor(arena *memory, const char *name, const rabbet_tensor *value) {
     Onnx__Tensor *tensor = arena_array(memory, 1, sizeof *tensor);
     int64_t *shape = arena_copy(memory, value->shape, value->rank * sizeof *shape);

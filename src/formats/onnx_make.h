@@ -10,6 +10,8 @@
 /** A dynamic dimension gets `symbol`, which may be NULL. */
 Onnx__ValueInfo *onnx_make_value_info(arena *memory, const char *name, rabbet_dtype dtype, size_t rank,
                                       const int64_t *shape, const char *symbol);
+/** For an output whose type a vendor is to work out. */
+Onnx__ValueInfo *onnx_make_untyped(arena *memory, const char *name);
 Onnx__Tensor *onnx_make_tensor(arena *memory, const char *name, const rabbet_tensor *value);
 Onnx__Attribute *onnx_make_int(arena *memory, const char *name, int64_t value);
 /** Copies the values. */

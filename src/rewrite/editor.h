@@ -37,7 +37,7 @@ typedef struct editor {
 typedef rabbet_status rewrite_pass(editor *edit, rabbet_error *error);
 rewrite_pass fuse_delta_layers, replace_linear_attention, replace_delta_nets, keep_last_token;
 rewrite_pass merge_adapter, graft_slots, expose_lora_inputs;
-rewrite_pass fill_vendor_gaps;
+rewrite_pass fill_vendor_gaps, expose_watched;
 
 rabbet_status editor_begin(editor *edit, Onnx__Model *model, arena *memory, rabbet_error *error);
 /** For a subgraph, whose edits the pass applies itself. */

@@ -9,6 +9,10 @@ static bool wants_gaps_filled(const rewrite_settings *settings) {
     return settings->gaps;
 }
 
+static bool wants_watch(const rewrite_settings *settings) {
+    return json_array_size(settings->watch);
+}
+
 static bool wants_merge(const rewrite_settings *settings) {
     return settings->merge;
 }
@@ -40,6 +44,7 @@ static const struct {
     {"lora_merge", merge_adapter, wants_merge},
     {"lora_slots", graft_slots, wants_slots},
     {"lora_inputs", expose_lora_inputs, wants_lora_inputs},
+    {"watch", expose_watched, wants_watch},
     {"gated_delta_layer", fuse_delta_layers, wants_own_operators},
     {"linear_attention", replace_linear_attention, wants_own_operators},
     {"gated_delta_net", replace_delta_nets, wants_own_operators},

@@ -20,6 +20,8 @@ typedef struct rewrite_settings {
     bool lora_inputs;
     /** The backend needs the shape of a convolution's weight to be static. */
     bool static_convolutions;
+    /** An array of the names of values to make outputs of, or NULL. */
+    const json_t *watch;
     /** For a built graph: what the backend lacks. Otherwise NULL. */
     const struct vendor_gaps *gaps;
     /** Where the external data is; NULL if there is none. */

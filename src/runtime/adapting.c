@@ -33,7 +33,10 @@ rabbet_status adapting_init(adapting *plan, const rabbet_open_options *options, 
     }
     plan->merge = options->merge_adapter || (plan->count && adapter_must_be_merged(plan->adapters[0]));
     plan->scale = options->merge_scale ? *options->merge_scale : 1;
-    return options->adapter_map ? module_map_read(options->adapter_map, &plan->map, error) : RABBET_OK;
+    if (!options->adapter_map)
+        return RABBET_OK;
+    plan->map_path = arena_string(memory, options->adapter_map);
+    return plan->map_path ? module_map_read(plan->map_path, &plan->map, error) : fail_memory(error);
 }
 
 void adapting_destroy(adapting *plan) {

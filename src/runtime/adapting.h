@@ -12,6 +12,7 @@ typedef struct adapting {
     size_t count;
     const char *slots;
     json_t *map;
+    const char *map_path;
     bool merge;
     double scale;
 

@@ -51,14 +51,13 @@ static rabbet_status prepare_for_adapters(rabbet_model *model, const adapting *a
     return model_make_zeros(model, error);
 }
 
-static rabbet_status prepare_profile(rabbet_model *model, const model_plan *plan, rabbet_backend_request *request,
-                                     rabbet_error *error) {
+static void prepare_profile(rabbet_model *model, const model_plan *plan, rabbet_backend_request *request) {
     if (plan->profile && !backend_extension(model->table, PROFILE_EXTENSION))
-        return fail(error, RABBET_UNSUPPORTED, "it has no profiler for this format");
+        observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s has no profiler for this format",
+                     model->info.backend);
     model->profiles = request->profile = plan->profile && model->context->sink.event;
     model->watched = request->watch;
     model->watched_count = request->watch_count;
-    return RABBET_OK;
 }
 
 static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, const model_plan *plan,
@@ -97,7 +96,7 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
         model->extras = *extras;
     /* Another device reads and writes copies of its own. */
     model->extras.shares_buffers &= strcmp(request.device, "cpu") == 0;
-    TRY(prepare_profile(model, plan, &request, error));
+    prepare_profile(model, plan, &request);
     TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
     TRY(model->table->load_model(runtime, &request, &model->loaded, &info->precision, error));
     if (strcmp(info->precision, request.precision) != 0)

@@ -4,11 +4,13 @@
 #include "backends/devices.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "compile/recipe.h"
 #include "platform/machine.h"
 #include "runtime/session.h"
+#include "runtime/tuned.h"
 
 #include <string.h>
 #include <strings.h>
@@ -53,6 +55,7 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
         TRY(registry_find(&context->backends, options->backend, &task->named_backend, error));
     task->threads = options->threads ? options->threads : context->threads;
     task->optimize = !options->no_optimize;
+    task->has_own_threads = options->threads != 0;
     task->require_device = options->require_device;
     task->profile = options->profile;
     task->device_name = options->device ? arena_string(&task->memory, options->device) : NULL;
@@ -258,6 +261,37 @@ static void warn_of_guessed_entry(const opening *task, const rabbet_model *model
                  "'%s' has the entries %s; none was named, so it opens with the first", task->source.name, names);
 }
 
+rabbet_status opening_identify(opening *task, rabbet_error *error) {
+    TRY(source_identify(&task->source, &task->environment, error));
+    TRY(target_choose(&task->source, task->choices, &task->target, error));
+    return adapting_plan(&task->adapters, &task->source, &task->environment, task->choices, error);
+}
+
+/* The task's own settings are put back, for the usual choice to fall back on. */
+static rabbet_status open_tuned(opening *task, json_t *choice, rabbet_model **out_model, rabbet_error *error) {
+    backend *vendor;
+    json_auto_t *choices = json_copy(task->choices);
+    TRY(registry_find(&task->context->backends, json_text_at(choice, "backend"), &vendor, error));
+    if (json_object_update_existing(choices, choice) != 0)
+        return fail_memory(error);
+    json_t *own_choices = task->choices;
+    const char *own_device = task->device_name;
+    uint32_t own_threads = task->threads;
+    json_int_t threads = json_integer_value(json_object_get(choice, "threads"));
+    task->choices = choices;
+    task->device_name = json_text_at(choice, "device");
+    task->threads = !task->has_own_threads && threads >= 1 && threads < own_threads ? (uint32_t)threads : own_threads;
+    rabbet_status status = start_backend(task, vendor, error);
+    if (status == RABBET_OK)
+        status = open_with(task, vendor, json_is_true(json_object_get(choice, "optimize")), out_model, error);
+    if (status == RABBET_OK)
+        (*out_model)->info.tuned = true;
+    task->choices = own_choices;
+    task->device_name = own_device;
+    task->threads = own_threads;
+    return status;
+}
+
 static rabbet_status open_model(opening *task, rabbet_model **out_model, rabbet_error *error) {
     if (!task->context->cache_dir) {
         const char *reason = task->context->no_cache ? "the cache is turned off"
@@ -267,10 +301,14 @@ static rabbet_status open_model(opening *task, rabbet_model **out_model, rabbet_
         if (!task->context->no_cache)
             observer_log(task->work.sink, RABBET_LOG_WARNING, "'%s' will not be cached: %s", task->source.name, reason);
     }
-    TRY(source_identify(&task->source, &task->environment, error));
-    TRY(target_choose(&task->source, task->choices, &task->target, error));
-    TRY(adapting_plan(&task->adapters, &task->source, &task->environment, task->choices, error));
-    TRY(choose_and_open(task, out_model, error));
+    TRY(opening_identify(task, error));
+    json_auto_t *choice = task->named_backend || task->ignores_tuning ? NULL : tuned_recall(task);
+    rabbet_status status = choice ? open_tuned(task, choice, out_model, error) : RABBET_NOT_FOUND;
+    if (choice && status != RABBET_OK && status != RABBET_CANCELLED)
+        observer_log(task->work.sink, RABBET_LOG_WARNING, "the tuned choice for '%s' is not used: %s",
+                     task->source.name, error->message);
+    if (status != RABBET_OK)
+        TRY(status == RABBET_CANCELLED ? status : choose_and_open(task, out_model, error));
     (*out_model)->info.runtime_load_ns = task->runtime_load_ns;
     warn_of_guessed_entry(task, *out_model);
     if (task->prewarm)

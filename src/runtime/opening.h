@@ -17,6 +17,9 @@ typedef struct opening {
     /** NULL for "auto". */
     backend *named_backend;
     uint32_t threads;
+    /** The caller gave that number. */
+    bool has_own_threads;
+    bool ignores_tuning;
     bool optimize;
     /** As the caller has it, or NULL; and as the backend that is being tried does. */
     const char *device_name;
@@ -37,6 +40,9 @@ typedef struct opening {
 rabbet_status opening_init(opening *task, rabbet_context *context, const rabbet_source *source,
                            const rabbet_open_options *options, rabbet_error *error);
 void opening_destroy(opening *task);
+
+/** The start of opening_run: all that comes before a backend is chosen. */
+rabbet_status opening_identify(opening *task, rabbet_error *error);
 
 /** The model is not yet published. `error` must not be NULL. */
 rabbet_status opening_run(opening *task, rabbet_model **out_model, rabbet_error *error);

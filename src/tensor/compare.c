@@ -16,6 +16,38 @@ tolerance tolerance_for(rabbet_dtype dtype) {
     return (tolerance){.absolute = steps, .relative = steps};
 }
 
+magnitudes tensor_magnitudes(const rabbet_tensor *tensor) {
+    enum {
+        MOST_EXPONENT = 160
+    };
+    size_t counts[2 * MOST_EXPONENT + 1] = {0};
+    size_t total = 0;
+    magnitudes sizes = {0};
+    rabbet_dtype dtype;
+    for (size_t i = element_view(tensor, &dtype); i-- > 0;) {
+        double size = fabs(element_load(dtype, tensor->data, i).real);
+        if (size == 0 || !isfinite(size))
+            continue;
+        counts[(int)fmax(fmin(logb(size), MOST_EXPONENT), -MOST_EXPONENT) + MOST_EXPONENT]++;
+        sizes.largest = fmax(sizes.largest, size);
+        total++;
+    }
+    for (size_t i = 0, below = 0; 2 * below < total; below += counts[i++])
+        sizes.typical = ldexp(1, (int)i - MOST_EXPONENT);
+    return sizes;
+}
+
+/* A sum that cancels is wrong by a share of its terms, which are about as large as the other results. The floor is for
+ * functions that saturate, whose error is a step of 1 however small the result. */
+tolerance tolerance_for_values(rabbet_dtype dtype, magnitudes sizes) {
+    tolerance allowed = tolerance_for(dtype);
+    bool is_half = rabbet_dtype_bits(dtype) == 16;
+    double least = fmin(is_half ? allowed.relative / 8 : 2e-7, sizes.largest / 100);
+    if (sizes.largest > 0)
+        allowed.absolute = allowed.relative > 0 ? fmax(allowed.relative * sizes.typical * (is_half ? 8 : 1), least) : 0;
+    return allowed;
+}
+
 static double distance(number a, number b) {
     if (a.is_integer && b.is_integer && (a.real < 0) == (b.real < 0))
         return (double)(a.magnitude > b.magnitude ? a.magnitude - b.magnitude : b.magnitude - a.magnitude);
@@ -38,15 +70,17 @@ comparison tensor_compare(const rabbet_tensor *actual, const rabbet_tensor *expe
     long double actual_squares = 0;
     long double expected_squares = 0;
     long double products = 0;
-    double worst_excess = 0;
+    double worst_excess = -INFINITY;
     for (size_t i = 0; i < result.count; i++) {
         number got = element_load(actual_dtype, actual->data, i);
         number wanted = element_load(expected_dtype, expected->data, i);
         double apart = distance(got, wanted);
         bool exact = got.is_integer || !isfinite(wanted.real);
-        double excess = apart - (exact ? 0 : allowed.absolute + allowed.relative * fabs(wanted.real));
+        double beyond_relative = apart - (exact ? 0 : allowed.relative * fabs(wanted.real));
+        double excess = beyond_relative - (got.is_integer ? allowed.steps : exact ? 0 : allowed.absolute);
+        result.passing_absolute = fmax(result.passing_absolute, beyond_relative);
         result.disagreeing += !(excess <= 0);
-        if (excess > worst_excess) {
+        if (apart > 0 && excess > worst_excess) {
             worst_excess = excess;
             result.worst_index = i;
         }

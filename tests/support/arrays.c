@@ -25,7 +25,7 @@ const rabbet_tensor *read_array(const char *path_format, ...) {
 }
 
 void expect_close(const rabbet_tensor *actual, const rabbet_tensor *expected, double absolute) {
-    comparison found = tensor_compare(actual, expected, (tolerance){absolute, 0});
+    comparison found = tensor_compare(actual, expected, (tolerance){.absolute = absolute});
     expect_that(found.same_shape && !found.disagreeing, "the shapes %s, and the largest error is %g",
                 found.same_shape ? "agree" : "differ", found.max_abs);
 }

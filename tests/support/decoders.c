@@ -64,7 +64,7 @@ void expect_logits(fixture *test, int64_t first_row, int64_t start, int64_t coun
     expect(logits && logits->byte_size >= (size_t)((first_row + count) * words) * sizeof(float));
     comparison found = tensor_compare(
         VIEW(RABBET_FLOAT32, (float *)logits->data + first_row * words, 0, count, words),
-        VIEW(RABBET_FLOAT32, (float *)tensors[LOGITS]->data + start * words, 0, count, words), (tolerance){0, 0});
+        VIEW(RABBET_FLOAT32, (float *)tensors[LOGITS]->data + start * words, 0, count, words), (tolerance){0});
     expect_that(found.rel_l2 <= 2e-4, "the logits from position %d are off by %g", (int)start, found.rel_l2);
 }
 

@@ -32,6 +32,8 @@ rabbet_status command_bench(invocation *call, rabbet_error *error) {
     table_row(rows, "%s\t%s", table_text(rows, "%zu run%s", result.runs, result.runs == 1 ? "" : "s"),
               table_text(rows, "p50 %.3f ms, p90 %.3f ms, p99 %.3f ms", result.p50_ms, result.p90_ms, result.p99_ms));
     table_row(rows, "peak memory\t%s", table_text(rows, "%.0f MiB", peak_mb));
+    if (options->profile)
+        TRY(report_add(call, json_pack("{s:o}", "operators", recorder_show_profile(&call->events, rows)), error));
     return report_add(call,
                       json_pack("{s:f, s:I, s:{s:f, s:f, s:f, s:f}, s:f}", "first_run_ms", result.first_run_ms, "runs",
                                 (json_int_t)result.runs, "run_ms", "min", result.min_ms, "p50", result.p50_ms, "p90",

@@ -1,6 +1,7 @@
 /* What the commands share. */
 #include "cli/command.h"
 
+#include "analysis/model_info.h"
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -24,9 +25,10 @@ static void print_log(void *user, rabbet_log_level level, const char *message) {
     say("%s%s", level == RABBET_LOG_ERROR ? "error: " : level == RABBET_LOG_WARNING ? "warning: " : "", message);
 }
 
-static void print_event(void *user, const rabbet_event *event) {
-    (void)user;
-    if (event->stage != RABBET_STAGE_RUN)
+static void take_event(void *user, const rabbet_event *event) {
+    invocation *call = user;
+    recorder_add(&call->events, event);
+    if (call->options.verbose && event->stage != RABBET_STAGE_RUN && event->stage != RABBET_STAGE_OPERATOR)
         say("%-8s %9.2f ms  %s", rabbet_stage_name(event->stage), ns_to_ms(event->duration_ns), event->detail);
 }
 
@@ -39,11 +41,15 @@ rabbet_status invocation_create_context(invocation *call, rabbet_error *error) {
         .no_cache = options->no_cache,
         .log_level = options->verbose ? RABBET_LOG_INFO : RABBET_LOG_WARNING,
         .log = print_log,
-        .event = options->verbose ? print_event : NULL,
+        .event = options->verbose || options->trace || call->profiles ? take_event : NULL,
+        .user = call,
         .cache_dir = options->cache_dir,
         .backend_paths = options->backend_libraries.items,
         .backend_path_count = options->backend_libraries.count,
     };
+    call->events.trace = options->trace ? json_array() : NULL;
+    if (options->trace && !call->events.trace)
+        return fail_memory(error);
     return rabbet_context_create(&settings, &call->context, error);
 }
 
@@ -65,42 +71,38 @@ static rabbet_status open_with_progress(invocation *call, const rabbet_source *s
     return status;
 }
 
-static rabbet_status report_open(invocation *call, uint64_t elapsed_ns, rabbet_error *error) {
-    const rabbet_model_info *info = rabbet_model_get_info(call->model);
-    double runtime_ms = ns_to_ms(info->runtime_load_ns);
-    double open_ms = ns_to_ms(elapsed_ns - info->runtime_load_ns);
-    char rewrites[512] = "";
-    for (size_t i = 0; i < info->rewrite_count; i++)
-        text_append_item(rewrites, sizeof rewrites, info->rewrites[i]);
+void show_open(invocation *call) {
+    const json_t *info = call->report;
+    const json_t *passes = json_object_get(info, "rewrites");
     table *rows = &call->rows;
-    const char *device = strcmp(info->device, info->device_name) == 0
-                             ? info->device
-                             : table_text(rows, "%s (%s)", info->device, info->device_name);
+    char line[1024] = "";
+    const char *entry = json_text_at(info, "entry");
+    json_int_t threads = json_integer_value(json_object_get(info, "threads"));
+    text_append(line, sizeof line, "%s%s%s on %s", entry, entry[0] ? ": " : "", json_text_at(info, "backend"),
+                json_text_at(info, "device"));
+    if (!json_equal(json_object_get(info, "device"), json_object_get(info, "device_name")))
+        text_append(line, sizeof line, " (%s)", json_text_at(info, "device_name"));
+    text_append(line, sizeof line, ", %s, %d thread%s%s%s", json_text_at(info, "precision"), (int)threads,
+                threads == 1 ? "" : "s", json_is_true(json_object_get(info, "optimized")) ? "" : ", unoptimised",
+                json_is_true(json_object_get(info, "tuned")) ? ", as tuned" : "");
+    for (size_t i = 0; i < json_array_size(passes); i++)
+        text_append(line, sizeof line, "%s%s", i ? ", " : "; rewrites: ", json_string_value(json_array_get(passes, i)));
+    table_row(rows, "%s", line);
     table_row(rows, "%s",
-              table_text(rows, "%s%s%s on %s, %s, %u thread%s%s%s%s", info->entry, info->entry[0] ? ": " : "",
-                         info->backend, device, info->precision, info->threads, info->threads == 1 ? "" : "s",
-                         info->optimized ? "" : ", unoptimised", rewrites[0] ? "; rewrites: " : "", rewrites));
-    table_row(rows, "%s",
-              table_text(rows, "opened in %.1f ms (cache %s, isolation %s), after %.1f ms to load the runtime", open_ms,
-                         info->cache, info->isolation, runtime_ms));
-    TRY(report_add(call,
-                   json_pack("{s:s, s:s, s:o}", "entry", info->entry, "device_name", info->device_name, "left_on_cpu",
-                             info->left_on_cpu ? json_readable(info->left_on_cpu) : json_null()),
-                   error));
-    return report_add(call,
-                      json_pack("{s:s, s:s, s:s, s:s, s:o, s:s, s:f, s:f, s:b, s:i}", "backend", info->backend,
-                                "device", info->device, "precision", info->precision, "isolation", info->isolation,
-                                "rewrites", json_readable_array(info->rewrites, info->rewrite_count), "cache",
-                                info->cache, "runtime_load_ms", runtime_ms, "open_ms", open_ms, "optimized",
-                                info->optimized, "threads", (int)info->threads),
-                      error);
+              table_text(rows, "opened in %.1f ms (cache %s, isolation %s), after %.1f ms to load the runtime",
+                         json_number_value(json_object_get(info, "open_ms")), json_text_at(info, "cache"),
+                         json_text_at(info, "isolation"), json_number_value(json_object_get(info, "runtime_load_ms"))));
 }
 
-rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error *error) {
+uint64_t seconds_to_ms(double seconds) {
+    return isnan(seconds) ? 0 : (uint64_t)ceil(fmin(seconds, 1e12) * 1000);
+}
+
+rabbet_open_options invocation_open_options(invocation *call) {
     const flags *options = &call->options;
-    rabbet_source source = {.struct_size = sizeof source, .path = options->operands.items[0]};
-    rabbet_open_options settings = {
-        .struct_size = sizeof settings,
+    call->lora_scale = (float)options->lora_scale;
+    return (rabbet_open_options){
+        .struct_size = sizeof(rabbet_open_options),
         .backend = options->backend,
         .device = options->device,
         .entry = options->entry,
@@ -114,11 +116,10 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
         .no_optimize = options->no_optimize,
         .no_rewrite = options->no_rewrite,
         .last_token = options->last_token,
-        .require_cache = require_cache,
+
         .prewarm = options->prewarm,
         .sandbox = options->sandbox,
-        .compile_timeout_ms =
-            isnan(options->compile_timeout) ? 0 : (uint64_t)ceil(fmin(options->compile_timeout, 1e12) * 1000),
+        .compile_timeout_ms = seconds_to_ms(options->compile_timeout),
         .compile_memory_bytes = options->compile_memory,
         .compile_output_bytes = options->compile_output,
         .adapters = &call->adapter,
@@ -126,8 +127,18 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
         .adapter_slots = options->lora_slots,
         .adapter_map = options->lora_map,
         .merge_adapter = options->merge_lora,
-        .merge_scale = isnan(options->lora_scale) ? NULL : &(float){(float)options->lora_scale},
+        .merge_scale = isnan(options->lora_scale) ? NULL : &call->lora_scale,
+        .profile = call->profiles,
+        .watch = options->watch.items,
+        .watch_count = options->watch.count,
     };
+}
+
+rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error *error) {
+    const flags *options = &call->options;
+    rabbet_source source = {.struct_size = sizeof source, .path = options->operands.items[0]};
+    rabbet_open_options settings = invocation_open_options(call);
+    settings.require_cache = require_cache;
     uint64_t start_ns = clock_ns();
     TRY(invocation_create_context(call, error));
     TRY(invocation_open_adapter(call, options->lora, error));
@@ -137,7 +148,9 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
         TRY(rabbet_model_open_source(call->context, &source, &settings, &call->model, error));
     TRY(rabbet_session_create(call->model, &call->session, error));
     TRY(invocation_apply_adapter(call, error));
-    return report_open(call, clock_ns() - start_ns, error);
+    TRY(report_add(call, model_info_to_json(rabbet_model_get_info(call->model), clock_ns() - start_ns), error));
+    show_open(call);
+    return RABBET_OK;
 }
 
 const signature *invocation_ports(const invocation *call) {
@@ -148,12 +161,13 @@ void invocation_release(invocation *call) {
     rabbet_session_release(call->session);
     for (size_t i = 0; call->inputs && i < rabbet_model_input_count(call->model); i++)
         rabbet_tensor_release(call->inputs[i]);
-    for (size_t i = 0; call->expected && i < rabbet_model_output_count(call->model); i++)
-        rabbet_tensor_release(call->expected[i]);
+
     rabbet_model_release(call->model);
     rabbet_adapter_release(call->adapter);
     rabbet_context_release(call->context);
     json_decref(call->report);
+    json_decref(call->events.trace);
+    json_decref(call->events.operators);
     arena_free(&call->rows.memory);
     arena_free(&call->options.memory);
 }
@@ -162,10 +176,6 @@ rabbet_status report_add(invocation *call, json_t *fields, rabbet_error *error) 
     if (!call->report)
         call->report = json_object();
     return json_object_update_new(call->report, fields) == 0 ? RABBET_OK : fail_memory(error);
-}
-
-json_t *json_measure(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
 }
 
 json_t *json_described(const char *name, rabbet_dtype dtype, size_t rank, const int64_t *shape,

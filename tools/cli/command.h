@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "cli/flags.h"
+#include "cli/recorder.h"
 #include "cli/terminal.h"
 #include "rabbet/adapter.h"
 #include "rabbet/rabbet.h"
@@ -16,9 +17,12 @@ typedef struct invocation {
     rabbet_adapter *adapter;
     rabbet_model *model;
     rabbet_session *session;
-    /** One for each input, and one for each output; NULL where there is none. */
+    /** One for each input; NULL where there is none. */
     rabbet_tensor **inputs;
-    rabbet_tensor **expected;
+    /** What --lora-scale points the options to. */
+    float lora_scale;
+    bool profiles;
+    recorder events;
 
     /** A command fills in both forms of its result. One of them is printed, if it succeeds. */
     json_t *report;
@@ -29,9 +33,16 @@ typedef struct invocation {
 
 typedef rabbet_status command_body(invocation *call, rabbet_error *error);
 command_body command_devices, command_inspect, command_run, command_bench, command_verify, command_compile;
-command_body command_gdn;
+command_body command_gdn, command_tune;
 
 rabbet_status invocation_create_context(invocation *call, rabbet_error *error);
+
+/** They borrow from the invocation. */
+rabbet_open_options invocation_open_options(invocation *call);
+/** 0 for a number that was not given. */
+uint64_t seconds_to_ms(double seconds);
+/** Adds the rows that tell how the open in the report went. */
+void show_open(invocation *call);
 
 /** Opens the model and a session, and reports how that went. */
 rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error *error);
@@ -41,9 +52,6 @@ void invocation_release(invocation *call);
 
 /** Adds the keys of `fields` to the report, and takes it. NULL counts as running out of memory. */
 rabbet_status report_add(invocation *call, json_t *fields, rabbet_error *error);
-
-/** Null for NaN and the infinities, which JSON lacks. */
-json_t *json_measure(double value);
 
 /** {name, dtype, shape}. A dynamic dimension is its symbol, or -1 without one; an unknown rank is a null shape. */
 json_t *json_described(const char *name, rabbet_dtype dtype, size_t rank, const int64_t *shape,

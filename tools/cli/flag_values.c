@@ -165,3 +165,22 @@ rabbet_status parse_signed_number(const char *text, void *field, arena *memory, 
     *(double *)field *= negative ? -1 : 1;
     return RABBET_OK;
 }
+
+rabbet_status parse_goal(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    *(bool *)field = strcmp(text, "startup") == 0;
+    return *(bool *)field || strcmp(text, "latency") == 0
+               ? RABBET_OK
+               : fail(error, RABBET_INVALID_ARGUMENT, "it must be latency or startup");
+}
+
+rabbet_status parse_numbers(const char *text, void *field, arena *memory, rabbet_error *error) {
+    number_list *list = field;
+    char *rest = arena_string(memory, text);
+    *list = (number_list){arena_array(memory, strlen(text) + 1, sizeof(double)), 0};
+    if (!rest || !list->items)
+        return fail_memory(error);
+    for (const char *item; (item = strsep(&rest, ","));)
+        TRY(parse_signed_number(item, &list->items[list->count++], memory, error));
+    return RABBET_OK;
+}

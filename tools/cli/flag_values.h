@@ -11,6 +11,10 @@ typedef rabbet_status value_parser(const char *text, void *field, arena *memory,
 value_parser parse_text, parse_precision;
 /* Into a bool, which is false for ONNX's convention. */
 value_parser parse_decay, parse_state_order;
+/* Into a bool, which is false for latency. */
+value_parser parse_goal;
+/* Into a number_list. */
+value_parser parse_numbers;
 /* Into a uint64_t. */
 value_parser parse_count, parse_positive_count, parse_size;
 /* Into a double, which is finite and not negative. */

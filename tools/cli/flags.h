@@ -16,6 +16,10 @@ typedef enum flag_group {
     FLAGS_GDN = 1 << 7,
     FLAGS_INSPECT = 1 << 8,
     FLAGS_DEVICES = 1 << 9,
+    /** What verify and tune share. */
+    FLAGS_CHECK = 1 << 10,
+    FLAGS_TUNE = 1 << 11,
+    FLAGS_TRACE = 1 << 12,
 } flag_group;
 
 typedef struct text_list {
@@ -27,6 +31,11 @@ typedef struct pair_list {
     rabbet_option *items;
     size_t count;
 } pair_list;
+
+typedef struct number_list {
+    double *items;
+    size_t count;
+} number_list;
 
 typedef struct shape_list {
     rabbet_fixed_shape *items;
@@ -96,6 +105,30 @@ typedef struct flags {
     double atol;
     double rtol;
     double min_cosine;
+    double steps;
+    double run_timeout;
+    const char *samples_dir;
+
+    const char *against;
+    const char *against_model;
+    const char *layout;
+    const char *against_layout;
+    number_list mean;
+    number_list std;
+    number_list against_mean;
+    number_list against_std;
+    pair_list output_map;
+    const char *repro_dir;
+    bool locate;
+
+    bool goal_is_startup;
+    bool allow_lower_precision;
+    bool allow_fixed_shapes;
+    bool store_generated;
+
+    bool profile;
+    const char *trace;
+    text_list watch;
 } flags;
 
 /** Any failure is wrong usage. `groups` are the flags that the command takes. */

@@ -20,11 +20,19 @@ static bool exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+typedef struct reader {
+    flags *options;
+    const input_request *request;
+    rabbet_tensor **tensors;
+    /** Of the ports that callers see. */
+    size_t count;
+} reader;
+
 /* Names and paths may both hold '=', so the model's own names decide. The index is PORT_NOT_FOUND without a name. */
-static rabbet_status split_argument(invocation *call, const char *argument, size_t *out_index, const char **out_value,
-                                    rabbet_error *error) {
-    const port_list *inputs = &invocation_ports(call)->inputs;
-    char *name = arena_string(&call->options.memory, argument);
+static rabbet_status split_argument(const reader *state, const char *argument, size_t *out_index,
+                                    const char **out_value, rabbet_error *error) {
+    const port_list *inputs = state->request->ports;
+    char *name = arena_string(&state->options->memory, argument);
     if (!name)
         return fail_memory(error);
     *out_index = PORT_NOT_FOUND;
@@ -32,7 +40,7 @@ static rabbet_status split_argument(invocation *call, const char *argument, size
     for (char *equals = strrchr(name, '='); equals && *out_index == PORT_NOT_FOUND; equals = strrchr(name, '=')) {
         *equals = '\0';
         *out_index = port_list_find(inputs, name);
-        *out_index = *out_index < rabbet_model_input_count(call->model) ? *out_index : PORT_NOT_FOUND;
+        *out_index = *out_index < state->count ? *out_index : PORT_NOT_FOUND;
         if (*out_index != PORT_NOT_FOUND)
             *out_value = argument + (equals - name) + 1;
     }
@@ -41,34 +49,34 @@ static rabbet_status split_argument(invocation *call, const char *argument, size
     return RABBET_OK;
 }
 
-static rabbet_status read_value(invocation *call, size_t index, const char *value, rabbet_error *error) {
-    const rabbet_port *target = rabbet_model_input(call->model, index);
-    if (call->inputs[index])
+static rabbet_status read_value(const reader *state, size_t index, const char *value, rabbet_error *error) {
+    const rabbet_port *target = state->request->ports->ports[index];
+    if (state->tensors[index])
         return fail(error, RABBET_INVALID_ARGUMENT, "input '%s' is given twice", target->name);
     const char *unused;
     rabbet_status status =
         !exists(value) && literal_matches(value)
-            ? literal_read(value, target->dtype, &call->inputs[index], error)
-            : tensor_file_read(value, target, &call->options.memory, &call->inputs[index], &unused, error);
+            ? literal_read(value, target->dtype, &state->tensors[index], error)
+            : tensor_file_read(value, target, &state->options->memory, &state->tensors[index], &unused, error);
     return status == RABBET_OK ? status : fail_within(error, status, "input '%s'", target->name);
 }
 
 /* Those without a name take the places that are left, in order. */
-static rabbet_status read_arguments(invocation *call, bool named, rabbet_error *error) {
-    const text_list *arguments = &call->options.inputs;
-    size_t count = rabbet_model_input_count(call->model);
+static rabbet_status read_arguments(const reader *state, bool named, rabbet_error *error) {
+    const text_list *arguments = &state->options->inputs;
+    size_t count = state->count;
     size_t next = 0;
     for (size_t i = 0; i < arguments->count; i++) {
         size_t index;
         const char *value;
-        TRY(split_argument(call, arguments->items[i], &index, &value, error));
+        TRY(split_argument(state, arguments->items[i], &index, &value, error));
         if (named != (index != PORT_NOT_FOUND))
             continue;
-        while (next < count && call->inputs[next])
+        while (next < count && state->tensors[next])
             next++;
         if (!named && next == count)
             return fail(error, RABBET_TENSOR_MISMATCH, "--input %s is one too many: the model has %zu", value, count);
-        TRY(read_value(call, named ? index : next, value, error));
+        TRY(read_value(state, named ? index : next, value, error));
     }
     return RABBET_OK;
 }
@@ -87,20 +95,45 @@ static rabbet_status note_symbol(json_t *symbols, const rabbet_port *target, siz
 }
 
 /* Notes in `symbols` the size that the input gives each one. */
-static rabbet_status fit_input(invocation *call, size_t index, json_t *symbols, rabbet_error *error) {
-    const rabbet_port *target = rabbet_model_input(call->model, index);
-    type_text given = tensor_format(call->inputs[index]);
-    rabbet_status status = tensor_fit(&call->inputs[index], target, error);
+static rabbet_status fit_input(const reader *state, size_t index, json_t *symbols, rabbet_error *error) {
+    const rabbet_port *target = state->request->ports->ports[index];
+    type_text given = tensor_format(state->tensors[index]);
+    if (state->request->keeps_types) {
+        tensor_add_missing_batch(state->tensors[index], target);
+        return RABBET_OK;
+    }
+    rabbet_status status = tensor_fit(&state->tensors[index], target, error);
     if (status != RABBET_OK)
         return fail_within(error, status, "input '%s'", target->name);
-    const rabbet_tensor *fitted = call->inputs[index];
+    const rabbet_tensor *fitted = state->tensors[index];
     if (strcmp(given.text, tensor_format(fitted).text) != 0)
         say("input '%s': %s taken as %s", target->name, given.text, tensor_format(fitted).text);
     if (fitted->dtype != target->dtype)
         say("input '%s': quantised to %s with the model's scale", target->name, rabbet_dtype_name(target->dtype));
     for (size_t axis = 0; target->rank == fitted->rank && axis < fitted->rank; axis++)
-        if (target->symbols[axis])
+        if (symbols && target->symbols[axis])
             TRY(note_symbol(symbols, target, axis, fitted->shape[axis], error));
+    return RABBET_OK;
+}
+
+rabbet_status inputs_read(invocation *call, const input_request *request, rabbet_tensor **tensors, json_t *symbols,
+                          rabbet_error *error) {
+    const port_list *ports = request->ports;
+    const reader state = {&call->options, request, tensors, ports->count - ports->hidden};
+    TRY(read_arguments(&state, true, error));
+    TRY(read_arguments(&state, false, error));
+    size_t free_place = 0;
+    while (free_place < state.count && tensors[free_place])
+        free_place++;
+    if (request->file && free_place == state.count)
+        return fail(error, RABBET_TENSOR_MISMATCH, "no input is left for '%s'", request->file);
+    if (request->file)
+        TRY(read_value(&state, free_place, request->file, error));
+    if (request->folder)
+        TRY(data_dir_read(request->folder, "input", ports, &call->options.memory, tensors, error));
+    for (size_t i = 0; i < ports->count; i++)
+        if (tensors[i])
+            TRY(fit_input(&state, i, symbols, error));
     return RABBET_OK;
 }
 
@@ -160,13 +193,8 @@ rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error) {
     if (!symbols || !call->inputs)
         return fail_memory(error);
     TRY(invocation_keep_state(call, error));
-    TRY(read_arguments(call, true, error));
-    TRY(read_arguments(call, false, error));
-    if (call->options.data_dir)
-        TRY(data_dir_read(call->options.data_dir, "input", inputs, &call->options.memory, call->inputs, error));
-    for (size_t i = 0; i < inputs->count; i++)
-        if (call->inputs[i])
-            TRY(fit_input(call, i, symbols, error));
+    TRY(inputs_read(call, &(input_request){.ports = inputs, .folder = call->options.data_dir}, call->inputs, symbols,
+                    error));
     TRY(fill_missing(call, fill, symbols, error));
     for (size_t i = 0; i < inputs->count; i++)
         if (call->inputs[i])

@@ -4,6 +4,19 @@
 
 #include "cli/command.h"
 
+typedef struct input_request {
+    const port_list *ports;
+    /** A data folder, and a file for the first input that --input leaves; each may be NULL. */
+    const char *folder;
+    const char *file;
+    /** The values are not yet what the model takes, so they are not converted to its types. */
+    bool keeps_types;
+} input_request;
+
+/** Fills in `tensors`, one for each port, even after a failure. `symbols` gets the size of each symbol, or is NULL. */
+rabbet_status inputs_read(invocation *call, const input_request *request, rabbet_tensor **tensors, json_t *symbols,
+                          rabbet_error *error);
+
 /** Binds every input from --input, then --data, then random values if `fill` allows. */
 rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error);
 

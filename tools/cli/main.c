@@ -41,14 +41,18 @@ static const command commands[] = {
      "List each backend, with its version and devices or why it is missing", "--json"},
     {"inspect", "FILE", command_inspect, FLAGS_OUTPUT | FLAGS_INSPECT,
      "Describe a model or an adapter, without needing a runtime", "model.onnx"},
-    {"run", "MODEL", command_run, RUNNING | FLAGS_RUN, "Run a model once and show its outputs",
+    {"run", "MODEL", command_run, RUNNING | FLAGS_RUN | FLAGS_TRACE, "Run a model once and show its outputs",
      "model.onnx --input x=x.npy --input 'ids=[[101,7592,102]]' --output-dir out"},
-    {"bench", "MODEL", command_bench, RUNNING | FLAGS_BENCH,
+    {"bench", "MODEL", command_bench, RUNNING | FLAGS_BENCH | FLAGS_TRACE,
      "Time a model's runs, with random values for the inputs that are missing",
      "model.onnx --shape input_ids=1x128 --threads 1"},
-    {"verify", "MODEL", command_verify, RUNNING | FLAGS_VERIFY,
-     "Compare a model's outputs with the expected ones in --data", "model.onnx --data test_data_set_0"},
-    {"compile", "MODEL", command_compile, OPENING, "Compile a model into the cache", "model.onnx --backend openvino"},
+    {"verify", "MODEL", command_verify, RUNNING | FLAGS_CHECK | FLAGS_VERIFY,
+     "Check that a runtime agrees with expected outputs, the reference or another model",
+     "model.onnx --backend openvino --input x=x.npy --locate"},
+    {"tune", "MODEL", command_tune, RUNNING | FLAGS_CHECK | FLAGS_TUNE,
+     "Find and store the fastest settings that agree", "model.onnx --data test_data_set_0"},
+    {"compile", "MODEL", command_compile, OPENING | FLAGS_TRACE, "Compile a model into the cache",
+     "model.onnx --backend openvino"},
     {"gdn", "DIR", command_gdn, OPENING | FLAGS_GDN, "Check and time Gated DeltaNet on a data folder",
      "--make-data data --heads 16 --tokens 64"},
 };
@@ -79,8 +83,12 @@ static rabbet_status check_usage(const command *chosen, const flags *options, ra
         return fail(error, RABBET_INVALID_ARGUMENT, "%s is missing", chosen->operand);
     if (options->operands.count > wanted)
         return fail(error, RABBET_INVALID_ARGUMENT, "'%s' is one argument too many", options->operands.items[wanted]);
-    if (chosen->body == command_verify && !options->data_dir)
-        return fail(error, RABBET_INVALID_ARGUMENT, "verify needs --data DIR, with the expected outputs");
+    if (options->samples_dir && options->data_dir)
+        return fail(error, RABBET_INVALID_ARGUMENT, "give --samples or --data, not both");
+    if (!options->against_model && (options->against_layout || options->against_mean.count ||
+                                    options->against_std.count || options->output_map.count))
+        return fail(error, RABBET_INVALID_ARGUMENT,
+                    "--map and the other model's layout, mean and std need --against-model");
     if (!options->lora && (options->merge_lora || (!isnan(options->lora_scale) && chosen->body != command_inspect)))
         return fail(error, RABBET_INVALID_ARGUMENT, "--%s needs --lora",
                     options->merge_lora ? "merge-lora" : "lora-scale");
@@ -100,7 +108,15 @@ static int run_command(const command *chosen, invocation *call, int count, char 
         say("%s; see 'rabbet %s --help'", error.message, chosen->name);
         return EXIT_USAGE;
     }
-    if (chosen->body(call, &error) != RABBET_OK) {
+    call->profiles = call->options.profile || (call->options.trace && chosen->body == command_run);
+    status = chosen->body(call, &error);
+    /* A trace of a failure is of use too. */
+    if (call->events.trace) {
+        rabbet_status written =
+            recorder_write_trace(&call->events, call->options.trace, status == RABBET_OK ? &error : NULL);
+        status = status == RABBET_OK ? written : status;
+    }
+    if (status != RABBET_OK) {
         say("error: %s", error.message);
         return EXIT_ERROR;
     }
@@ -122,7 +138,7 @@ static int dispatch(int count, char **arguments) {
             return EXIT_OK;
         }
         if (strcmp(name, commands[i].name) == 0) {
-            invocation call = {0};
+            invocation call = {.events.lock = PTHREAD_MUTEX_INITIALIZER};
             int code = run_command(&commands[i], &call, count - 2, arguments + 2);
             invocation_release(&call);
             return code;

@@ -1,7 +1,7 @@
 /* rabbet devices --self-test */
 #include "cli/self_test.h"
 
-#include "analysis/self_test.h"
+#include "analysis/self_test/self_test.h"
 #include "base/error.h"
 #include "cli/inputs.h"
 #include "cli/lora.h"

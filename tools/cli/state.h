@@ -7,6 +7,7 @@
 /** Has the session keep the pairs of --state and, unless --no-state is given, those that it can find. */
 rabbet_status invocation_keep_state(invocation *call, rabbet_error *error);
 
-bool invocation_output_is_state(const invocation *call, size_t index);
+/** They borrow from the invocation. */
+rabbet_status invocation_state_options(invocation *call, rabbet_state_options *out_options, rabbet_error *error);
 
 #endif

@@ -67,6 +67,24 @@ typedef struct lrt_type {
     lrt_layout layout;
 } lrt_type;
 
+typedef struct lrt_profiler lrt_profiler;
+
+enum {
+    LRT_OPERATOR_EVENT = 2,
+    LRT_DELEGATE_EVENTS = 4 | 8
+};
+
+typedef struct lrt_event {
+    const char *tag;
+    int type;
+    uint64_t start_us;
+    uint64_t elapsed_us;
+    size_t memory[6];
+    uint64_t index;
+    uint64_t subgraph;
+    int source;
+} lrt_event;
+
 _Static_assert(sizeof(lrt_environment_option) == 24 && sizeof(lrt_type) == 72, "the sizes that the vendor asserts");
 
 /* Our type, and the vendor's number. */
@@ -98,7 +116,12 @@ _Static_assert(sizeof(lrt_environment_option) == 24 && sizeof(lrt_type) == 72, "
     X(int, GetCompiledModelOutputTensorLayouts, lrt_compiled_model *, size_t, size_t, lrt_layout *, bool) \
     X(int, RunCompiledModel, lrt_compiled_model *, size_t, size_t, lrt_buffer **, size_t, lrt_buffer **) \
     X(int, CreateTensorBufferFromHostMemory, const lrt_type *, void *, size_t, void (*)(void *), lrt_buffer **) \
-    X(void, DestroyTensorBuffer, lrt_buffer *)
+    X(void, DestroyTensorBuffer, lrt_buffer *) \
+    X(int, CompiledModelGetProfiler, lrt_compiled_model *, lrt_profiler **) \
+    X(int, ResetProfiler, lrt_profiler *) \
+    X(int, StartProfiler, lrt_profiler *) \
+    X(int, GetNumProfilerEvents, lrt_profiler *, int *) \
+    X(int, GetProfilerEvents, lrt_profiler *, int, lrt_event *)
 
 /* Absent from older releases. They came all together. */
 #define LRT_OPTIONAL_FUNCTIONS(X) \

@@ -45,6 +45,7 @@ struct rabbet_backend_model {
     /** The vendor's options, as TOML. */
     const char *cpu_options;
     const char *gpu_options;
+    bool profiles;
     /** What the load compiled, until a session takes it. */
     _Atomic(lrt_compiled_model *) spare;
     arena memory;

@@ -31,6 +31,7 @@ static rabbet_status add_option(rabbet_backend_model *model, const rabbet_option
 rabbet_status litert_choose_options(rabbet_backend_model *model, const rabbet_backend_request *request,
                                     rabbet_error *error) {
     bool on_gpu = model->accelerators & LRT_GPU;
+    model->profiles = request->profile;
     bool half = strcmp(request->precision, "f16") == 0;
     if (strcmp(request->precision, "f32") != 0 && !(on_gpu && half))
         return fail(error, RABBET_UNSUPPORTED, "it has no %s mode on this device", request->precision);
@@ -62,6 +63,8 @@ static rabbet_status fill_options(const rabbet_backend_model *model, lrt_options
     TRY(litert_check(api->SetOptionsHardwareAccelerators(options, model->accelerators), RABBET_COMPILE_FAILED, error));
     if (model->gpu_options)
         TRY(attach(api, options, "gpu_options", strdup(model->gpu_options), error));
+    if (model->profiles)
+        TRY(attach(api, options, "runtime_options_string", strdup("enable_profiling = true\n"), error));
     /* The vendor closes the descriptor that it is given, and takes 0 for none. */
     int weights = model->weights < 0 ? -1 : fcntl(model->weights, F_DUPFD_CLOEXEC, 1);
     if (model->weights >= 0 && weights < 0)

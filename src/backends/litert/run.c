@@ -147,6 +147,8 @@ rabbet_status litert_run(rabbet_backend_session *session, rabbet_error *error) {
         const slot *input = &bound->inputs[i];
         copy_unless_same(input->buffer.view.data, input->given.data, input->given.byte_size);
     }
+    if (session->model->profiles)
+        TRY(litert_start_profile(session, error));
     TRY(invoke(session, error));
     return collect(session, error);
 }

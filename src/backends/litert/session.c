@@ -122,6 +122,9 @@ static const char *left_on_cpu(const rabbet_backend_model *model) {
 
 static const void *extension(const char *name) {
     static const state_extension state = {.shares_buffers = true, .reset_variables = renew};
+    static const profile_extension profiler = {.report = litert_report_profile};
+    if (strcmp(name, PROFILE_EXTENSION) == 0)
+        return &profiler;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 

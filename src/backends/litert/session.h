@@ -41,4 +41,9 @@ struct rabbet_backend_session {
 
 rabbet_status litert_run(rabbet_backend_session *session, rabbet_error *error);
 
+struct profile_sink;
+/** Before each run of a model that is profiled, and after it. */
+rabbet_status litert_start_profile(const rabbet_backend_session *session, rabbet_error *error);
+rabbet_status litert_report_profile(rabbet_backend_session *session, struct profile_sink *sink, rabbet_error *error);
+
 #endif

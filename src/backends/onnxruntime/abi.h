@@ -8,7 +8,9 @@
 enum {
     ORTC_API_VERSION = 22,
     /* The first that tells which provider took each node. */
-    ORTC_DEVICE_API_VERSION = 24
+    ORTC_DEVICE_API_VERSION = 24,
+    /* The first that profiles single runs. */
+    ORTC_PROFILE_API_VERSION = 25
 };
 enum {
     ORTC_LOG_VERBOSE,
@@ -191,6 +193,10 @@ typedef struct ortc_custom_op {
       size_t *) \
     X(412, OrtStatus *, EpAssignedNode_GetOperatorType, const OrtEpAssignedNode *, const char **)
 
+/* And for ORTC_PROFILE_API_VERSION. */
+#define ORTC_PROFILE_FUNCTIONS(X) \
+    X(415, OrtStatus *, RunOptionsEnableProfiling, OrtRunOptions *, const char *)
+
 /* The table that GetCompileApi returns. */
 #define ORTC_COMPILE_FUNCTIONS(X) \
     X(0, void, ReleaseModelCompilationOptions, OrtModelCompilationOptions *) \
@@ -212,6 +218,8 @@ typedef struct ortc_api {
     /* These are NULL for a library that is older than ORTC_DEVICE_API_VERSION. */
     ORTC_DEVICE_FUNCTIONS(ORTC_MEMBER)
     ORTC_COMPILE_FUNCTIONS(ORTC_MEMBER)
+    /* And this for one that is older than ORTC_PROFILE_API_VERSION. */
+    ORTC_PROFILE_FUNCTIONS(ORTC_MEMBER)
 } ortc_api;
 
 #endif

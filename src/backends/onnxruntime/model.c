@@ -185,8 +185,10 @@ rabbet_status ort_load_model(rabbet_backend_runtime *runtime, const rabbet_backe
     rabbet_backend_model *model = calloc(1, sizeof *model);
     if (!model)
         return fail_memory(error);
-    *model = (rabbet_backend_model){
-        .library = runtime->library, .input_count = request->input_count, .output_count = request->output_count};
+    *model = (rabbet_backend_model){.library = runtime->library,
+                                    .profiles = request->profile,
+                                    .input_count = request->input_count,
+                                    .output_count = request->output_count};
     rabbet_status status = load(model, runtime, request, error);
     if (status != RABBET_OK) {
         ort_destroy_model(model);

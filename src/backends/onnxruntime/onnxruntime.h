@@ -66,6 +66,7 @@ struct rabbet_backend_model {
     pthread_mutex_t *turn;
     /** Empty if nothing is. */
     char left_on_cpu[256];
+    bool profiles;
     arena memory;
     const char **input_names;
     size_t input_count;
@@ -104,6 +105,12 @@ void ort_turn_end(pthread_mutex_t *turn);
 /** Fills in `left_on_cpu` for a model that was loaded from `path`. A device that took nothing is an error. */
 rabbet_status ort_read_placement(rabbet_backend_model *model, const ort_device *device, const char *path,
                                  rabbet_error *error);
+
+struct profile_sink;
+/** Has each run write into a new temporary folder, which the caller removes. */
+rabbet_status ort_start_profile(const ortc_api *api, OrtRunOptions *options, arena *memory, const char **out_folder,
+                                rabbet_error *error);
+rabbet_status ort_report_profile(const char *folder, struct profile_sink *sink, rabbet_error *error);
 
 rabbet_status ort_create_operators(ort_library *library, rabbet_error *error);
 

@@ -109,6 +109,10 @@ static const ortc_function *get_table(const ortc_base *base, uint32_t wanted) {
 static void copy_functions(ortc_api *api, const ortc_base *base) {
     const ortc_function *slots = base->GetApi(ORTC_API_VERSION);
     ORTC_FUNCTIONS(ORTC_COPY_SLOT)
+    slots = get_table(base, ORTC_PROFILE_API_VERSION);
+    if (slots) {
+        ORTC_PROFILE_FUNCTIONS(ORTC_COPY_SLOT)
+    }
     slots = get_table(base, ORTC_DEVICE_API_VERSION);
     if (!slots)
         return;

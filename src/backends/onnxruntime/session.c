@@ -23,6 +23,8 @@ struct rabbet_backend_session {
     const rabbet_backend_model *model;
     const ortc_api *api;
     OrtRunOptions *run_options;
+    /** NULL unless the runs are profiled. */
+    const char *profile_folder;
     arena memory;
     OrtValue **inputs;
     OrtValue **outputs;
@@ -66,6 +68,8 @@ static void destroy_session(rabbet_backend_session *session) {
     for (size_t i = 0; session->outputs && i < session->model->output_count; i++)
         release_value(session, &session->outputs[i]);
     session->api->ReleaseRunOptions(session->run_options);
+    if (session->profile_folder)
+        folder_remove(session->profile_folder);
     arena_free(&session->memory);
     free(session);
 }
@@ -85,6 +89,8 @@ static rabbet_status create_session(rabbet_backend_model *model, rabbet_backend_
         session->inputs && session->outputs && session->slots
             ? ort_check(api, api->CreateRunOptions(&session->run_options), RABBET_OUT_OF_MEMORY, error)
             : fail_memory(error);
+    if (status == RABBET_OK && model->profiles)
+        status = ort_start_profile(api, session->run_options, &session->memory, &session->profile_folder, error);
     if (status == RABBET_OK)
         *out_session = session;
     else
@@ -193,8 +199,18 @@ static const char *left_on_cpu(const rabbet_backend_model *model) {
     return model->left_on_cpu[0] ? model->left_on_cpu : NULL;
 }
 
+static rabbet_status report_profile(rabbet_backend_session *session, profile_sink *sink, rabbet_error *error) {
+    return session->profile_folder ? ort_report_profile(session->profile_folder, sink, error) : RABBET_OK;
+}
+
 static const void *extension(const char *name) {
     static const state_extension state = {.shares_buffers = true};
+    static const profile_extension profiler = {.report = report_profile};
+    static const rabbet_option switches[] = {{"session.disable_prepacking", "1"}, {0}};
+    if (strcmp(name, PROFILE_EXTENSION) == 0)
+        return &profiler;
+    if (strcmp(name, TUNING_EXTENSION) == 0)
+        return switches;
     if (strcmp(name, OPERATORS_EXTENSION) == 0 || strcmp(name, DYNAMIC_CONVOLUTION_EXTENSION) == 0)
         return name;
     if (strcmp(name, GAPS_EXTENSION) == 0)

@@ -37,6 +37,10 @@ typedef struct {
     ovc_range *dims;
 } ovc_partial_shape;
 
+enum {
+    OVC_EXECUTED = 2
+};
+
 typedef struct {
     unsigned status;
     int64_t real_time;

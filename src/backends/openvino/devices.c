@@ -82,6 +82,8 @@ rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_ba
     TRY(vino_wake_device(api, core, device, error));
     for (size_t i = 0; i < (family ? family->property_count : COUNT_OF(ours)); i++)
         TRY(set_property(api, core, device, &ours[i], error));
+    if (request->profile)
+        TRY(set_property(api, core, device, &(rabbet_option){"PERF_COUNT", "YES"}, error));
     const char *spec = format_named(request->format)->device_spec;
     for (size_t i = 0; i < request->option_count; i++)
         if (!text_equal(request->options[i].key, spec))

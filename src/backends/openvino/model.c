@@ -188,6 +188,7 @@ static rabbet_status load(const rabbet_backend_runtime *runtime, rabbet_backend_
                           rabbet_error *error) {
     const ovc_api *api = model->api;
     TRY(vino_check(api, api->core_create(&model->core), RABBET_COMPILE_FAILED, error));
+    model->profiled_device = request->profile ? arena_string(&model->memory, request->device) : NULL;
     TRY(vino_configure(api, model->core, request, error));
     TRY(name ? load_foreign(runtime, model, request, name, error) : load_own(model, request, error));
     if (!request->check_only)

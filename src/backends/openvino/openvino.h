@@ -46,6 +46,8 @@ struct rabbet_backend_model {
     mapping blob;
     ovc_compiled_model *compiled;
     arena memory;
+    /** The device, if runs are profiled; otherwise NULL. */
+    const char *profiled_device;
     vino_port *inputs;
     size_t input_count;
     vino_port *outputs;

@@ -162,11 +162,32 @@ static bool result_can_feed_back(const rabbet_backend_model *model, size_t outpu
     return !model->outputs[output].is_static && vino_dtype_of(model->outputs[output].type) == RABBET_FLOAT32;
 }
 
+/* A node that was fused into another is listed as not run. */
+static rabbet_status report_profile(rabbet_backend_session *session, profile_sink *sink, rabbet_error *error) {
+    const ovc_api *api = session->api;
+    const char *device = session->model->profiled_device;
+    ovc_profile profile;
+    if (!device)
+        return RABBET_OK;
+    TRY(vino_check(api, api->infer_request_get_profiling_info(session->request, &profile), RABBET_RUN_FAILED, error));
+    for (const ovc_node_profile *node = profile.nodes; node < profile.nodes + profile.count; node++)
+        if (node->status == OVC_EXECUTED)
+            sink->operator_ran(sink, &(operator_report){.name = node->node_name,
+                                                        .type = node->node_type,
+                                                        .device = device,
+                                                        .duration_ns = (uint64_t)node->real_time * 1000});
+    api->profiling_info_list_free(&profile);
+    return RABBET_OK;
+}
+
 static const void *extension(const char *name) {
     /* The C interface has no call for variables, but a new request starts with fresh ones. */
     static const state_extension state = {.result_can_feed_back = result_can_feed_back,
                                           .reset_variables = renew_request};
     static const blob_extension blobs = {.unpack = vino_unpack_blob, .load = vino_load_blob};
+    static const profile_extension profiler = {.report = report_profile};
+    if (strcmp(name, PROFILE_EXTENSION) == 0)
+        return &profiler;
     if (strcmp(name, BLOB_EXTENSION) == 0)
         return &blobs;
     if (strcmp(name, GAPS_EXTENSION) == 0)

@@ -1,7 +1,7 @@
 /* The self-test's checks. Each has new sessions, and holds them to what a first run gave. */
-#include "analysis/self_test.h"
+#include "analysis/self_test/self_test.h"
 
-#include "analysis/self_test_trial.h"
+#include "analysis/self_test/drill.h"
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -24,13 +24,13 @@ enum {
 
 typedef struct examination {
     const self_test_plan *plan;
-    sample given;
-    sample varied;
+    recording given;
+    recording varied;
     /** `varied` if its outputs can be told from those of `given`, and otherwise `given`. */
-    const sample *other;
+    const recording *other;
 
     /* These last for one check. */
-    trial trials[THREADS];
+    drill drills[THREADS];
     rabbet_model *reopened;
     bool skipped;
     char detail[sizeof((rabbet_error *)0)->message];
@@ -42,8 +42,8 @@ static rabbet_status skip(examination *test, const char *reason) {
     return RABBET_OK;
 }
 
-static rabbet_status start(examination *test, size_t index, const sample *from, rabbet_error *error) {
-    return trial_start(&test->trials[index], test->plan, test->plan->model, &from->inputs, error);
+static rabbet_status start(examination *test, size_t index, const recording *from, rabbet_error *error) {
+    return drill_start(&test->drills[index], test->plan, test->plan->model, &from->inputs, error);
 }
 
 static size_t count_not_finite(const rabbet_tensor *tensor) {
@@ -57,9 +57,9 @@ static size_t count_not_finite(const rabbet_tensor *tensor) {
 
 static rabbet_status check_run(examination *test, rabbet_error *error) {
     const self_test_plan *plan = test->plan;
-    TRY(tensor_set_clone(&test->given.inputs, plan->inputs, rabbet_model_input_count(plan->model), error));
+    TRY(tensor_row_clone(&test->given.inputs, plan->inputs, rabbet_model_input_count(plan->model), error));
     TRY(start(test, 0, &test->given, error));
-    TRY(trial_record(&test->trials[0], &test->given.outputs, error));
+    TRY(drill_record(&test->drills[0], &test->given.outputs, error));
     size_t not_finite = 0;
     for (size_t i = 0; i < test->given.outputs.count; i++)
         not_finite += count_not_finite(test->given.outputs.items[i]);
@@ -76,33 +76,33 @@ static rabbet_status check_reopen(examination *test, rabbet_error *error) {
         text_append(test->detail, sizeof test->detail, "compiled again, as the cache is off");
     else if (strcmp(cache, "hit") != 0)
         return fail(error, RABBET_RUN_FAILED, "the cache's outcome was '%s', not a hit", cache);
-    TRY(trial_start(&test->trials[0], test->plan, test->reopened, &test->given.inputs, error));
-    return trial_expect(&test->trials[0], &test->given.outputs, error);
+    TRY(drill_start(&test->drills[0], test->plan, test->reopened, &test->given.inputs, error));
+    return drill_expect(&test->drills[0], &test->given.outputs, error);
 }
 
 static rabbet_status expect_repeats(examination *test, rabbet_error *error) {
     for (int run = 1; run <= REPEATS; run++) {
-        rabbet_status status = trial_expect(&test->trials[0], &test->given.outputs, error);
+        rabbet_status status = drill_expect(&test->drills[0], &test->given.outputs, error);
         if (status != RABBET_OK)
             return fail_within(error, status, "run %d", run);
-        TRY(trial_restart(&test->trials[0], error));
+        TRY(drill_restart(&test->drills[0], error));
     }
     return RABBET_OK;
 }
 
 static rabbet_status check_repeat(examination *test, rabbet_error *error) {
     TRY(start(test, 0, &test->given, error));
-    return session_has_state(test->trials[0].session) ? skip(test, "the model has state") : expect_repeats(test, error);
+    return session_has_state(test->drills[0].session) ? skip(test, "the model has state") : expect_repeats(test, error);
 }
 
 static rabbet_status check_reset(examination *test, rabbet_error *error) {
     TRY(start(test, 0, &test->given, error));
-    return session_has_state(test->trials[0].session) ? expect_repeats(test, error)
+    return session_has_state(test->drills[0].session) ? expect_repeats(test, error)
                                                       : skip(test, "the model has no state");
 }
 
 static rabbet_status check_inputs_kept(examination *test, rabbet_error *error) {
-    trial *only = &test->trials[0];
+    drill *only = &test->drills[0];
     TRY(start(test, 0, &test->given, error));
     TRY(rabbet_session_run(only->session, error));
     size_t compared = 0;
@@ -127,38 +127,38 @@ static void vary(rabbet_tensor *target, const rabbet_tensor *source) {
 }
 
 static rabbet_status check_new_inputs(examination *test, rabbet_error *error) {
-    const tensor_set *inputs = &test->given.inputs;
-    TRY(tensor_set_clone(&test->varied.inputs, inputs->items, inputs->count, error));
+    const tensor_row *inputs = &test->given.inputs;
+    TRY(tensor_row_clone(&test->varied.inputs, inputs->items, inputs->count, error));
     for (size_t i = 0; i < inputs->count; i++)
         if (inputs->items[i])
             vary(test->varied.inputs.items[i], inputs->items[i]);
     TRY(start(test, 1, &test->varied, error));
     /* An input may be a shape or a length, for which other values make no sense. */
-    if (trial_record(&test->trials[1], &test->varied.outputs, error) != RABBET_OK) {
+    if (drill_record(&test->drills[1], &test->varied.outputs, error) != RABBET_OK) {
         text_append(test->detail, sizeof test->detail, "other values do not run: ");
         return skip(test, error->message);
     }
-    if (trial_compare(&test->trials[1], &test->given.outputs, NULL) == RABBET_OK)
+    if (drill_compare(&test->drills[1], &test->given.outputs, NULL) == RABBET_OK)
         return skip(test, "other values give the same outputs, even in a new session");
     test->other = &test->varied;
-    trial_end(&test->trials[1]);
+    drill_end(&test->drills[1]);
 
-    trial *reused = &test->trials[0];
+    drill *reused = &test->drills[0];
     TRY(start(test, 0, &test->given, error));
     TRY(rabbet_session_run(reused->session, error));
-    trial_overwrite(reused, &test->varied.inputs);
-    TRY(trial_restart(reused, error));
-    if (trial_expect(reused, &test->varied.outputs, error) != RABBET_OK)
+    drill_overwrite(reused, &test->varied.inputs);
+    TRY(drill_restart(reused, error));
+    if (drill_expect(reused, &test->varied.outputs, error) != RABBET_OK)
         return fail_within(error, RABBET_RUN_FAILED, "with new values in the same memory");
-    TRY(trial_restart(reused, error));
-    TRY(trial_bind(reused, inputs, error));
-    if (trial_expect(reused, &test->given.outputs, error) != RABBET_OK)
+    TRY(drill_restart(reused, error));
+    TRY(drill_bind(reused, inputs, error));
+    if (drill_expect(reused, &test->given.outputs, error) != RABBET_OK)
         return fail_within(error, RABBET_RUN_FAILED, "with other memory bound");
     return RABBET_OK;
 }
 
 /* Every bit starts out wrong, so that whatever the run leaves unwritten shows. Guard bytes follow. */
-static rabbet_status bind_poisoned(trial *self, size_t index, const rabbet_tensor *expected, rabbet_error *error) {
+static rabbet_status bind_poisoned(drill *self, size_t index, const rabbet_tensor *expected, rabbet_error *error) {
     int64_t size = (int64_t)expected->byte_size + GUARD_BYTES;
     TRY(tensor_create(RABBET_UINT8, 1, &size, &self->outputs.items[index], error));
     uint8_t *bytes = self->outputs.items[index]->data;
@@ -178,10 +178,10 @@ static bool guard_is_whole(const rabbet_tensor *memory) {
 }
 
 static rabbet_status check_bound_outputs(examination *test, rabbet_error *error) {
-    const tensor_set *expected = &test->given.outputs;
-    trial *only = &test->trials[0];
+    const tensor_row *expected = &test->given.outputs;
+    drill *only = &test->drills[0];
     TRY(start(test, 0, &test->given, error));
-    TRY(tensor_set_create(&only->outputs, expected->count, error));
+    TRY(tensor_row_create(&only->outputs, expected->count, error));
     size_t bound = 0;
     for (size_t i = 0; i < expected->count; i++) {
         if (!only->session->outputs[i].slot) {
@@ -191,7 +191,7 @@ static rabbet_status check_bound_outputs(examination *test, rabbet_error *error)
     }
     if (!bound)
         return skip(test, "every output is state");
-    TRY(trial_expect(only, expected, error));
+    TRY(drill_expect(only, expected, error));
     for (size_t i = 0; i < expected->count; i++)
         if (only->outputs.items[i] && !guard_is_whole(only->outputs.items[i]))
             return fail(error, RABBET_RUN_FAILED, "the run wrote past the end of output '%s'",
@@ -202,17 +202,17 @@ static rabbet_status check_bound_outputs(examination *test, rabbet_error *error)
 static rabbet_status check_two_sessions(examination *test, rabbet_error *error) {
     TRY(start(test, 0, &test->given, error));
     TRY(start(test, 1, test->other, error));
-    TRY(trial_expect(&test->trials[0], &test->given.outputs, error));
-    TRY(trial_expect(&test->trials[1], &test->other->outputs, error));
-    if (trial_compare(&test->trials[0], &test->given.outputs, error) != RABBET_OK)
+    TRY(drill_expect(&test->drills[0], &test->given.outputs, error));
+    TRY(drill_expect(&test->drills[1], &test->other->outputs, error));
+    if (drill_compare(&test->drills[0], &test->given.outputs, error) != RABBET_OK)
         return fail_within(error, RABBET_RUN_FAILED, "after another session ran");
     return RABBET_OK;
 }
 
 typedef struct runner {
     pthread_t thread;
-    trial *work;
-    const sample *expected;
+    drill *work;
+    const recording *expected;
     rabbet_status status;
     rabbet_error error;
 } runner;
@@ -220,9 +220,9 @@ typedef struct runner {
 static void *run_repeatedly(void *argument) {
     runner *self = argument;
     for (int run = 0; run < REPEATS && self->status == RABBET_OK; run++) {
-        self->status = trial_expect(self->work, &self->expected->outputs, &self->error);
+        self->status = drill_expect(self->work, &self->expected->outputs, &self->error);
         if (self->status == RABBET_OK)
-            self->status = trial_restart(self->work, &self->error);
+            self->status = drill_restart(self->work, &self->error);
     }
     return NULL;
 }
@@ -230,7 +230,7 @@ static void *run_repeatedly(void *argument) {
 static rabbet_status check_threads(examination *test, rabbet_error *error) {
     runner runners[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
-        runners[i] = (runner){.work = &test->trials[i], .expected = i % 2 ? test->other : &test->given};
+        runners[i] = (runner){.work = &test->drills[i], .expected = i % 2 ? test->other : &test->given};
         TRY(start(test, i, runners[i].expected, error));
     }
     size_t started = 0;
@@ -248,18 +248,18 @@ static rabbet_status check_threads(examination *test, rabbet_error *error) {
 }
 
 static rabbet_status check_trim(examination *test, rabbet_error *error) {
-    trial *only = &test->trials[0];
+    drill *only = &test->drills[0];
     TRY(start(test, 0, &test->given, error));
     TRY(rabbet_session_run(only->session, error));
-    TRY(trial_restart(only, error));
+    TRY(drill_restart(only, error));
     TRY(rabbet_session_trim(only->session, error));
-    return trial_expect(only, &test->given.outputs, error);
+    return drill_expect(only, &test->given.outputs, error);
 }
 
 /* State that stays on the device must do what state that has been to the host and back does. */
 static rabbet_status check_saved_state(examination *test, rabbet_error *error) {
-    trial *continued = &test->trials[0];
-    trial *restored = &test->trials[1];
+    drill *continued = &test->drills[0];
+    drill *restored = &test->drills[1];
     TRY(start(test, 0, &test->given, error));
     if (continued->session->ports->has_variables || !session_has_state(continued->session))
         return skip(test, "the model has no state that can be saved");
@@ -270,14 +270,15 @@ static rabbet_status check_saved_state(examination *test, rabbet_error *error) {
     rabbet_status status = rabbet_session_restore_state(restored->session, saved->data, saved->byte_size, error);
     rabbet_tensor_release(saved);
     TRY(status);
-    status = trial_record(continued, &continued->outputs, error);
+    status = drill_record(continued, &continued->outputs, error);
     if (status == RABBET_TENSOR_MISMATCH || status == RABBET_LIMIT_EXCEEDED)
         return skip(test, "the inputs suit only a first step");
     TRY(status);
-    return trial_expect(restored, &continued->outputs, error);
+    return drill_expect(restored, &continued->outputs, error);
 }
 
-/* The first makes the sample that the others need. The last ones use the sample of "new inputs", if it made one. */
+/* The first makes the recording that the others need. The last ones use the recording of "new inputs", if it made one.
+ */
 static const struct check {
     const char *name;
     rabbet_status (*body)(examination *test, rabbet_error *error);
@@ -304,8 +305,8 @@ static bool perform(examination *test, const struct check *check) {
     rabbet_status status = check->body(test, &error);
     double difference = 0;
     for (size_t i = 0; i < THREADS; i++) {
-        difference = fmax(difference, test->trials[i].difference);
-        trial_end(&test->trials[i]);
+        difference = fmax(difference, test->drills[i].difference);
+        drill_end(&test->drills[i]);
     }
     rabbet_model_release(test->reopened);
     test->reopened = NULL;
@@ -327,8 +328,8 @@ void self_test_run(const self_test_plan *plan) {
         else
             plan->report(plan->user, checks[i].name, SELF_TEST_SKIPPED, "the model does not run");
     }
-    tensor_set_release(&test.given.inputs);
-    tensor_set_release(&test.given.outputs);
-    tensor_set_release(&test.varied.inputs);
-    tensor_set_release(&test.varied.outputs);
+    tensor_row_release(&test.given.inputs);
+    tensor_row_release(&test.given.outputs);
+    tensor_row_release(&test.varied.inputs);
+    tensor_row_release(&test.varied.outputs);
 }

@@ -1,5 +1,5 @@
 /* Samples of a model's behaviour, and sessions that must repeat them. */
-#include "analysis/self_test_trial.h"
+#include "analysis/self_test/drill.h"
 
 #include "base/error.h"
 #include "runtime/session.h"
@@ -11,69 +11,69 @@
 #include <stdlib.h>
 #include <string.h>
 
-rabbet_status tensor_set_create(tensor_set *set, size_t count, rabbet_error *error) {
+rabbet_status tensor_row_create(tensor_row *set, size_t count, rabbet_error *error) {
     set->items = calloc(count + 1, sizeof(rabbet_tensor *));
     set->count = set->items ? count : 0;
     return set->items ? RABBET_OK : fail_memory(error);
 }
 
-rabbet_status tensor_set_clone(tensor_set *set, rabbet_tensor *const *tensors, size_t count, rabbet_error *error) {
-    TRY(tensor_set_create(set, count, error));
+rabbet_status tensor_row_clone(tensor_row *set, rabbet_tensor *const *tensors, size_t count, rabbet_error *error) {
+    TRY(tensor_row_create(set, count, error));
     for (size_t i = 0; i < count; i++)
         if (tensors[i])
             TRY(tensor_clone(tensors[i], &set->items[i], error));
     return RABBET_OK;
 }
 
-void tensor_set_release(tensor_set *set) {
+void tensor_row_release(tensor_row *set) {
     for (size_t i = 0; i < set->count; i++)
         rabbet_tensor_release(set->items[i]);
     free(set->items);
-    *set = (tensor_set){0};
+    *set = (tensor_row){0};
 }
 
-rabbet_status trial_start(trial *self, const self_test_plan *plan, rabbet_model *model, const tensor_set *inputs,
+rabbet_status drill_start(drill *self, const self_test_plan *plan, rabbet_model *model, const tensor_row *inputs,
                           rabbet_error *error) {
     self->model = model;
     TRY(rabbet_session_create(model, &self->session, error));
     TRY(plan->prepare_session(plan->user, model, self->session, error));
-    return trial_bind(self, inputs, error);
+    return drill_bind(self, inputs, error);
 }
 
-void trial_end(trial *self) {
+void drill_end(drill *self) {
     rabbet_session_release(self->session);
-    tensor_set_release(&self->inputs);
-    tensor_set_release(&self->outputs);
-    *self = (trial){0};
+    tensor_row_release(&self->inputs);
+    tensor_row_release(&self->outputs);
+    *self = (drill){0};
 }
 
 bool session_has_state(const rabbet_session *session) {
     return session->ports->has_variables || rabbet_session_state_pair(session, 0);
 }
 
-static rabbet_status set_input(trial *self, size_t index, rabbet_error *error) {
+static rabbet_status set_input(drill *self, size_t index, rabbet_error *error) {
     const rabbet_tensor *tensor = self->inputs.items[index];
     const char *name = rabbet_model_input(self->model, index)->name;
     return tensor ? rabbet_session_set_input(self->session, name, tensor, error) : RABBET_OK;
 }
 
-rabbet_status trial_bind(trial *self, const tensor_set *inputs, rabbet_error *error) {
+rabbet_status drill_bind(drill *self, const tensor_row *inputs, rabbet_error *error) {
     /* Kept until the end, so that the new copy is sure to be at another address. */
-    tensor_set earlier = self->inputs;
-    rabbet_status status = tensor_set_clone(&self->inputs, inputs->items, inputs->count, error);
+    tensor_row earlier = self->inputs;
+    rabbet_status status = tensor_row_clone(&self->inputs, inputs->items, inputs->count, error);
     for (size_t i = 0; i < self->inputs.count && status == RABBET_OK; i++)
         status = set_input(self, i, error);
-    tensor_set_release(&earlier);
+    tensor_row_release(&earlier);
     return status;
 }
 
-void trial_overwrite(trial *self, const tensor_set *inputs) {
+void drill_overwrite(drill *self, const tensor_row *inputs) {
     for (size_t i = 0; i < inputs->count; i++)
         if (inputs->items[i])
             memcpy(self->inputs.items[i]->data, inputs->items[i]->data, inputs->items[i]->byte_size);
 }
 
-rabbet_status trial_restart(trial *self, rabbet_error *error) {
+rabbet_status drill_restart(drill *self, rabbet_error *error) {
     if (!session_has_state(self->session))
         return RABBET_OK;
     TRY(rabbet_session_reset(self->session, error));
@@ -83,16 +83,16 @@ rabbet_status trial_restart(trial *self, rabbet_error *error) {
     return RABBET_OK;
 }
 
-static rabbet_status get_result(const trial *self, size_t index, const rabbet_tensor **out_result,
+static rabbet_status get_result(const drill *self, size_t index, const rabbet_tensor **out_result,
                                 rabbet_error *error) {
     const char *name = rabbet_model_output(self->model, index)->name;
     *out_result = rabbet_session_output(self->session, name);
     return *out_result ? RABBET_OK : fail(error, RABBET_RUN_FAILED, "output '%s' has no result", name);
 }
 
-rabbet_status trial_record(trial *self, tensor_set *outputs, rabbet_error *error) {
+rabbet_status drill_record(drill *self, tensor_row *outputs, rabbet_error *error) {
     TRY(rabbet_session_run(self->session, error));
-    TRY(tensor_set_create(outputs, rabbet_model_output_count(self->model), error));
+    TRY(tensor_row_create(outputs, rabbet_model_output_count(self->model), error));
     for (size_t i = 0; i < outputs->count; i++) {
         const rabbet_tensor *result;
         TRY(get_result(self, i, &result, error));
@@ -109,7 +109,7 @@ static tolerance choose_tolerance(const rabbet_model *model, rabbet_dtype dtype)
     return tolerance_for(dtype);
 }
 
-rabbet_status trial_compare(trial *self, const tensor_set *outputs, rabbet_error *error) {
+rabbet_status drill_compare(drill *self, const tensor_row *outputs, rabbet_error *error) {
     for (size_t i = 0; i < outputs->count; i++) {
         const char *name = rabbet_model_output(self->model, i)->name;
         const rabbet_tensor *expected = outputs->items[i];
@@ -127,7 +127,7 @@ rabbet_status trial_compare(trial *self, const tensor_set *outputs, rabbet_error
     return RABBET_OK;
 }
 
-rabbet_status trial_expect(trial *self, const tensor_set *outputs, rabbet_error *error) {
+rabbet_status drill_expect(drill *self, const tensor_row *outputs, rabbet_error *error) {
     TRY(rabbet_session_run(self->session, error));
-    return trial_compare(self, outputs, error);
+    return drill_compare(self, outputs, error);
 }

@@ -1,0 +1,14 @@
+/* Finding where in an ONNX model a disagreement starts. */
+#ifndef RABBET_ANALYSIS_LOCATE_H
+#define RABBET_ANALYSIS_LOCATE_H
+
+#include "analysis/judge.h"
+
+/**
+ * For `inputs` on which a trial with `settings` differs from the reference, or crashes. The result is {node, op,
+ * method, part: [{node, op}]}. `repro_dir` may be NULL. RABBET_NOT_FOUND says why no node can be named.
+ */
+rabbet_status locate_divergence(study *work, json_t *settings, const standard *rule, const tensor_set *inputs,
+                                const char *repro_dir, json_t **out_found, rabbet_error *error);
+
+#endif

@@ -1,0 +1,154 @@
+/* How far the reference is from itself: some sound models amplify rounding, and some are random. */
+#include "analysis/judge.h"
+#include "analysis/onnx_parts.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "formats/onnx_make.h"
+#include "tensor/tensor.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    /** Smaller constants are often sizes or bounds. Changing the larger ones would only copy them. */
+    FEWEST_JITTERED = 16,
+    MOST_JITTERED = 1 << 16
+};
+
+/** Two draws of the same noise are seldom further apart than this. */
+#define NOISE_MARGIN 3.0
+
+/* Moves each float to a neighbour. Equal values stay equal, and round ones, which no rounding made, stay as they are.
+ */
+static void jitter(rabbet_tensor *tensor, uint32_t round) {
+    uint32_t *words = tensor->data;
+    for (size_t i = tensor->dtype == RABBET_FLOAT32 ? tensor_element_count(tensor) : 0; i-- > 0;)
+        if ((words[i] & 0xfff) && (words[i] & 0x7f800000) != 0x7f800000)
+            words[i] += (words[i] * (0x9e3779b1U + 2 * round * 0x3779b1U)) >> 31 ? 1 : UINT32_MAX;
+}
+
+typedef struct jittering {
+    const char *folder;
+    arena *memory;
+    uint32_t round;
+} jittering;
+
+static rabbet_status jitter_weight(ProtobufCMessage *message, void *user, rabbet_error *error) {
+    const jittering *plan = user;
+    Onnx__Tensor *weight = (Onnx__Tensor *)message;
+    size_t size;
+    rabbet_tensor *values;
+    if (weight->data_type != RABBET_FLOAT32 || !shape_byte_size(RABBET_UINT8, weight->n_dims, weight->dims, &size) ||
+        size < FEWEST_JITTERED || size > MOST_JITTERED)
+        return RABBET_OK;
+    TRY(onnx_weight_load(weight, plan->folder, &values, error));
+    jitter(values, plan->round);
+    rabbet_status status = onnx_replace_values(weight, values, plan->memory, error);
+    rabbet_tensor_release(values);
+    return status;
+}
+
+static rabbet_status start_jittered(study *work, uint32_t round, arena *memory, trial *run, rabbet_error *error) {
+    Onnx__Model *model;
+    packed_onnx packed;
+    path_buffer folder;
+    TRY(study_read_onnx(work, memory, &model, error));
+    TRY(onnx_visit(&model->base, &onnx__tensor__descriptor, jitter_weight,
+                   &(jittering){study_folder(work, &folder), memory, round}, error));
+    TRY(onnx_pack(model, ONNX_LARGEST_MESSAGE, memory, &packed, error));
+    return study_start(work, run, work->reference_settings, json_pack("{s:b}", "no_cache", true), packed.model, error);
+}
+
+static rabbet_status run_jittered(study *work, uint32_t round, const tensor_set *inputs, tensor_set *outputs,
+                                  rabbet_error *error) {
+    tensor_set_auto moved = {0};
+    TRY(tensor_set_copy_all(&moved, inputs, error));
+    for (size_t i = 0; i < moved.count; i++)
+        jitter((rabbet_tensor *)moved.items[i].tensor, round);
+    if (work->task.source.format != &onnx_format)
+        return study_run_reference(work, &moved, outputs, error);
+    arena memory = {0};
+    trial *run = &work->jittered[round];
+    rabbet_status status = run->is_running && run->info ? RABBET_OK : start_jittered(work, round, &memory, run, error);
+    arena_free(&memory);
+    return status == RABBET_OK ? trial_run(run, &moved, outputs, NULL, error) : status;
+}
+
+static rabbet_status note_distances(const tensor_set *first, const tensor_set *second, bool is_repeat,
+                                    self_noise *noise, rabbet_error *error) {
+    for (size_t i = 0; i < first->count; i++) {
+        const char *name = first->items[i].name;
+        const rabbet_tensor *other = tensor_set_find(second, name);
+        comparison found =
+            other ? tensor_compare(other, first->items[i].tensor, tolerance_for(other->dtype)) : (comparison){0};
+        bool is_random = is_repeat && other && (!found.same_shape || found.disagreeing);
+        double before = json_number_value(json_object_get(noise->by_output, name));
+        double distance = found.same_shape && isfinite(found.rel_l2) ? found.rel_l2 : 0;
+        if (json_object_set_new(noise->by_output, name, json_real(fmax(before, distance))) != 0 ||
+            (is_random && json_object_set_new(noise->random_outputs, name, json_true()) != 0))
+            return fail_memory(error);
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status measure(study *work, const tensor_set *inputs, self_noise *noise, rabbet_error *error) {
+    tensor_set_auto first = {0};
+    tensor_set_auto second = {0};
+    noise->by_output = json_object();
+    noise->random_outputs = json_object();
+    TRY(study_run_reference(work, inputs, &first, error));
+    TRY(study_run_reference(work, inputs, &second, error));
+    TRY(note_distances(&first, &second, true, noise, error));
+    for (uint32_t round = 0; round < JITTER_ROUNDS && !json_object_size(noise->random_outputs); round++) {
+        TRY(run_jittered(work, round, inputs, &second, error));
+        TRY(note_distances(&first, &second, false, noise, error));
+    }
+    return RABBET_OK;
+}
+
+void self_noise_clear(self_noise *noise) {
+    json_decref(noise->by_output);
+    json_decref(noise->random_outputs);
+    *noise = (self_noise){0};
+}
+
+rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const char *output, self_noise *noise,
+                                  finding *result, rabbet_error *error) {
+    if (!noise->by_output && measure(work, inputs, noise, error) == RABBET_OUT_OF_MEMORY)
+        return RABBET_OUT_OF_MEMORY;
+    double own = json_number_value(json_object_get(noise->by_output, output));
+    bool is_within = result->measures.rel_l2 <= NOISE_MARGIN * own;
+    result->noise = own;
+    result->is_random = json_object_get(noise->random_outputs, output);
+    if (result->is_random) {
+        result->verdict[0] = '\0';
+        text_append(result->verdict, sizeof result->verdict, "CANNOT BE CHECKED: the reference is random%s",
+                    is_within ? ", and the difference is within its own" : "");
+    } else if (is_within && !result->is_exact) {
+        const rabbet_check_options *check = &work->check;
+        result->passed = !check->atol && !check->rtol && !check->min_cosine;
+        result->verdict[result->passed ? 0 : strlen(result->verdict)] = '\0';
+        text_append(result->verdict, sizeof result->verdict, "%s within the reference's own rounding noise of %.2g",
+                    result->passed ? "agrees" : "; that is", own);
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status note_random(ProtobufCMessage *message, void *user, rabbet_error *error) {
+    const Onnx__Node *node = (const Onnx__Node *)message;
+    const char *type = node->op_type ? node->op_type : "";
+    bool is_random =
+        text_find_word("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike", type) ||
+        (strcmp(type, "Dropout") == 0 && onnx_input(node, 2)[0]);
+    return !is_random || json_array_append_new(user, node_to_json(node)) == 0 ? RABBET_OK : fail_memory(error);
+}
+
+json_t *list_random_nodes(study *work) {
+    json_t *nodes = json_array();
+    if (study_parse(work, NULL) == RABBET_OK &&
+        (!work->onnx || onnx_visit(&work->onnx->base, &onnx__node__descriptor, note_random, nodes, NULL) == RABBET_OK))
+        return nodes;
+    json_decref(nodes);
+    return NULL;
+}

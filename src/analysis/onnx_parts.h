@@ -1,0 +1,34 @@
+/* Models that are made from an ONNX model in order to look inside it. Each borrows from the original, and leaves it as
+ * it is. */
+#ifndef RABBET_ANALYSIS_ONNX_PARTS_H
+#define RABBET_ANALYSIS_ONNX_PARTS_H
+
+#include "formats/onnx_index.h"
+#include "tensor/tensor_set.h"
+
+/** {node, op}. A node without a name goes by its first output. */
+json_t *node_to_json(const Onnx__Node *node);
+
+/** An object whose keys are the names that the node reads, those that its subgraphs do included. */
+json_t *node_reads(Onnx__Node *node);
+
+/** The same graph, with every tensor that a node gives as an output. */
+rabbet_status onnx_expose_all(const Onnx__Model *whole, arena *memory, Onnx__Model **out_model, rabbet_error *error);
+
+/**
+ * Nodes `first` to `last`, with the constants that they need. `values` has the graph's inputs and all that its nodes
+ * give. The part's inputs and outputs take their types from there; its outputs are what later nodes read, or nothing
+ * does.
+ */
+rabbet_status onnx_cut(const Onnx__Model *whole, size_t first, size_t last, const tensor_set *values, arena *memory,
+                       Onnx__Model **out_model, rabbet_error *error);
+
+/** Has the message hold a copy of `values`, which are of its own type and shape. */
+rabbet_status onnx_replace_values(Onnx__Tensor *message, const rabbet_tensor *values, arena *memory,
+                                  rabbet_error *error);
+
+/** Writes model.onnx and test_data_set_0. External data is read from `source_dir`, which changes the model. */
+rabbet_status onnx_save_test(Onnx__Model *model, const char *source_dir, const tensor_set *values, const char *folder,
+                             arena *memory, rabbet_error *error);
+
+#endif

@@ -1,0 +1,225 @@
+/* Setting up a study, its reference and its samples. */
+#include "analysis/study.h"
+
+#include "analysis/generate.h"
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "tensor/tensor.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEFAULT_RUN_TIMEOUT_MS = 60000
+};
+
+void sample_clear(sample *item) {
+    tensor_set_clear(&item->inputs);
+    tensor_set_clear(&item->expected);
+    *item = (sample){0};
+}
+
+static rabbet_status copy_tensors(const rabbet_named_tensor *given, size_t count, const port_list *ports,
+                                  const char *role, tensor_set *set, rabbet_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        size_t index;
+        rabbet_tensor tensor;
+        if (!given || !given[i].tensor)
+            return fail(error, RABBET_INVALID_ARGUMENT, "a sample has a NULL list or tensor");
+        TRY(port_list_require(ports, role, given[i].name, &index, error));
+        TRY(tensor_accept(given[i].tensor, &tensor, error));
+        TRY(tensor_set_copy(set, given[i].name, &tensor, error));
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status load_given(void *user, size_t index, const trial *opened, sample *out_sample,
+                                rabbet_error *error) {
+    const rabbet_sample *given = (const rabbet_sample *)user + index;
+    text_append(out_sample->name, sizeof out_sample->name, "%s", given->name ? given->name : "");
+    TRY(copy_tensors(given->inputs, given->input_count, &opened->ports.inputs, "input", &out_sample->inputs, error));
+    return copy_tensors(given->expected, given->expected_count, &opened->ports.outputs, "output", &out_sample->expected,
+                        error);
+}
+
+static rabbet_status take_check(study *work, const rabbet_check_options *given, const sample_supply *supply,
+                                rabbet_error *error) {
+    rabbet_check_options *check = &work->check;
+    TRY(sized_copy(check, sizeof *check, given, "rabbet_check_options", error));
+    if (check->sample_count && !check->samples)
+        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
+    const double *bounds[] = {check->atol, check->rtol, check->min_cosine};
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        if (bounds[i] && !(*bounds[i] >= 0 && isfinite(*bounds[i])))
+            return fail(error, RABBET_INVALID_ARGUMENT, "a tolerance is %g; it must be finite, and not negative",
+                        *bounds[i]);
+    check->run_timeout_ms =
+        check->run_timeout_ms ? size_min(check->run_timeout_ms, UINT32_MAX) : DEFAULT_RUN_TIMEOUT_MS;
+    work->supply = supply ? *supply : (sample_supply){check->sample_count, load_given, (void *)check->samples};
+    return RABBET_OK;
+}
+
+/* The first that is there. One that is absent cannot be blamed for refusing. */
+static const char *first_backend(const study *work) {
+    const registry *known = &work->task.context->backends;
+    const char *first = NULL;
+    for (size_t i = 0; i < known->count; i++) {
+        backend *vendor = &known->backends[i];
+        if (!text_in_list(work->task.target.format, vendor->table.formats))
+            continue;
+        first = first ? first : vendor->table.name;
+        if (backend_start(vendor, NULL) == RABBET_OK)
+            return vendor->table.name;
+    }
+    return first;
+}
+
+rabbet_status study_begin(study *work, rabbet_context *context, const rabbet_source *source,
+                          const rabbet_open_options *options, const rabbet_check_options *check,
+                          const sample_supply *supply, rabbet_error *error) {
+    *work = (study){0};
+    opening *task = &work->task;
+    TRY(opening_init(task, context, source, options, error));
+    TRY(take_check(work, check, supply, error));
+    if (task->adapters.count > 1)
+        return fail(error, RABBET_INVALID_ARGUMENT, "one adapter can be checked at a time, not %zu",
+                    task->adapters.count);
+    rabbet_state_options state;
+    TRY(sized_copy(&state, sizeof state, work->check.state, "rabbet_state_options", error));
+    rabbet_status status = opening_identify(task, error);
+    if (status != RABBET_OK)
+        return fail_within(error, status, "%s", task->source.name);
+    if (task->source.lowered.piece_count)
+        return fail(error, RABBET_UNSUPPORTED, "a graph with constants this large must be saved to be checked");
+    work->settings = trial_settings(task, work->check.state ? &state : NULL, work->check.adapter_scale);
+    return work->settings ? RABBET_OK : fail_memory(error);
+}
+
+void study_end(study *work) {
+    trial_end(&work->reference);
+    for (size_t i = 0; i < JITTER_ROUNDS; i++)
+        trial_end(&work->jittered[i]);
+    json_decref(work->settings);
+    json_decref(work->reference_settings);
+    file_unmap(&work->file);
+    arena_free(&work->memory);
+    opening_destroy(&work->task);
+}
+
+rabbet_status study_start(const study *work, trial *run, json_t *base, json_t *changes, mapping model,
+                          rabbet_error *error) {
+    json_auto_t *settings = json_copy(base);
+    if (json_object_update_new(settings, changes) != 0)
+        return fail_memory(error);
+    return trial_start(run, &(trial_plan){&work->task, settings, model, work->check.run_timeout_ms}, error);
+}
+
+rabbet_status study_choose_reference(study *work, const char *backend_name, rabbet_error *error) {
+    json_decref(work->reference_settings);
+    work->reference_settings = json_copy(work->settings);
+    json_t *changes = json_pack("{s:s?, s:n, s:s, s:{}, s:b, s:b, s:b, s:b}", "backend",
+                                backend_name ? backend_name : first_backend(work), "device", "precision", "f32",
+                                "options", "optimize", backend_name != NULL, "rewrite", backend_name != NULL,
+                                "require_device", false, "quiet", true);
+    return json_object_update_new(work->reference_settings, changes) == 0 ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status study_start_reference(study *work, rabbet_error *error) {
+    if (!work->reference_settings)
+        TRY(study_choose_reference(work, NULL, error));
+    rabbet_status status =
+        work->reference.is_running && work->reference.info
+            ? RABBET_OK
+            : study_start(work, &work->reference, work->reference_settings, json_object(), (mapping){0}, error);
+    return status == RABBET_OK ? status : fail_within(error, status, "the other side");
+}
+
+rabbet_status study_run_reference(study *work, const tensor_set *inputs, tensor_set *outputs, rabbet_error *error) {
+    TRY(study_start_reference(work, error));
+    rabbet_status status = trial_run(&work->reference, inputs, outputs, NULL, error);
+    return status == RABBET_OK ? status : fail_within(error, status, "the other side");
+}
+
+rabbet_status study_read_onnx(study *work, arena *memory, Onnx__Model **out_model, rabbet_error *error) {
+    const model_source *source = &work->task.source;
+    ProtobufCMessage *message;
+    if (!source->bytes.bytes && !work->file.bytes)
+        TRY(file_map(source->file, source->name, &work->file, error));
+    TRY(onnx_unpack(&onnx__model__descriptor, source->bytes.bytes ? source->bytes : work->file, memory, &message,
+                    error));
+    *out_model = (Onnx__Model *)message;
+    return (*out_model)->graph ? RABBET_OK : fail(error, RABBET_CORRUPT_MODEL, "'%s' has no graph", source->name);
+}
+
+const char *study_folder(const study *work, path_buffer *buffer) {
+    if (!work->task.source.file_count || path_format(buffer, NULL, "%s", work->task.source.path) != RABBET_OK)
+        return NULL;
+    path_to_parent(buffer);
+    return buffer->text;
+}
+
+rabbet_status study_parse(study *work, rabbet_error *error) {
+    if (work->onnx || work->task.source.format != &onnx_format)
+        return RABBET_OK;
+    Onnx__Model *model;
+    TRY(study_read_onnx(work, &work->memory, &model, error));
+    TRY(onnx_index_build(model->graph, &work->memory, &work->index, error));
+    work->onnx = model;
+    return RABBET_OK;
+}
+
+size_t study_sample_count(const study *work) {
+    return work->supply.count > 1 ? work->supply.count : GENERATED_SETS;
+}
+
+static void list_missing(const trial *opened, const tensor_set *inputs, char *names, size_t capacity) {
+    for (size_t i = 0; i < opened->ports.inputs.count; i++) {
+        const rabbet_port *input = opened->ports.inputs.ports[i];
+        if (!tensor_set_find(inputs, input->name) && !json_object_get(opened->optional_inputs, input->name))
+            text_append(names, capacity, "%s'%s' %s", names[0] ? ", " : "", input->name, port_format(input).text);
+    }
+}
+
+rabbet_status study_load_sample(study *work, size_t index, const trial *opened, sample *out_sample,
+                                rabbet_error *error) {
+    char missing[1024] = "";
+    bool has_many = work->supply.count > 1;
+    sample_clear(out_sample);
+    if (work->supply.count)
+        TRY(work->supply.load(work->supply.user, has_many ? index : 0, opened, out_sample, error));
+    list_missing(opened, &out_sample->inputs, missing, sizeof missing);
+    if (!missing[0])
+        return has_many || index == 0 ? RABBET_OK : SAMPLE_SKIPPED;
+    if (out_sample->expected.count || (out_sample->inputs.count && !work->check.generate))
+        return fail(error, RABBET_TENSOR_MISMATCH, "there is no value for %s", missing);
+    out_sample->is_generated = true;
+    text_append(out_sample->name, sizeof out_sample->name, "%s%s", out_sample->name[0] ? ", " : "",
+                generated_set_name(index % GENERATED_SETS));
+    return RABBET_OK;
+}
+
+rabbet_status report_create(json_t *json, rabbet_report **out_report, rabbet_error *error) {
+    json_auto_t *taken = json;
+    char *text = json_dumps(taken, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    const char *summary = json_text_at(taken, "summary");
+    rabbet_report *report = text ? malloc(sizeof *report + strlen(summary) + 1) : NULL;
+    if (!report) {
+        free(text);
+        return fail_memory(error);
+    }
+    *report = (rabbet_report){sizeof *report, json_is_true(json_object_get(taken, "passed")),
+                              memcpy(report + 1, summary, strlen(summary) + 1), text};
+    *out_report = report;
+    return RABBET_OK;
+}
+
+void rabbet_report_release(rabbet_report *report) {
+    if (report)
+        free((char *)report->json);
+    free(report);
+}

@@ -1,0 +1,88 @@
+/* What verifying and tuning share: one source, the trials that run it, and its samples. */
+#ifndef RABBET_ANALYSIS_STUDY_H
+#define RABBET_ANALYSIS_STUDY_H
+
+#include "analysis/trial/trial.h"
+#include "formats/onnx_index.h"
+#include "rabbet/analysis.h"
+
+typedef struct sample {
+    char name[128];
+    tensor_set inputs;
+    tensor_set expected;
+    /** Some of its inputs were generated. */
+    bool is_generated;
+} sample;
+
+void sample_clear(sample *item);
+#define sample_auto sample __attribute__((cleanup(sample_clear)))
+
+/** Gives samples once the model's ports are known, and one at a time. */
+typedef struct sample_supply {
+    size_t count;
+    rabbet_status (*load)(void *user, size_t index, const trial *opened, sample *out_sample, rabbet_error *error);
+    void *user;
+} sample_supply;
+
+enum {
+    JITTER_ROUNDS = 2
+};
+
+typedef struct study {
+    opening task;
+    /** Its samples are not read; the supply's are. */
+    rabbet_check_options check;
+    sample_supply supply;
+    /** Of the trial that the caller asked for. */
+    json_t *settings;
+    arena memory;
+
+    /** NULL unless the model is ONNX and study_parse has read it. It must not be changed. */
+    Onnx__Model *onnx;
+    onnx_index index;
+    mapping file;
+
+    /** What the model is compared with. It is started when it is first needed. */
+    trial reference;
+    json_t *reference_settings;
+    /** The reference with the last bits of its weights changed. */
+    trial jittered[JITTER_ROUNDS];
+    /** The size that generated inputs have where the model leaves it open; 0 until one has worked. */
+    int64_t dynamic_size;
+} study;
+
+/** With no `supply`, the samples are the options'. End it even after a failure. It must not move. */
+rabbet_status study_begin(study *work, rabbet_context *context, const rabbet_source *source,
+                          const rabbet_open_options *options, const rabbet_check_options *check,
+                          const sample_supply *supply, rabbet_error *error);
+void study_end(study *work);
+
+/** Starts a trial with `base` and the keys of `changes`, which it takes. `model` is as in a trial_plan. */
+rabbet_status study_start(const study *work, trial *run, json_t *base, json_t *changes, mapping model,
+                          rabbet_error *error);
+/** A backend as it is, in place of the reference; with NULL, the reference itself. */
+rabbet_status study_choose_reference(study *work, const char *backend_name, rabbet_error *error);
+/** Has the reference run, starting it if need be. */
+rabbet_status study_run_reference(study *work, const tensor_set *inputs, tensor_set *outputs, rabbet_error *error);
+rabbet_status study_start_reference(study *work, rabbet_error *error);
+/** Does nothing for another format. */
+rabbet_status study_parse(study *work, rabbet_error *error);
+/** A copy of an ONNX model to change, which borrows its weights from the study. */
+rabbet_status study_read_onnx(study *work, arena *memory, Onnx__Model **out_model, rabbet_error *error);
+/** Where the model's external data is, in `buffer`; NULL if it has none. */
+const char *study_folder(const study *work, path_buffer *buffer);
+
+/** How many samples there are at most. */
+size_t study_sample_count(const study *work);
+/** Not an error: there is no sample of that index. */
+#define SAMPLE_SKIPPED RABBET_CANCELLED
+
+/** Loads a sample for a model with the ports of `opened`. If it `is_generated`, generate_sample is still to complete
+ * it. */
+rabbet_status study_load_sample(study *work, size_t index, const trial *opened, sample *out_sample,
+                                rabbet_error *error);
+
+/** Takes `json`, which has "passed" and "summary". */
+rabbet_status report_create(json_t *json, rabbet_report **out_report, rabbet_error *error);
+
+#endif

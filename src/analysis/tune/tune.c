@@ -1,0 +1,102 @@
+/* Tuning from start to end, and its report. */
+#include "analysis/tune/tuning.h"
+#include "analysis/verify.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "runtime/tuned.h"
+
+#include <stdlib.h>
+
+enum {
+    DEFAULT_BUDGET_MS = 30000,
+    SCOUTING_ROUNDS = 3
+};
+
+double tuning_share_spent(const tuning *state) {
+    return ns_to_ms(clock_ns() - state->start_ns) / (double)state->options.budget_ms;
+}
+
+static json_t *describe(const tuning *state, const candidate *entrant) {
+    json_t *row = json_copy(entrant->choice);
+    bool is_startup = state->options.goal == RABBET_GOAL_STARTUP;
+    json_t *time = entrant->time_count ? json_real(entrant->ms) : json_null();
+    json_t *fields = json_pack(
+        "{s:b, s:b, s:o, s:o, s:I, s:o}", "agrees", entrant->agrees, "default", entrant == state->usual,
+        is_startup ? "startup_ms" : "run_ms", time, is_startup ? "run_ms" : "startup_ms", json_null(), "rounds",
+        (json_int_t)entrant->time_count, "reason", entrant->reason[0] ? json_readable(entrant->reason) : json_null());
+    if (json_object_update_new(row, fields) == 0)
+        return row;
+    json_decref(row);
+    return NULL;
+}
+
+/* Says in `summary` what became of the choice. */
+static bool store(tuning *state, const candidate *chosen, char *summary, size_t capacity) {
+    rabbet_error error;
+    if (!chosen) {
+        text_append(summary, capacity, "%s, so nothing is stored",
+                    state->is_random ? "the model is random and cannot be checked" : "no candidate agrees");
+        return false;
+    }
+    text_append(summary, capacity, "%s%s is chosen", chosen == state->usual ? "the default on " : "",
+                json_text_at(chosen->choice, "backend"));
+    if (state->is_generated && !state->options.store_generated) {
+        text_append(summary, capacity, ", but not stored: it was checked only on generated inputs");
+        return false;
+    }
+    bool stored = tuned_store(&state->work->task, chosen->choice, state->tried, &error) == RABBET_OK;
+    text_append(summary, capacity, stored ? " and stored%s" : ", but not stored: %s", stored ? "" : error.message);
+    return stored;
+}
+
+static rabbet_status tune(tuning *state, json_t **out_report, rabbet_error *error) {
+    TRY(tuning_admit_all(state, error));
+    tuning_race(state, SCOUTING_ROUNDS);
+    TRY(tuning_admit_combined(state, error));
+    tuning_race(state, MOST_ROUNDS);
+    /* One that happens to agree with a random reference has shown nothing. */
+    const candidate *chosen = state->is_random ? NULL : tuning_choose(state);
+    char summary[sizeof error->message + 128] = "";
+    bool stored = store(state, chosen, summary, sizeof summary);
+    json_t *rows = json_array();
+    for (size_t i = 0; i < state->count; i++)
+        rows = json_push(rows, describe(state, &state->candidates[i]));
+    *out_report = chosen ? json_copy(chosen->run.info) : json_object();
+    json_t *fields = json_pack(
+        "{s:b, s:o, s:o, s:o, s:b, s:s, s:b, s:s, s:o}", "passed", chosen != NULL, "summary", json_readable(summary),
+        "chosen", chosen ? describe(state, chosen) : json_null(), "candidates", rows, "stored", stored, "goal",
+        state->options.goal == RABBET_GOAL_STARTUP ? "startup" : "latency", "generated", state->is_generated,
+        "checked_against", state->used_reference ? "reference" : "expected outputs", "random_nodes",
+        state->is_random ? list_random_nodes(state->work) : json_array());
+    return json_object_update_new(*out_report, fields) == 0 ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status tune_study(study *work, const rabbet_tune_options *given, json_t **out_report, rabbet_error *error) {
+    rabbet_tune_options options;
+    TRY(sized_copy(&options, sizeof options, given, "rabbet_tune_options", error));
+    if ((unsigned)options.goal > RABBET_GOAL_STARTUP)
+        return fail(error, RABBET_INVALID_ARGUMENT, "%d is not a goal", (int)options.goal);
+    options.budget_ms = options.budget_ms ? options.budget_ms : DEFAULT_BUDGET_MS;
+    tuning *state = calloc(1, sizeof *state);
+    if (!state)
+        return fail_memory(error);
+    state->work = work;
+    state->options = options;
+    state->start_ns = clock_ns();
+    state->tried = json_array();
+    rabbet_status status = tune(state, out_report, error);
+    for (size_t i = 0; i < state->count; i++) {
+        trial_end(&state->candidates[i].run);
+        json_decref(state->candidates[i].choice);
+    }
+    for (size_t i = 0; i < state->sample_count; i++) {
+        sample_clear(&state->samples[i]);
+        self_noise_clear(&state->noises[i]);
+    }
+    json_decref(state->tried);
+    free(state);
+    return status;
+}

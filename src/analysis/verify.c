@@ -1,0 +1,280 @@
+/* Comparing a model's outputs with expected ones, with another backend's, or with another model's. */
+#include "analysis/verify.h"
+
+#include "analysis/bridge.h"
+#include "analysis/generate.h"
+#include "analysis/locate.h"
+#include "analysis/tally.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "tensor/dtype.h"
+
+#include <string.h>
+
+typedef struct verification {
+    study *work;
+    const rabbet_verify_options *options;
+    trial subject;
+    /** The subject; or the reference, if the subject crashed before it had ports. */
+    const trial *opened;
+    bridge sides;
+    standard rule;
+    /** One for each output. */
+    output_tally *tallies;
+    size_t samples_run;
+    bool used_expected;
+    bool used_other_side;
+    bool used_generated;
+    /** A crash, a hang or a failed run of the subject; its status is RABBET_OK if there was none. */
+    rabbet_error failure;
+    /** Of the first sample that differs. */
+    tensor_set faulty_inputs;
+    bool has_fault;
+} verification;
+
+static rabbet_status choose_other_side(verification *check, rabbet_error *error) {
+    study *work = check->work;
+    const char *name = text_equal(check->options->against, "reference") ? NULL : check->options->against;
+    backend *vendor;
+    if (name)
+        TRY(registry_find(&work->task.context->backends, name, &vendor, error));
+    if (!check->options->against_model)
+        return name ? study_choose_reference(work, name, error) : RABBET_OK;
+    path_buffer path;
+    TRY(study_choose_reference(work, name ? name : "auto", error));
+    TRY(path_make_absolute(&path, check->options->against_model, error));
+    json_t *changes = json_pack("{s:o, s:b, s:n, s:n, s:{}, s:[], s:n, s:n, s:b, s:b, s:b}", "path",
+                                json_path(path.text), "by_path", true, "format", "entry", "shapes", "watch", "adapter",
+                                "adapter_slots", "untuned", true, "optimize", name != NULL, "rewrite", name != NULL);
+    return json_object_update_new(work->reference_settings, changes) == 0 ? study_start_reference(work, error)
+                                                                          : fail_memory(error);
+}
+
+static bool has_quantised_port(const signature *ports) {
+    const port_list *lists[] = {&ports->inputs, &ports->outputs};
+    for (size_t side = 0; side < 2; side++)
+        for (size_t i = 0; i < lists[side]->count; i++)
+            if (lists[side]->ports[i]->channel_count)
+                return true;
+    return false;
+}
+
+/* Without a subject there is nothing to compare, but locating still needs inputs, and so ports. */
+static rabbet_status start(verification *check, rabbet_error *error) {
+    study *work = check->work;
+    TRY(choose_other_side(check, error));
+    rabbet_status status =
+        study_start(work, &check->subject, work->settings, json_object(), (mapping){0}, &check->failure);
+    check->failure.status = status;
+    if (status != RABBET_OK && !status_is_finding(status))
+        return error_forward(error, status, &check->failure);
+    check->opened = &check->subject;
+    if (status != RABBET_OK)
+        check->opened =
+            check->options->locate && study_start_reference(work, error) == RABBET_OK ? &work->reference : NULL;
+    if (!check->opened)
+        return RABBET_OK;
+    check->sides = (bridge){check->options, &check->opened->ports, &work->reference.ports};
+    check->rule = (standard){.check = &work->check,
+                             .is_quantised = check->options->against_model && (has_quantised_port(check->sides.own) ||
+                                                                               has_quantised_port(check->sides.other))};
+    check->tallies = arena_array(&work->memory, check->opened->ports.outputs.count, sizeof *check->tallies);
+    return check->tallies ? RABBET_OK : fail_memory(error);
+}
+
+typedef struct other_run {
+    verification *check;
+    tensor_set inputs;
+    tensor_set outputs;
+} other_run;
+
+static void other_run_clear(other_run *run) {
+    tensor_set_clear(&run->inputs);
+    tensor_set_clear(&run->outputs);
+}
+
+static rabbet_status run_other_side(void *user, const tensor_set *raw, rabbet_error *error) {
+    other_run *run = user;
+    verification *check = run->check;
+    TRY(study_start_reference(check->work, error));
+    TRY(bridge_inputs(&(bridge){check->options, check->sides.own,
+                                check->options->against_model ? check->sides.other : check->sides.own},
+                      check->options->against_model != NULL, raw, &run->inputs, error));
+    return study_run_reference(check->work, &run->inputs, &run->outputs, error);
+}
+
+static rabbet_status note_fault(verification *check, const tensor_set *inputs, rabbet_error *error) {
+    bool is_first = !check->has_fault;
+    check->has_fault = true;
+    return is_first ? tensor_set_copy_all(&check->faulty_inputs, inputs, error) : RABBET_OK;
+}
+
+static rabbet_status judge_sample(verification *check, const char *name, const tensor_set *inputs,
+                                  const tensor_set *outputs, const tensor_set *expected, rabbet_error *error) {
+    const port_list *ports = &check->subject.ports.outputs;
+    self_noise_auto noise = {0};
+    for (size_t i = 0; i < ports->count; i++) {
+        const rabbet_port *info = ports->ports[i];
+        const rabbet_tensor *actual = tensor_set_find(outputs, info->name);
+        finding result;
+        if (!actual || !tensor_set_find(expected, info->name))
+            continue;
+        TRY(judge_output(&check->rule, info, actual, tensor_set_find(expected, info->name), &result, error));
+        if (!result.passed && !check->options->against_model)
+            TRY(weigh_against_noise(check->work, inputs, info->name, &noise, &result, error));
+        if (!result.passed)
+            TRY(note_fault(check, inputs, error));
+        TRY(tally_add(&check->tallies[i], &result, name, &check->work->memory, error));
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status check_sample(verification *check, size_t index, rabbet_error *error) {
+    sample_auto item = {0};
+    tensor_set_auto inputs = {0};
+    tensor_set_auto outputs = {0};
+    other_run other __attribute__((cleanup(other_run_clear))) = {.check = check};
+    TRY(study_load_sample(check->work, index, check->opened, &item, error));
+    bool is_stored = item.expected.count && !check->options->against && !check->options->against_model;
+    if (item.is_generated)
+        TRY(generate_sample(check->work, check->opened, index, run_other_side, &other, &item, error));
+    else if (!is_stored)
+        TRY(run_other_side(&other, &item.inputs, error));
+    TRY(bridge_inputs(&check->sides, false, &item.inputs, &inputs, error));
+    check->samples_run++;
+    check->used_expected |= is_stored;
+    check->used_other_side |= !is_stored;
+    check->used_generated |= item.is_generated;
+    rabbet_status status = check->failure.status;
+    if (status == RABBET_OK)
+        status = check->failure.status = trial_run(&check->subject, &inputs, &outputs, NULL, &check->failure);
+    /* A run that fails is a finding only if the other side shows that the inputs are sound. */
+    if (status != RABBET_OK)
+        return status_is_finding(status) || (status == RABBET_RUN_FAILED && !is_stored)
+                   ? note_fault(check, &inputs, error)
+                   : error_forward(error, status, &check->failure);
+    if (check->options->against_model)
+        TRY(bridge_outputs(&check->sides, &outputs, &other.outputs, &item.expected, error));
+    check->rule.precision = lower_precision(&check->subject, &check->work->reference);
+    check->rule.forgives_batch = is_stored;
+    return judge_sample(check, item.name, &inputs, &outputs,
+                        is_stored || check->options->against_model ? &item.expected : &other.outputs, error);
+}
+
+static rabbet_status check_samples(verification *check, rabbet_error *error) {
+    for (size_t i = 0; i < study_sample_count(check->work) && !(check->has_fault && check->failure.status != RABBET_OK);
+         i++) {
+        rabbet_status status = check_sample(check, i, error);
+        if (status != SAMPLE_SKIPPED)
+            TRY(status);
+    }
+    return check->samples_run ? RABBET_OK : fail(error, RABBET_RUN_FAILED, "%s", error->message);
+}
+
+/* `auto` may choose otherwise for a part, so the subject's own choice is named. */
+static rabbet_status add_location(verification *check, json_t *report, rabbet_error *error) {
+    json_auto_t *found = NULL;
+    json_auto_t *settings = json_copy(check->work->settings);
+    json_t *info = check->subject.info;
+    if (info &&
+        json_object_update_new(settings, json_pack("{s:O, s:O, s:O, s:O}", "backend", json_object_get(info, "backend"),
+                                                   "device", json_object_get(info, "device_name"), "optimize",
+                                                   json_object_get(info, "optimized"), "precision",
+                                                   json_object_get(info, "precision"))) != 0)
+        return fail_memory(error);
+    check->rule.precision = check->rule.precision ? check->rule.precision : "f32";
+    rabbet_status status = locate_divergence(check->work, settings, &check->rule, &check->faulty_inputs,
+                                             check->options->repro_dir, &found, error);
+    if (status == RABBET_NOT_FOUND)
+        return json_object_set_new(report, "not_located", json_readable(error->message)) == 0 ? RABBET_OK
+                                                                                              : fail_memory(error);
+    TRY(status);
+    return json_object_set(report, "first_divergence", found) == 0 ? RABBET_OK : fail_memory(error);
+}
+
+/* Without an optimiser to turn off, the reference may be the very thing that is being checked. */
+static bool is_own_reference(const verification *check) {
+    static const char *const keys[] = {"backend", "device_name", "precision", "optimized", "rewrites", NULL};
+    bool same = check->used_other_side && !check->options->against_model &&
+                !json_object_size(json_object_get(check->work->settings, "options"));
+    for (size_t i = 0; same && keys[i]; i++)
+        same = json_equal(json_object_get(check->subject.info, keys[i]),
+                          json_object_get(check->work->reference.info, keys[i]));
+    return same;
+}
+
+static json_t *summarize(const verification *check, size_t differing, bool is_random) {
+    char text[sizeof check->failure.message + 256] = "";
+    const json_t *other = check->work->reference.info;
+    if (check->failure.status != RABBET_OK)
+        text_append(text, sizeof text, "it fails: %s", check->failure.message);
+    else
+        text_append(text, sizeof text, "%s",
+                    is_random   ? "it is random, so it cannot be checked against"
+                    : differing ? "it differs from"
+                                : "it agrees with");
+    if (check->failure.status == RABBET_OK && check->used_other_side)
+        text_append(text, sizeof text, " %s%s%s%s%s", check->options->against_model ? "the other model on " : "",
+                    json_text_at(other, "backend"),
+                    json_is_true(json_object_get(other, "optimized")) ? "" : ", unoptimised",
+                    is_own_reference(check) ? ", which is only itself" : "", check->used_expected ? " or" : "");
+    if (check->failure.status == RABBET_OK)
+        text_append(text, sizeof text, "%s, on %zu %s%s", check->used_expected ? " the expected outputs" : "",
+                    check->samples_run, check->used_generated ? "generated set" : "sample",
+                    check->samples_run == 1 ? "" : "s");
+    return json_readable(text);
+}
+
+static rabbet_status make_report(verification *check, json_t **out_report, rabbet_error *error) {
+    const port_list *ports = &check->subject.ports.outputs;
+    json_t *outputs = json_array();
+    json_t *unchecked = json_array();
+    size_t differing = 0;
+    bool is_random = false;
+    for (size_t i = 0; i < ports->count; i++) {
+        const char *name = ports->ports[i]->name;
+        output_tally *tally = &check->tallies[i];
+        outputs = tally->count ? json_push(outputs, tally_to_json(tally, name)) : outputs;
+        unchecked = tally->count ? unchecked : json_push(unchecked, json_string(name));
+        differing += tally->count && !tally->worst.passed;
+        is_random |= tally->worst.is_random;
+        if (!tally->count && check->samples_run && check->failure.status == RABBET_OK &&
+            !check->options->output_map_count && !json_object_get(check->subject.state_outputs, name))
+            observer_log(check->work->task.work.sink, RABBET_LOG_WARNING,
+                         "output '%s' is not checked: nothing is expected of it", name);
+    }
+    bool failed = check->failure.status != RABBET_OK;
+    *out_report = check->subject.info ? json_copy(check->subject.info) : json_object();
+    json_t *fields = json_pack("{s:b, s:o, s:o, s:o, s:I, s:b, s:O?, s:o, s:o, s:n}", "passed", !failed && !differing,
+                               "summary", summarize(check, differing, is_random), "outputs", outputs, "unchecked",
+                               unchecked, "samples", (json_int_t)check->samples_run, "generated", check->used_generated,
+                               "against", check->used_other_side ? check->work->reference.info : NULL, "failure",
+                               failed ? json_readable(check->failure.message) : json_null(), "random_nodes",
+                               is_random ? list_random_nodes(check->work) : json_array(), "first_divergence");
+    if (json_object_update_new(*out_report, fields) != 0)
+        return fail_memory(error);
+    return check->options->locate && check->has_fault && !is_random ? add_location(check, *out_report, error)
+                                                                    : RABBET_OK;
+}
+
+rabbet_status verify_study(study *work, const rabbet_verify_options *given, json_t **out_report, rabbet_error *error) {
+    rabbet_verify_options options;
+    TRY(sized_copy(&options, sizeof options, given, "rabbet_verify_options", error));
+    TRY(bridge_check(&options, error));
+    options.locate |= options.repro_dir != NULL;
+    if (options.locate && options.against_model)
+        return fail(error, RABBET_INVALID_ARGUMENT, "a node can be located only against the same model");
+    if (options.repro_dir && work->task.adapters.count)
+        return fail(error, RABBET_INVALID_ARGUMENT, "a part cannot be saved with an adapter");
+    verification check = {.work = work, .options = &options};
+    rabbet_status status = start(&check, error);
+    if (status == RABBET_OK && check.opened)
+        status = check_samples(&check, error);
+    if (status == RABBET_OK)
+        status = make_report(&check, out_report, error);
+    trial_end(&check.subject);
+    tensor_set_clear(&check.faulty_inputs);
+    return status;
+}

@@ -1,0 +1,140 @@
+/* Storing and recalling tuned choices. */
+#include "runtime/tuned.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "cache/store.h"
+#include "platform/machine.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Only what the caller chose, and only where it is set, so that options of later releases leave the key as it is. */
+static rabbet_status find_path(const opening *task, path_buffer *out_path, rabbet_error *error) {
+    static const char *const keys[] = {"entry",   "precision", "rewrite",      "last_token",
+                                       "options", "shapes",    "merge_values", NULL};
+    json_auto_t *chosen = json_pack("{s:o, s:b}", "device", json_path(task->device_name), "optimize", task->optimize);
+    for (size_t i = 0; keys[i]; i++)
+        if (json_object_get(task->choices, keys[i]) &&
+            json_object_set(chosen, keys[i], json_object_get(task->choices, keys[i])) != 0)
+            return fail_memory(error);
+    char *text = json_dumps(chosen, JSON_COMPACT | JSON_SORT_KEYS);
+    if (!text)
+        return fail_memory(error);
+    digest_state key;
+    digest_begin(&key);
+    digest_add_text(&key, task->source.content.hex);
+    digest_add_text(&key, text);
+    free(text);
+    return path_format(out_path, error, "%s/tuned/%s.json", task->context->cache_dir, digest_end(&key).hex);
+}
+
+static json_t *describe_machine(void) {
+    return json_pack("{s:s, s:i}", "cpu", machine_cpu_features().text, "cores", (int)machine_core_count());
+}
+
+/* By its size, so that a runtime need not be loaded to see that it is the same. */
+static json_t *measure_library(const json_t *path_json) {
+    arena memory = {0};
+    const char *path = json_path_value(path_json, &memory);
+    file_stamp stamp = {0};
+    int file = -1;
+    if (path && path[0] && file_open(AT_FDCWD, path, 0, &file, NULL) == RABBET_OK)
+        file_get_stamp(file, path, &stamp, NULL);
+    file_close(&file);
+    arena_free(&memory);
+    return json_integer((json_int_t)stamp.size);
+}
+
+static json_t *describe_runtimes(const opening *task, const json_t *tried) {
+    json_t *runtimes = json_array();
+    for (size_t i = 0; i < json_array_size(tried); i++) {
+        backend *vendor;
+        const char *name = json_string_value(json_array_get(tried, i));
+        if (registry_find(&task->context->backends, name, &vendor, NULL) != RABBET_OK ||
+            backend_start(vendor, NULL) != RABBET_OK)
+            continue;
+        json_t *path = json_path(vendor->plugin_path ? vendor->plugin_path : vendor->library_path.text);
+        runtimes = json_push(runtimes, json_pack("{s:s, s:o, s:o, s:o}", "backend", name, "build",
+                                                 json_readable(vendor->identity->build), "size", measure_library(path),
+                                                 "path", path));
+    }
+    return runtimes;
+}
+
+rabbet_status tuned_store(opening *task, json_t *choice, const json_t *tried, rabbet_error *error) {
+    path_buffer path;
+    if (!task->context->cache_dir)
+        return fail(error, RABBET_CACHE_UNAVAILABLE, "there is no cache to store the choice in");
+    TRY(find_path(task, &path, error));
+    TRY(cache_make_part(task->context->cache_dir, "tuned", error));
+    json_auto_t *record = json_pack("{s:i, s:o, s:O, s:o, s:o}", "version", TUNED_FORMAT_VERSION, "source",
+                                    json_readable(task->source.name), "choice", choice, "machine", describe_machine(),
+                                    "runtimes", describe_runtimes(task, tried));
+    char *text = json_dumps(record, JSON_INDENT(2));
+    rabbet_status status = text ? file_replace(path.text, text, strlen(text), error) : fail_memory(error);
+    free(text);
+    return status;
+}
+
+/* The chosen runtime is about to be loaded anyway, so its own word on its build is taken too. */
+static bool runtime_is_same(opening *task, const json_t *runtime, const char *chosen) {
+    backend *vendor;
+    json_auto_t *size = measure_library(json_object_get(runtime, "path"));
+    if (!json_equal(size, json_object_get(runtime, "size")))
+        return false;
+    if (strcmp(json_text_at(runtime, "backend"), chosen) != 0)
+        return true;
+    uint64_t start_ns = clock_ns();
+    bool started = registry_find(&task->context->backends, chosen, &vendor, NULL) == RABBET_OK &&
+                   backend_start(vendor, NULL) == RABBET_OK;
+    task->runtime_load_ns += clock_ns() - start_ns;
+    json_auto_t *build = started ? json_readable(vendor->identity->build) : NULL;
+    return json_equal(build, json_object_get(runtime, "build"));
+}
+
+static bool is_whole(json_t *choice) {
+    const char *text;
+    const char *key;
+    json_t *options;
+    json_t *value;
+    int number;
+    if (json_unpack(choice, "{s:s, s:s, s:s, s:i, s:b, s:o, s:{}}", "backend", &text, "device", &text, "precision",
+                    &text, "threads", &number, "optimize", &number, "options", &options, "shapes") != 0)
+        return false;
+    json_object_foreach (options, key, value)
+        if (!json_is_string(value))
+            return false;
+    return json_is_object(options);
+}
+
+static const char *find_objection(opening *task, const json_t *record) {
+    json_t *choice = json_object_get(record, "choice");
+    const json_t *runtimes = json_object_get(record, "runtimes");
+    json_auto_t *machine = describe_machine();
+    if (json_integer_value(json_object_get(record, "version")) != TUNED_FORMAT_VERSION || !is_whole(choice))
+        return "it is damaged, or from a later release";
+    if (!json_equal(machine, json_object_get(record, "machine")))
+        return "the machine has changed";
+    for (size_t i = 0; i < json_array_size(runtimes); i++)
+        if (!runtime_is_same(task, json_array_get(runtimes, i), json_text_at(choice, "backend")))
+            return "a runtime has changed";
+    return NULL;
+}
+
+json_t *tuned_recall(opening *task) {
+    path_buffer path;
+    mapping file;
+    if (!task->context->cache_dir || find_path(task, &path, NULL) != RABBET_OK ||
+        file_map_path(path.text, &file, NULL) != RABBET_OK)
+        return NULL;
+    json_auto_t *record = json_loadb((const char *)file.bytes, file.size, 0, NULL);
+    file_unmap(&file);
+    const char *objection = find_objection(task, record);
+    if (objection)
+        observer_log(task->work.sink, RABBET_LOG_WARNING, "the tuned choice for '%s' is not used: %s; tune it again",
+                     task->source.name, objection);
+    return objection ? NULL : json_incref(json_object_get(record, "choice"));
+}

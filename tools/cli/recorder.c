@@ -1,0 +1,105 @@
+/* Chrome traces, and totals for each operator. */
+#include "cli/recorder.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "platform/file.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_TRACED_EVENTS = 500000,
+    SHOWN_OPERATORS = 15
+};
+
+/* Operators have a track of their own, since a vendor's clock need not nest them in their run exactly. */
+static json_t *trace_event(const rabbet_event *event) {
+    bool is_operator = event->stage == RABBET_STAGE_OPERATOR;
+    json_t *facts = is_operator ? json_pack("{s:o, s:o}", "type", json_readable(event->operator_type), "device",
+                                            json_readable(event->device))
+                                : json_pack("{s:o}", "detail", json_readable(event->detail));
+    return json_pack("{s:o, s:s, s:s, s:f, s:f, s:i, s:i, s:o}", "name",
+                     json_readable(is_operator ? event->detail : rabbet_stage_name(event->stage)), "cat",
+                     rabbet_stage_name(event->stage), "ph", "X", "ts", (double)event->start_ns / 1000, "dur",
+                     (double)event->duration_ns / 1000, "pid", 1, "tid", 1 + is_operator, "args", facts);
+}
+
+static bool add_to_total(recorder *events, const rabbet_event *event) {
+    char key[1024];
+    snprintf(key, sizeof key, "%.900s %s", event->detail, event->operator_type);
+    events->operators = events->operators ? events->operators : json_object();
+    if (!json_object_get(events->operators, key) &&
+        json_object_set_new_nocheck(events->operators, key,
+                                    json_pack("{s:o, s:o, s:o, s:f, s:f}", "name", json_readable(event->detail), "op",
+                                              json_readable(event->operator_type), "device",
+                                              json_readable(event->device), "ms", 0.0, "share", 0.0)) != 0)
+        return false;
+    json_t *ms = json_object_get(json_object_get(events->operators, key), "ms");
+    json_real_set(ms, json_real_value(ms) + ns_to_ms(event->duration_ns));
+    json_real_set(json_object_get(json_object_get(events->operators, key), "share"), event->estimated_share);
+    return true;
+}
+
+void recorder_add(recorder *events, const rabbet_event *event) {
+    pthread_mutex_lock(&events->lock);
+    if (events->trace)
+        events->incomplete |= json_array_size(events->trace) == MOST_TRACED_EVENTS ||
+                              json_array_append_new(events->trace, trace_event(event)) != 0;
+    /* The first run pays for warming up. */
+    if (event->stage == RABBET_STAGE_OPERATOR && events->runs)
+        events->incomplete |= !add_to_total(events, event);
+    events->runs += event->stage == RABBET_STAGE_RUN;
+    pthread_mutex_unlock(&events->lock);
+}
+
+rabbet_status recorder_write_trace(const recorder *events, const char *path, rabbet_error *error) {
+    json_auto_t *document = json_pack("{s:O, s:s}", "traceEvents", events->trace, "displayTimeUnit", "ms");
+    if (!document)
+        return fail_memory(error);
+    if (events->incomplete)
+        say("warning: the trace ends after %zu events", json_array_size(events->trace));
+    return json_dump_file(document, path, JSON_COMPACT | JSON_ENSURE_ASCII) == 0
+               ? RABBET_OK
+               : fail_system(error, "cannot write '%s'", path);
+}
+
+static double number_at(const json_t *total, const char *key) {
+    return json_real_value(json_object_get(total, key));
+}
+
+static int costliest_first(const void *left, const void *right) {
+    double a = number_at(*(json_t *const *)left, "share");
+    double b = number_at(*(json_t *const *)right, "share");
+    return (a < b) - (a > b);
+}
+
+json_t *recorder_show_profile(const recorder *events, table *rows) {
+    json_t **totals = arena_array(&rows->memory, json_object_size(events->operators), sizeof(json_t *));
+    size_t count = 0;
+    double all_ms = 0;
+    const char *key;
+    json_t *total;
+    if (!totals)
+        return NULL;
+    json_object_foreach (events->operators, key, total)
+        all_ms += number_at(totals[count++] = total, "ms");
+    for (size_t i = 0; all_ms > 0 && i < count; i++) {
+        json_real_set(json_object_get(totals[i], "share"), number_at(totals[i], "ms") / all_ms);
+        json_real_set(json_object_get(totals[i], "ms"), number_at(totals[i], "ms") / (double)(events->runs - 1));
+    }
+    qsort(totals, count, sizeof(json_t *), costliest_first);
+    table_row(rows, "%s", "");
+    table_row(rows, "OPERATOR\tTYPE\tDEVICE\tMS A RUN\tSHARE");
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        list = json_push(list, json_incref(totals[i]));
+        if (i < SHOWN_OPERATORS)
+            table_row(rows, "%s\t%s\t%s\t%s\t%s", json_text_at(totals[i], "name"), json_text_at(totals[i], "op"),
+                      json_text_at(totals[i], "device"), table_text(rows, "%.3f", number_at(totals[i], "ms")),
+                      table_text(rows, "%.1f%%", 100 * number_at(totals[i], "share")));
+    }
+    return list;
+}

@@ -1,0 +1,29 @@
+/* Keeping the library's events, for --trace and --profile. */
+#ifndef RABBET_CLI_RECORDER_H
+#define RABBET_CLI_RECORDER_H
+
+#include "cli/terminal.h"
+#include "rabbet/context.h"
+
+#include <jansson.h>
+#include <pthread.h>
+
+/** Zero, with its lock initialised, has recorded nothing. */
+typedef struct recorder {
+    pthread_mutex_t lock;
+    /** Chrome's events; NULL unless there is to be a trace. */
+    json_t *trace;
+    /** Totals for each operator, by its name and type. */
+    json_t *operators;
+    size_t runs;
+    /** Something was left out, for lack of room or memory. */
+    bool incomplete;
+} recorder;
+
+/** Any thread may call it. */
+void recorder_add(recorder *events, const rabbet_event *event);
+rabbet_status recorder_write_trace(const recorder *events, const char *path, rabbet_error *error);
+/** The costliest operators, as rows and as an array. NULL when memory has run out. */
+json_t *recorder_show_profile(const recorder *events, table *rows);
+
+#endif
