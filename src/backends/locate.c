@@ -11,6 +11,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum {
+    VARIABLE_SIZE = 128
+};
+
 static rabbet_status find_named(const char *hint, const char *library_name, path_buffer *out_file,
                                 rabbet_error *error) {
     path_buffer resolved;
@@ -54,29 +58,42 @@ static rabbet_status open_system_library(const char *path, void **out_library, p
     return path_format(out_path, error, "%s", path);
 }
 
-rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void **out_library, path_buffer *out_path,
-                             rabbet_error *error) {
-    char variable[128];
-    snprintf(variable, sizeof variable, "RABBET_%s_LIB", table->name);
+static void name_variable(const rabbet_backend *table, char variable[VARIABLE_SIZE]) {
+    snprintf(variable, VARIABLE_SIZE, "RABBET_%s_LIB", table->name);
     for (char *letter = variable; *letter; letter++)
         if (*letter >= 'a' && *letter <= 'z')
             *letter = (char)(*letter - 'a' + 'A');
-    if (!hint)
-        hint = secure_getenv(variable);
-    if (table->library_name[0] == '/' && (!hint || !hint[0] || strcmp(hint, table->library_name) == 0))
+}
+
+const char *runtime_suggest(const rabbet_backend *table, const char *hint, path_buffer *buffer) {
+    char variable[VARIABLE_SIZE];
+    name_variable(table, variable);
+    hint = hint ? hint : secure_getenv(variable);
+    if (hint && hint[0])
+        return hint;
+    bool can_be_bundled = table->library_name && table->library_name[0] != '/';
+    return can_be_bundled && (find_bundled(table, buffer) || find_in_wheel(table, buffer)) ? buffer->text : NULL;
+}
+
+rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void **out_library, path_buffer *out_path,
+                             rabbet_error *error) {
+    path_buffer found;
+    hint = runtime_suggest(table, hint, &found);
+    if (table->library_name[0] == '/' && (!hint || strcmp(hint, table->library_name) == 0))
         return open_system_library(table->library_name, out_library, out_path, error);
 
-    path_buffer file;
-    if (hint && hint[0]) {
-        TRY(find_named(hint, table->library_name, &file, error));
-        return library_open(file.text, out_library, out_path, error);
+    if (hint) {
+        if (hint != found.text)
+            TRY(find_named(hint, table->library_name, &found, error));
+        return library_open(found.text, out_library, out_path, error);
     }
-    if (find_bundled(table, &file) || find_in_wheel(table, &file))
-        return library_open(file.text, out_library, out_path, error);
+    path_buffer file;
     /* A runtime package has only the name with the major version. */
     TRY(path_format(&file, error, "%s.1", table->library_name));
     if (library_open(file.text, out_library, out_path, NULL) == RABBET_OK ||
         library_open(table->library_name, out_library, out_path, error) == RABBET_OK)
         return RABBET_OK;
+    char variable[VARIABLE_SIZE];
+    name_variable(table, variable);
     return fail_within(error, RABBET_BACKEND_UNAVAILABLE, "install it and set %s to its library", variable);
 }

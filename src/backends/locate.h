@@ -16,4 +16,7 @@ rabbet_status runtime_locate(const rabbet_backend *table, const char *hint, void
 /** Shortens an absolute path to the folder of Python packages that holds it. False if none does. */
 bool path_to_packages(path_buffer *path);
 
+/** The path that runtime_locate would try, without loading it; NULL if it would leave that to the system's loader. */
+const char *runtime_suggest(const rabbet_backend *table, const char *hint, path_buffer *buffer);
+
 #endif

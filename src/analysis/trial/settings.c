@@ -1,6 +1,7 @@
 /* An open's arguments as a trial's settings. */
 #include "adapter/adapter.h"
 #include "analysis/trial/trial.h"
+#include "backends/locate.h"
 #include "base/json.h"
 
 static json_int_t as_integer(uint64_t limit) {
@@ -12,8 +13,11 @@ static json_t *describe_context(const rabbet_context *context) {
     json_t *plugins = json_array();
     for (size_t i = 0; i < context->backends.count; i++) {
         const backend *vendor = &context->backends.backends[i];
-        if (vendor->runtime_hint)
-            runtimes = json_push(runtimes, json_pack("[s, o]", vendor->table.name, json_path(vendor->runtime_hint)));
+        /* The worker is in another folder, so it would not find what is beside the library. */
+        path_buffer buffer;
+        const char *library = runtime_suggest(&vendor->table, vendor->runtime_hint, &buffer);
+        if (library)
+            runtimes = json_push(runtimes, json_pack("[s, o]", vendor->table.name, json_path(library)));
         if (vendor->plugin_path)
             plugins = json_push(plugins, json_path(vendor->plugin_path));
     }
