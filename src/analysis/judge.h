@@ -42,7 +42,7 @@ rabbet_status tensor_to_real(const rabbet_port *info, const rabbet_tensor *tenso
 typedef struct self_noise {
     /** The names of the outputs that differ when it merely runs again. */
     json_t *random_outputs;
-    /** For each output, the largest relative L2 from running again, or with the last bits of floats changed. */
+    /** For each output, [relative L2, largest error] from running again, or with floats changed a little. */
     json_t *by_output;
 } self_noise;
 

@@ -19,13 +19,21 @@ enum {
 /** Two draws of the same noise are seldom further apart than this. */
 #define NOISE_MARGIN 3.0
 
-/* Moves each float to a neighbour. Equal values stay equal, and round ones, which no rounding made, stay as they are.
+/*
+ * How many neighbours away a float goes. The first is what another kernel's rounding does. The second, 1e-5 of a value,
+ * is sure to tip some of a quantised model's roundings, which the first only may.
  */
+static const uint32_t jitter_steps[JITTER_ROUNDS] = {4, 128};
+
+/* Equal values stay equal, and round ones, which no rounding made, stay as they are. */
 static void jitter(rabbet_tensor *tensor, uint32_t round) {
     uint32_t *words = tensor->data;
-    for (size_t i = tensor->dtype == RABBET_FLOAT32 ? tensor_element_count(tensor) : 0; i-- > 0;)
-        if ((words[i] & 0xfff) && (words[i] & 0x7f800000) != 0x7f800000)
-            words[i] += (words[i] * (0x9e3779b1U + 2 * round * 0x3779b1U)) >> 31 ? 1 : UINT32_MAX;
+    for (size_t i = tensor->dtype == RABBET_FLOAT32 ? tensor_element_count(tensor) : 0; i-- > 0;) {
+        uint32_t exponent = words[i] >> 23 & 0xff;
+        bool goes_up = (words[i] * (0x9e3779b1U + 2 * round * 0x3779b1U)) >> 31;
+        if ((words[i] & 0xfff) && exponent > 0 && exponent < 0xfe)
+            words[i] = goes_up ? words[i] + jitter_steps[round] : words[i] - jitter_steps[round];
+    }
 }
 
 typedef struct jittering {
@@ -75,6 +83,15 @@ static rabbet_status run_jittered(study *work, uint32_t round, const tensor_set 
     return status == RABBET_OK ? trial_run(run, &moved, outputs, NULL, error) : status;
 }
 
+enum {
+    DISTANCE_L2,
+    DISTANCE_LARGEST
+};
+
+static double distance_of(const self_noise *noise, const char *output, size_t kind) {
+    return json_number_value(json_array_get(json_object_get(noise->by_output, output), kind));
+}
+
 static rabbet_status note_distances(const tensor_set *first, const tensor_set *second, bool is_repeat,
                                     self_noise *noise, rabbet_error *error) {
     for (size_t i = 0; i < first->count; i++) {
@@ -83,9 +100,10 @@ static rabbet_status note_distances(const tensor_set *first, const tensor_set *s
         comparison found =
             other ? tensor_compare(other, first->items[i].tensor, tolerance_for(other->dtype)) : (comparison){0};
         bool is_random = is_repeat && other && (!found.same_shape || found.disagreeing);
-        double before = json_number_value(json_object_get(noise->by_output, name));
-        double distance = found.same_shape && isfinite(found.rel_l2) ? found.rel_l2 : 0;
-        if (json_object_set_new(noise->by_output, name, json_real(fmax(before, distance))) != 0 ||
+        bool counts = found.same_shape && isfinite(found.rel_l2) && isfinite(found.max_abs);
+        json_t *furthest = json_pack("[f, f]", fmax(distance_of(noise, name, DISTANCE_L2), counts ? found.rel_l2 : 0),
+                                     fmax(distance_of(noise, name, DISTANCE_LARGEST), counts ? found.max_abs : 0));
+        if (json_object_set_new(noise->by_output, name, furthest) != 0 ||
             (is_random && json_object_set_new(noise->random_outputs, name, json_true()) != 0))
             return fail_memory(error);
     }
@@ -117,8 +135,9 @@ rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const c
                                   finding *result, rabbet_error *error) {
     if (!noise->by_output && measure(work, inputs, noise, error) == RABBET_OUT_OF_MEMORY)
         return RABBET_OUT_OF_MEMORY;
-    double own = json_number_value(json_object_get(noise->by_output, output));
-    bool is_within = result->measures.rel_l2 <= NOISE_MARGIN * own;
+    double own = distance_of(noise, output, DISTANCE_L2);
+    bool is_within = result->measures.rel_l2 <= NOISE_MARGIN * own &&
+                     result->measures.max_abs <= NOISE_MARGIN * distance_of(noise, output, DISTANCE_LARGEST);
     result->noise = own;
     result->is_random = json_object_get(noise->random_outputs, output);
     if (result->is_random) {

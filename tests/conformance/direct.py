@@ -22,12 +22,14 @@ def unpacked(like, shape, data):
     return numpy_helper.to_array(onnx.TensorProto(data_type=like.data_type, dims=shape, raw_data=data))
 
 
-def run_onnxruntime(model, inputs, expected):
+def run_onnxruntime(model, inputs, expected, optimize):
     import onnxruntime as ort
 
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = ort.InferenceSession(model, options)
     feeds = {}
     for tensor in inputs:
@@ -79,15 +81,15 @@ def agrees(actual, expected, rtol, atol):
     return np.allclose(actual.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
 
 
-def passes(backend, folder, rtol, atol):
+def outcome(backend, folder, rtol, atol):
+    """One of right, wrong and failed. The backend "reference" is ONNX Runtime without its optimiser."""
     inputs, expected = (
         [onnx.load_tensor(path) for path in folder.glob(f"{role}_*.pb")] for role in ("input", "output")
     )
-    run = run_onnxruntime if backend == "onnxruntime" else run_openvino
+    run = run_openvino if backend == "openvino" else functools.partial(run_onnxruntime, optimize=backend != "reference")
     try:
         results = run(str(folder / "model.onnx"), inputs, expected)
     except Exception:
-        return False
-    return all(
-        agrees(got, numpy_helper.to_array(want), rtol, atol) for got, want in zip(results, expected, strict=True)
-    )
+        return "failed"
+    pairs = zip(results, expected, strict=True)
+    return "right" if all(agrees(got, numpy_helper.to_array(want), rtol, atol) for got, want in pairs) else "wrong"

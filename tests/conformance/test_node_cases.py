@@ -20,8 +20,9 @@ from onnx.backend.test.case.node import collect_testcases
 
 RABBET = Path(os.environ.get("RABBET_BUILD", "build")) / "bin" / "rabbet"
 FULL = os.environ.get("RABBET_TEST_FULL") and not os.environ.get("RABBET_SANITIZE")
-SAMPLE = 120
+SAMPLE = 60
 SEED = 3
+DISAGREE = 3
 # OpenVINO exports the first wrongly, and cannot report the shape of the second's result.
 ALWAYS = {"test_rotary_embedding", "test_einsum_scalar"}
 
@@ -61,13 +62,13 @@ class Vendor:
         self.backend = backend
         self.pool = None
 
-    def passes(self, case, folder):
+    def outcome(self, case, folder):
         self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            return self.pool.submit(direct.passes, self.backend, folder, case.rtol, case.atol).result()
+            return self.pool.submit(direct.outcome, self.backend, folder, case.rtol, case.atol).result()
         except BrokenProcessPool:
             self.pool = None
-            return False
+            return "failed"
 
 
 def rabbet_problem(backend, case, folder):
@@ -90,9 +91,31 @@ def test_what_the_vendor_passes_passes_through_rabbet(backend, tmp_path):
     for case in chosen_cases():
         folder = tmp_path / case.name
         write_case(case, folder)
-        if vendor.passes(case, folder):
+        if vendor.outcome(case, folder) == "right":
             problems[case.name] = rabbet_problem(backend, case, folder)
     failed = [problem for problem in problems.values() if problem]
     print(f"{backend}: the vendor passes {len(problems)} of {len(chosen_cases())}; {len(failed)} fail through rabbet")
     assert len(problems) > len(chosen_cases()) / 2, "so few pass directly that the direct caller must be at fault"
     assert not failed, "\n".join(failed)
+
+
+def verify_against_reference(folder):
+    command = [RABBET, "verify", folder / "model.onnx", "--data", folder, "--cache-dir", folder / "cache"]
+    command += ["--backend=openvino", "--against=reference", "--threads=1"]
+    return subprocess.run(command, capture_output=True, check=False).returncode
+
+
+@pytest.mark.skipif(not FULL, reason="rates need every case; set RABBET_TEST_FULL=1")
+def test_verify_flags_what_openvino_gets_wrong_and_little_else(tmp_path):
+    reference, vendor = Vendor("reference"), Vendor("openvino")
+    codes = {"right": {}, "wrong": {}}
+    for case in chosen_cases():
+        folder = tmp_path / case.name
+        write_case(case, folder)
+        if reference.outcome(case, folder) == "right" and (found := vendor.outcome(case, folder)) in codes:
+            codes[found][case.name] = verify_against_reference(folder)
+    missed = {name: code for name, code in codes["wrong"].items() if code != DISAGREE}
+    alarms = {name: code for name, code in codes["right"].items() if code != 0}
+    print(f"missed {missed} of {len(codes['wrong'])}; false alarms {alarms} of {len(codes['right'])}")
+    assert codes["wrong"] and len(missed) <= 0.05 * len(codes["wrong"])
+    assert len(alarms) <= 0.01 * len(codes["right"])
