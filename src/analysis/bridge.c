@@ -33,8 +33,9 @@ rabbet_status bridge_check(const rabbet_verify_options *options, rabbet_error *e
     return check_side(&options->against_preprocessing, error);
 }
 
-static bool looks_like_channels(int64_t size) {
-    return size >= 1 && size <= MOST_IMAGE_CHANNELS;
+/* Grey and RGB are the likeliest. */
+static int likeness_to_channels(int64_t size) {
+    return (size >= 1 && size <= MOST_IMAGE_CHANNELS) + (size == 1 || size == 3);
 }
 
 /* Of the model's first image. */
@@ -42,7 +43,7 @@ static bool has_channels_last(const rabbet_preprocessing *side, const signature 
     for (size_t i = 0; !side->layout && i < ports->inputs.count; i++) {
         const rabbet_port *input = ports->inputs.ports[i];
         if (input->rank == 4)
-            return looks_like_channels(input->shape[3]) && !looks_like_channels(input->shape[1]);
+            return likeness_to_channels(input->shape[3]) > likeness_to_channels(input->shape[1]);
     }
     return text_equal(side->layout, "nhwc");
 }
@@ -70,8 +71,8 @@ static rabbet_status normalize(rabbet_tensor *tensor, const rabbet_preprocessing
     size_t channels = tensor->rank ? (size_t)tensor->shape[axis] : 1;
     size_t run = 1;
     if ((side->mean_count > 1 && side->mean_count != channels) || (side->std_count > 1 && side->std_count != channels))
-        return fail(error, RABBET_TENSOR_MISMATCH, "a mean or a std has neither 1 value nor %zu, as %s has channels",
-                    channels, tensor_format(tensor).text);
+        return fail(error, RABBET_TENSOR_MISMATCH, "%s has %zu channels, so a mean or a std needs 1 value or that many",
+                    tensor_format(tensor).text, channels);
     for (size_t later = axis + 1; tensor->rank && later < tensor->rank; later++)
         run *= (size_t)tensor->shape[later];
     float *values = tensor->data;

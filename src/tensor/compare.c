@@ -38,11 +38,11 @@ magnitudes tensor_magnitudes(const rabbet_tensor *tensor) {
 }
 
 /* A sum that cancels is wrong by a share of its terms, which are about as large as the other results. The floor is for
- * functions that saturate, whose error is a step of 1 however small the result. */
+ * functions that saturate, whose error is a step of 1 however small the result; but it must not hide a wrong scale. */
 tolerance tolerance_for_values(rabbet_dtype dtype, magnitudes sizes) {
     tolerance allowed = tolerance_for(dtype);
     bool is_half = rabbet_dtype_bits(dtype) == 16;
-    double least = fmin(is_half ? allowed.relative / 8 : 2e-7, sizes.largest / 100);
+    double least = fmin(is_half ? allowed.relative / 8 : 2e-7, sizes.largest / 500);
     if (sizes.largest > 0)
         allowed.absolute = allowed.relative > 0 ? fmax(allowed.relative * sizes.typical * (is_half ? 8 : 1), least) : 0;
     return allowed;

@@ -1,0 +1,56 @@
+"""A uint8 NHWC TFLite model against its float NCHW source."""
+
+import numpy as np
+import pytest
+from cli.driver import DISAGREE
+from cli.models import port, save, write
+from onnx import helper, numpy_helper
+from tflite_writer import Graph, Type, serialise
+
+GAINS = np.float32([1, 0.5, 0.25])
+LINE = ("verify", "converted.tflite", "--against-model", "source.onnx", "--samples", "samples")
+
+
+@pytest.fixture(autouse=True)
+def pair(rabbet):
+    """Each scales the channels of an image that runs from 0 to 1."""
+    ports = (
+        [port("image", "f4", [1, 3, 4, 5])],
+        [port("unused", "f4", [1, 3, 4, 5]), port("dimmed", "f4", [1, 3, 4, 5])],
+    )
+    nodes = [helper.make_node("Mul", ["image", "gains"], ["dimmed"]), helper.make_node("Neg", ["image"], ["unused"])]
+    save(nodes, *ports, [numpy_helper.from_array(GAINS.reshape(3, 1, 1), "gains")], path="source.onnx")
+    graph = Graph().tensor("x y", [1, 4, 5, 3], Type.UINT8, scale=[1 / 255], zeroPoint=[0]).tensor("a b", [1, 4, 5, 3])
+    graph.constant("gains", GAINS).node("DEQUANTIZE", "x", "a").node("MUL", "a gains", "b", "Mul").node(
+        "QUANTIZE", "b", "y"
+    )
+    write("converted.tflite", serialise(graph.ports("x", "y")))
+    for index, brightest in enumerate([256, 256, 32]):
+        write(f"samples/{index}.npy", np.random.default_rng(index).integers(0, brightest, (1, 4, 5, 3), "u1"))
+
+
+def test_layouts_scales_and_names_are_bridged(rabbet):
+    report = rabbet.json(*LINE, "--against-std", 255, "--map", "y=dimmed")
+    [found] = report["outputs"]
+    assert report["samples"] == 3 and found["max_abs"] <= 0.51 / 255
+    assert found["sample"] == "2.npy" and found["median"]["rel_l2"] < found["rel_l2"] / 4
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--against-std 128 --map y=dimmed",
+        "--against-std 255 --against-mean 0,100,0 --map y=dimmed",
+        "--against-std 255 --map y=unused",
+    ],
+)
+def test_other_preprocessing_or_another_output_differs(rabbet, flags):
+    assert not rabbet.json(*LINE, *flags.split(), codes=[DISAGREE])["passed"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [("--map y=nothing", "nothing"), ("--against-mean 1,2 --map y=dimmed", "has 3 channels"), ("--locate", "same model")],
+)
+def test_what_cannot_be_bridged_is_named(rabbet, flags, words):
+    assert words in rabbet.error(*LINE, *flags.split())
