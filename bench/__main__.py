@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import adapters, gdn, gdn_model, graphs, spine, staging, state
+from . import adapters, gdn, gdn_model, graphs, spine, staging, state, tuning
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "gdn-model": gdn_model.whole_model,
     "adapters": adapters.adapters,
     "graphs": graphs.graphs,
+    "tune": tuning.tuning,
 }
 
 

@@ -1,7 +1,10 @@
-/* The subject that goes through rabbet, with its defaults. */
+/* The subject that goes through rabbet, with its defaults unless BENCH_OPTION or BENCH_NO_OPTIMIZE is set. */
 #include "subject.h"
 
 #include "with_adapter.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 static rabbet_error error;
 static rabbet_context *context;
@@ -16,11 +19,18 @@ static void check(rabbet_status status) {
 void subject_load_runtime(const workload *job) {
     rabbet_context_options options = {.struct_size = sizeof options, .threads = (uint32_t)job->threads};
     check(rabbet_context_create(&options, &context, &error));
-    check(rabbet_context_probe_backend(context, job->runtime, NULL, &error));
+    if (strcmp(job->runtime, "auto") != 0)
+        check(rabbet_context_probe_backend(context, job->runtime, NULL, &error));
 }
 
 void subject_open(const workload *job) {
     rabbet_open_options options = {.struct_size = sizeof options, .backend = job->runtime, .require_cache = true};
+    char *setting = getenv("BENCH_OPTION");
+    rabbet_option option = {.key = strsep(&setting, "=")};
+    option.value = setting;
+    options.vendor_options = &option;
+    options.vendor_option_count = option.value != NULL;
+    options.no_optimize = getenv("BENCH_NO_OPTIMIZE") != NULL;
     check(open_with_adapter(context, job->model, options, &model, &session, &error));
 }
 

@@ -63,7 +63,7 @@ typedef struct rabbet_open_options {
      */
     const char *backend;
     /** "cpu" (the default), "gpu", "npu", or a vendor's own name. One that is absent is an error. An ExecuTorch program
-     * names its own, and any other is an error. */
+     * or a .rknn file names its own, and any other is an error. */
     const char *device;
     /** A signature, method or function. The default is "serving_default" or "forward", or else the model's first. */
     const char *entry;

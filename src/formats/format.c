@@ -39,7 +39,7 @@ rabbet_status format_recognise(mapping file, const model_format **out_format, ra
     if (file_is_plain_text(start))
         text_append(quote, sizeof quote, "; it is text that starts '%.*s'", (int)start.size, (const char *)start.bytes);
     return fail(error, RABBET_UNSUPPORTED,
-                "the file is %snot an ONNX, TFLite, ExecuTorch, Core ML, ORT-format or OpenVINO IR model%s",
+                "the file is %snot an ONNX, TFLite, ExecuTorch, Core ML, RKNN, ORT-format or OpenVINO IR model%s",
                 file.size < QUOTED_BYTES ? "cut short, or is " : "", quote);
 }
 

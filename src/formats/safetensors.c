@@ -119,8 +119,9 @@ rabbet_status safetensors_read(mapping file, arena *memory, stored_tensors *out_
         return fail(error, RABBET_LIMIT_EXCEEDED, "the safetensors header has %zu bytes; the limit is %d", size,
                     LIMIT_RECORD_BYTES);
     if (size > file.size - LENGTH_BYTES)
-        return fail(error, RABBET_CORRUPT_DATA, "the file is cut short: it has %zu bytes, and its header needs %zu",
-                    file.size, LENGTH_BYTES + size);
+        return fail(error, RABBET_CORRUPT_DATA,
+                    "the file is cut short: it has %zu bytes, and its safetensors header needs %zu", file.size,
+                    LENGTH_BYTES + size);
     json_error_t problem;
     json_auto_t *header = json_loadb((const char *)file.bytes + LENGTH_BYTES, size, JSON_REJECT_DUPLICATES, &problem);
     if (!header)

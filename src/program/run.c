@@ -2,7 +2,7 @@
 #include "program/session.h"
 
 #include "base/error.h"
-#include "formats/delegate_cast.h"
+#include "tensor/tensor.h"
 
 #include <string.h>
 
@@ -93,7 +93,7 @@ static rabbet_status bind_outputs(program_session *session, const plan_step *ste
 static rabbet_status restore_type(cell_state *cell, rabbet_dtype dtype, rabbet_tensor *result, rabbet_error *error) {
     TRY(tensor_reserve(&cell->owned, &(rabbet_tensor){.dtype = dtype, .rank = result->rank, .shape = result->shape},
                        error));
-    TRY(delegate_cast(result, cell->owned, error));
+    TRY(tensor_cast(result, cell->owned, error));
     *result = *cell->owned;
     return RABBET_OK;
 }

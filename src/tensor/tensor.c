@@ -189,27 +189,3 @@ void rabbet_tensor_release(rabbet_tensor *tensor) {
         owned->loan.release(owned->loan.owner, owned->loan.item);
     free(owned);
 }
-
-rabbet_status tensor_convert(const rabbet_tensor *source, rabbet_dtype dtype, rabbet_tensor **out_tensor,
-                             rabbet_error *error) {
-    *out_tensor = NULL;
-    if ((dtype_traits_of(dtype)->kind == DTYPE_COMPLEX) != (dtype_traits_of(source->dtype)->kind == DTYPE_COMPLEX))
-        return fail(error, RABBET_TENSOR_MISMATCH, "%s cannot be converted to %s", rabbet_dtype_name(source->dtype),
-                    rabbet_dtype_name(dtype));
-    rabbet_tensor *result;
-    TRY(tensor_create(dtype, source->rank, source->shape, &result, error));
-    rabbet_dtype from;
-    rabbet_dtype to;
-    size_t count = element_view(source, &from);
-    element_view(result, &to);
-    for (size_t i = 0; i < count; i++) {
-        number value = element_load(from, source->data, i);
-        if (!element_store(to, result->data, i, value)) {
-            rabbet_tensor_release(result);
-            return fail(error, RABBET_TENSOR_MISMATCH, "element %zu is %s, which does not fit %s", i,
-                        number_format(value, DBL_DIG).text, rabbet_dtype_name(dtype));
-        }
-    }
-    *out_tensor = result;
-    return RABBET_OK;
-}

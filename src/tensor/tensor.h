@@ -63,4 +63,8 @@ void tensor_reshape(rabbet_tensor *tensor, size_t rank, const int64_t *shape);
 rabbet_status tensor_convert(const rabbet_tensor *source, rabbet_dtype dtype, rabbet_tensor **out_tensor,
                              rabbet_error *error);
 
+/** The same into `target`, which has as many elements and does not overlap. A float32 too large for float16 becomes
+ * infinite. */
+rabbet_status tensor_cast(const rabbet_tensor *source, const rabbet_tensor *target, rabbet_error *error);
+
 #endif

@@ -50,7 +50,11 @@ def test_other_preprocessing_or_another_output_differs(rabbet, flags):
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [("--map y=nothing", "nothing"), ("--against-mean 1,2 --map y=dimmed", "has 3 channels"), ("--locate", "same model")],
+    [
+        ("--map y=nothing", "nothing"),
+        ("--against-mean 1,2 --map y=dimmed", "has 3 channels"),
+        ("--locate", "same model"),
+    ],
 )
 def test_what_cannot_be_bridged_is_named(rabbet, flags, words):
     assert words in rabbet.error(*LINE, *flags.split())

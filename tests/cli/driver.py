@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RABBET_BUILD", ROOT / "build")).resolve()
 UNDER_ASAN = "address" in os.environ.get("RABBET_SANITIZE", "")
-# Those that take ONNX, and all of them.
+# Those that take ONNX, and all that run here.
 BACKENDS = ["onnxruntime", "openvino"]
 ALL_BACKENDS = ["onnxruntime", "litert", "openvino"]
 NO_RUNTIMES = {f"RABBET_{name.upper()}_LIB": "no-such-library.so" for name in ALL_BACKENDS}

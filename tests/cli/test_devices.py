@@ -18,8 +18,8 @@ def listed(rabbet, **settings) -> dict[str, dict]:
 def test_each_backend_is_listed_with_its_version_library_and_devices(rabbet):
     entries = listed(rabbet)
     rows = rabbet("devices").rows
-    assert list(entries) == ALL_BACKENDS
-    for name, entry in entries.items():
+    assert list(entries) == [*ALL_BACKENDS, "coreml", "rknn"]
+    for name, entry in list(entries.items())[: len(ALL_BACKENDS)]:
         assert entry["available"] is True and "cpu" in entry["devices"]
         assert re.match(r"\d+\.\d+", entry["version"]) and Path(entry["path"]).is_file()
         assert [name, entry["version"], ", ".join(entry["devices"]), entry["path"]] in rows
@@ -31,7 +31,7 @@ def test_a_missing_runtime_is_listed_with_the_reason(rabbet, backend):
     assert (missing["available"], missing["version"], missing["devices"]) == (False, None, [])
     assert "no-such-library.so" in missing["reason"]
     assert missing["reason"] in rabbet("devices", env=without(backend)).out
-    assert all(entry["available"] for entry in entries.values())
+    assert all(entries[name]["available"] for name in ALL_BACKENDS if name != backend)
 
 
 def test_a_file_that_is_no_library_is_not_available(rabbet, backend):

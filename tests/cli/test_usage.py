@@ -7,7 +7,7 @@ import pytest
 from cli import models
 from cli.driver import ERROR, ROOT, USAGE
 
-COMMANDS = ["devices", "inspect", "run", "bench", "verify", "compile", "gdn"]
+COMMANDS = ["devices", "inspect", "run", "bench", "verify", "tune", "compile", "gdn"]
 
 
 @pytest.mark.parametrize("word", ["--help", "-h", "help"])
@@ -64,7 +64,7 @@ def test_version_is_printed(rabbet):
         ("run m --compile-timeout 0", "expected more than 0"),
         ("bench m --runs 0", "expected at least 1"),
         ("bench m --seconds 0,5", "such as 0.5"),
-        ("verify m", "needs --data DIR"),
+        ("tune m --goal speed", "latency"),
         ("verify m --data d --atol nan", "expected a number"),
         ("compile m --no-cache", "cannot take --no-cache"),
     ],

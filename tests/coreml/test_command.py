@@ -100,7 +100,7 @@ def test_types_and_scalars_that_core_ml_lacks_are_converted(mac):
     content = blob(package(spec([array("x", 1, dtype=I32)], [array("y", 1, dtype=I32)])))
     model = save("wide.pte", program(content, dtype="int64"))
     assert_same(mac.outputs(model, "--input=16777217")["output_0"], np.array(16777218, "i8"))
-    assert "is 4294967296, which int32 cannot hold" in mac.error("run", model, "--input=4294967296")
+    assert "is 4294967296, which does not fit int32" in mac.error("run", model, "--input=4294967296")
 
 
 def test_methods_that_refer_to_one_model_share_its_compiled_form(mac):

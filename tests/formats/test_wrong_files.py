@@ -48,7 +48,7 @@ def each(cases: dict):
 def test_a_model_that_is_something_else_is_explained(rabbet, content, explanation):
     for command in ("inspect", "run"):
         message = rabbet.error(command, write("model.onnx", content))
-        assert "model.onnx: " in message and explanation in message
+        assert "model.onnx" in message and explanation in message
 
 
 @each(IMPOSTORS)

@@ -88,7 +88,7 @@ static const flag all_flags[] = {
     {"device", "NAME", parse_text, AT(device), FLAGS_OPEN, "cpu (default), gpu, npu or a vendor's own name"},
     {"require-device", NULL, NULL, AT(require_device), FLAGS_OPEN, "fail if part of the graph is left to the CPU"},
     {"entry", "NAME", parse_text, AT(entry), FLAGS_OPEN | FLAGS_INSPECT, "a signature, method or function"},
-    {"format", "NAME", parse_text, AT(format), FLAGS_OPEN, "openvino-blob for a bare blob; others are recognised"},
+    {"format", "NAME", parse_text, AT(format), FLAGS_OPEN, "openvino-blob or coreml-blob; others are recognised"},
     {"threads", "N", parse_count, AT(threads), FLAGS_OPEN, "default: one for each core"},
     {"spin", NULL, NULL, AT(spin), FLAGS_OPEN, "let idle threads spin between runs"},
     {"precision", "NAME", parse_precision, AT(precision), FLAGS_OPEN, "f32 (default), f16 or bf16"},

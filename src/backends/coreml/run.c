@@ -2,7 +2,6 @@
 #include "backends/coreml/coreml.h"
 
 #include "base/error.h"
-#include "formats/delegate_cast.h"
 #include "tensor/dtype.h"
 #include "tensor/tensor.h"
 
@@ -28,7 +27,7 @@ static rabbet_status add_input(const objc_api *api, const coreml_feature *featur
     TRY(find_memory(slot, &(rabbet_tensor){.dtype = feature->dtype, .rank = slot->bound.rank, .shape = slot->shape},
                     &memory, error));
     if (memory != &slot->bound)
-        TRY(delegate_cast(&slot->bound, memory, error));
+        TRY(tensor_cast(&slot->bound, memory, error));
     TRY(ml_array_wrap(api, memory, &array, error));
     return ml_set_item(api, values, feature->name, SEND(api, api->MLFeatureValue, feature_from, array))
                ? RABBET_OK
@@ -150,7 +149,7 @@ static rabbet_status collect(const objc_api *api, objc_id results, const coreml_
                            &(rabbet_tensor){.dtype = feature->dtype, .rank = given->rank, .shape = given->shape},
                            error));
     slot->result = fits_bound ? &slot->bound : slot->converted;
-    return delegate_cast(given, slot->result, error);
+    return tensor_cast(given, slot->result, error);
 }
 
 static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
