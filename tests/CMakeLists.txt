@@ -81,8 +81,14 @@ add_subdirectory(rknn)
 
 # Each pytest file is one test, which drives the programs of this build.
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+# The others run under the sanitizers only with --full.
+set(always_sanitized analysis/test_against_model.py analysis/test_profiles.py cli/test_inputs.py cli/test_inspect.py
+                     cli/test_run.py cli/test_state.py formats/test_wrong_files.py program/test_programs.py)
 foreach(file ${python_tests})
   add_test(NAME ${file} COMMAND ${RABBET_PYTHON} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${file}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${file} PROPERTIES ENVIRONMENT "RABBET_BUILD=${PROJECT_BINARY_DIR};RABBET_SANITIZE=${RABBET_SANITIZE};TBB_ENABLE_SANITIZERS=1;${leaks}")
+  if(NOT file IN_LIST always_sanitized)
+    set_tests_properties(${file} PROPERTIES LABELS many_processes)
+  endif()
 endforeach()
