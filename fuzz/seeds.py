@@ -159,6 +159,10 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         **coreml_files(),
         "flags": [line.replace(" ", "\0").encode() for line in COMMAND_LINES],
         "literal": [bytes([dtype]) + text for text in LITERALS for dtype in (TensorProto.FLOAT, TensorProto.INT64)],
+        "media": [
+            b"\xff\xd8\xff\xe1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6" + bytes(8),
+            b"RIFF....WAVE",
+        ],
         "npy": npy_files(),
         "onnx_adapter": [onnx_adapter(scratch)],
         "onnx_model": onnx_models(scratch),

@@ -10,10 +10,6 @@
 #include <math.h>
 #include <string.h>
 
-enum {
-    MOST_IMAGE_CHANNELS = 4
-};
-
 static rabbet_status check_side(const rabbet_preprocessing *side, rabbet_error *error) {
     if (side->layout && !text_in_list(side->layout, (const char *const[]){"nchw", "nhwc", NULL}))
         return fail(error, RABBET_INVALID_ARGUMENT, "a layout is '%.100s'; it must be nchw or nhwc", side->layout);
@@ -33,17 +29,12 @@ rabbet_status bridge_check(const rabbet_verify_options *options, rabbet_error *e
     return check_side(&options->against_preprocessing, error);
 }
 
-/* Grey and RGB are the likeliest. */
-static int likeness_to_channels(int64_t size) {
-    return (size >= 1 && size <= MOST_IMAGE_CHANNELS) + (size == 1 || size == 3);
-}
-
 /* Of the model's first image. */
 static bool has_channels_last(const rabbet_preprocessing *side, const signature *ports) {
     for (size_t i = 0; !side->layout && i < ports->inputs.count; i++) {
         const rabbet_port *input = ports->inputs.ports[i];
         if (input->rank == 4)
-            return likeness_to_channels(input->shape[3]) > likeness_to_channels(input->shape[1]);
+            return port_has_channels_last(input);
     }
     return text_equal(side->layout, "nhwc");
 }

@@ -251,3 +251,12 @@ rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shap
         spread_symbols(port_at(&ports->inputs, i), symbols);
     return RABBET_OK;
 }
+
+/* Grey and RGB are the likeliest. */
+static int likeness_to_channels(int64_t size) {
+    return (size >= 1 && size <= 4) + (size == 1 || size == 3);
+}
+
+bool port_has_channels_last(const rabbet_port *info) {
+    return likeness_to_channels(info->shape[info->rank - 1]) > likeness_to_channels(info->shape[info->rank - 3]);
+}

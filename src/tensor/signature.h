@@ -107,6 +107,9 @@ size_t signature_echoed_input(const signature *ports, size_t output);
 type_text port_format(const rabbet_port *info);
 bool port_accepts_shape(const rabbet_port *info, size_t rank, const int64_t *shape);
 
+/** Whether an image, of rank 3 or more, seems to be NHWC and not NCHW. */
+bool port_has_channels_last(const rabbet_port *info);
+
 /** The port's shape with `dynamic_size` wherever it is dynamic. Returns the rank, taking an unknown one for 1. */
 size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t out_shape[RABBET_MAX_RANK]);
 

@@ -48,7 +48,7 @@ static rabbet_status read_sample(invocation *call, const signature *ports, const
     input_request request = {.ports = &ports->inputs,
                              .folder = folder,
                              .file = file,
-                             .keeps_types = call->options.mean.count || call->options.std.count};
+                             .keeps_types = call->verifies && (call->options.mean.count || call->options.std.count)};
     TRY(gather(&ports->inputs, tensors, inputs_read(call, &request, tensors, NULL, error), &item->inputs, error));
     if (folder)
         TRY(gather(&ports->outputs, tensors, data_dir_read(folder, "output", &ports->outputs, memory, tensors, error),

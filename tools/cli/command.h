@@ -22,6 +22,7 @@ typedef struct invocation {
     /** What --lora-scale points the options to. */
     float lora_scale;
     bool profiles;
+    bool verifies;
     recorder events;
 
     /** A command fills in both forms of its result. One of them is printed, if it succeeds. */

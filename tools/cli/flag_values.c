@@ -184,3 +184,33 @@ rabbet_status parse_numbers(const char *text, void *field, arena *memory, rabbet
         TRY(parse_signed_number(item, &list->items[list->count++], memory, error));
     return RABBET_OK;
 }
+
+rabbet_status parse_divisors(const char *text, void *field, arena *memory, rabbet_error *error) {
+    const number_list *list = field;
+    TRY(parse_numbers(text, field, memory, error));
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i] == 0)
+            return fail(error, RABBET_INVALID_ARGUMENT, "expected numbers that are not 0");
+    return RABBET_OK;
+}
+
+rabbet_status parse_layout(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    *(const char **)field = strcasecmp(text, "nchw") == 0 ? "nchw" : strcasecmp(text, "nhwc") == 0 ? "nhwc" : NULL;
+    return *(const char **)field ? RABBET_OK : fail(error, RABBET_INVALID_ARGUMENT, "it must be nchw or nhwc");
+}
+
+rabbet_status parse_preprocessing(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    *(bool *)field = strcasecmp(text, "imagenet") == 0;
+    return *(bool *)field
+               ? RABBET_OK
+               : fail(error, RABBET_INVALID_ARGUMENT, "it must be imagenet; for others, give --mean and --std");
+}
+
+rabbet_status parse_sample_rate(const char *text, void *field, arena *memory, rabbet_error *error) {
+    TRY(parse_positive_count(text, field, memory, error));
+    return *(uint64_t *)field >= 100 && *(uint64_t *)field <= 10000000
+               ? RABBET_OK
+               : fail(error, RABBET_INVALID_ARGUMENT, "expected hertz, such as 16000");
+}

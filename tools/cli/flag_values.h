@@ -24,4 +24,8 @@ value_parser parse_signed_number;
 /* Into a text_list, a pair_list, a shape_list and a rabbet_sandbox. */
 value_parser parse_list_item, parse_pair, parse_shape, parse_sandbox;
 
+/** As parse_numbers, but none is 0. */
+value_parser parse_divisors;
+value_parser parse_layout, parse_preprocessing, parse_sample_rate;
+
 #endif

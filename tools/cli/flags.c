@@ -22,14 +22,25 @@ typedef struct flag {
 #define AT(field) offsetof(flags, field)
 static const flag all_flags[] = {
     {"input", "[NAME=]FILE", parse_list_item, AT(inputs), FLAGS_INPUTS,
-     ".npy, ONNX .pb, text, raw bytes, or a literal such as [[1,2,3]]"},
+     ".npy, .pb, an image, a sound, text, raw bytes, or such as [[1,2,3]]"},
     {"data", "DIR", parse_text, AT(data_dir), FLAGS_INPUTS, "input_N.pb and output_N.pb, or NAME.npy"},
     {"random", NULL, NULL, AT(random), FLAGS_INPUTS, "fill the inputs that are missing"},
     {"seed", "N", parse_count, AT(seed), FLAGS_INPUTS | FLAGS_GDN, "for the random inputs (default 0)"},
+    {"layout", "nchw|nhwc", parse_layout, AT(layout), FLAGS_INPUTS, "of the model's images (default: by their shape)"},
+    {"mean", "X[,X...]", parse_numbers, AT(mean), FLAGS_INPUTS, "the model takes (pixel - mean) / std"},
+    {"std", "X[,X...]", parse_divisors, AT(std), FLAGS_INPUTS, "1 over the scale (default for floats: 255)"},
+    {"preprocess", "imagenet", parse_preprocessing, AT(preprocesses_as_imagenet), FLAGS_INPUTS,
+     "crop the middle, and use ImageNet's mean and std"},
+    {"sample-rate", "HZ", parse_sample_rate, AT(sample_rate), FLAGS_INPUTS,
+     "of the model's sounds (default: the file's)"},
     {"state", "OUTPUT=INPUT", parse_pair, AT(state_pairs), FLAGS_INPUTS, "feed an output back to an input"},
     {"no-state", NULL, NULL, AT(no_state), FLAGS_INPUTS, "do not look for the usual pairs of state"},
     {"max-length", "N", parse_positive_count, AT(max_length), FLAGS_INPUTS, "the most tokens that a decoder takes"},
     {"output-dir", "DIR", parse_text, AT(output_dir), FLAGS_RUN, "write each output as NAME.npy"},
+    {"top", "N", parse_positive_count, AT(top), FLAGS_RUN, "show the classes with the highest scores"},
+    {"labels", "FILE", parse_text, AT(labels), FLAGS_RUN, "their names: one a line, or JSON"},
+    {"output-wav", "FILE", parse_text, AT(output_wav), FLAGS_RUN, "write an output as a sound"},
+    {"output", "NAME", parse_text, AT(output), FLAGS_RUN, "the one for --top and --output-wav (default: the first)"},
     {"warmup", "N", parse_count, AT(warmup), FLAGS_BENCH, "untimed runs after the first (default 2)"},
     {"runs", "N", parse_positive_count, AT(runs), FLAGS_BENCH | FLAGS_GDN, "stop after this many timed runs"},
     {"seconds", "S", parse_positive_number, AT(seconds), FLAGS_BENCH,
@@ -55,13 +66,9 @@ static const flag all_flags[] = {
      "write that part and its data, in ONNX's test layout"},
     {"against-model", "FILE", parse_text, AT(against_model), FLAGS_VERIFY,
      "compare with another model, such as this one's source"},
-    {"layout", "nchw|nhwc", parse_text, AT(layout), FLAGS_VERIFY,
-     "of the model and the samples (default: by its shape)"},
-    {"mean", "X[,X...]", parse_numbers, AT(mean), FLAGS_VERIFY, "the model takes (sample - mean) / std"},
-    {"std", "X[,X...]", parse_numbers, AT(std), FLAGS_VERIFY, "1 over the scale"},
-    {"against-layout", "nchw|nhwc", parse_text, AT(against_layout), FLAGS_VERIFY, "the same three for the other model"},
+    {"against-layout", "nchw|nhwc", parse_layout, AT(against_layout), FLAGS_VERIFY, "--layout for the other model"},
     {"against-mean", "X[,X...]", parse_numbers, AT(against_mean), FLAGS_VERIFY, "such as 123.675,116.28,103.53"},
-    {"against-std", "X[,X...]", parse_numbers, AT(against_std), FLAGS_VERIFY, "such as 255"},
+    {"against-std", "X[,X...]", parse_divisors, AT(against_std), FLAGS_VERIFY, "such as 255"},
     {"map", "OUTPUT=OTHER", parse_pair, AT(output_map), FLAGS_VERIFY,
      "compare an output with this one of the other model"},
     {"goal", "GOAL", parse_goal, AT(goal_is_startup), FLAGS_TUNE,
@@ -173,6 +180,10 @@ rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **argu
         else
             TRY(parse_flag(parsed, groups, &at, end, error));
     }
+    if (parsed->preprocesses_as_imagenet && !parsed->mean.count)
+        TRY(parse_numbers("0.485,0.456,0.406", &parsed->mean, &parsed->memory, error));
+    if (parsed->preprocesses_as_imagenet && !parsed->std.count)
+        TRY(parse_numbers("0.229,0.224,0.225", &parsed->std, &parsed->memory, error));
     return RABBET_OK;
 }
 

@@ -84,6 +84,15 @@ typedef struct flags {
     uint64_t max_length;
     uint64_t seed;
     const char *output_dir;
+    const char *output;
+    const char *output_wav;
+    const char *labels;
+    uint64_t top;
+    uint64_t sample_rate;
+    const char *layout;
+    number_list mean;
+    number_list std;
+    bool preprocesses_as_imagenet;
     bool random;
     bool no_state;
 
@@ -111,10 +120,7 @@ typedef struct flags {
 
     const char *against;
     const char *against_model;
-    const char *layout;
     const char *against_layout;
-    number_list mean;
-    number_list std;
     number_list against_mean;
     number_list against_std;
     pair_list output_map;

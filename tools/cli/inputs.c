@@ -5,8 +5,10 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "cli/data_dir.h"
+#include "cli/media.h"
 #include "cli/state.h"
 #include "formats/literal.h"
+#include "formats/media.h"
 #include "formats/tensor_file.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
@@ -26,6 +28,7 @@ typedef struct reader {
     rabbet_tensor **tensors;
     /** Of the ports that callers see. */
     size_t count;
+    bool *has_image;
 } reader;
 
 /* Names and paths may both hold '=', so the model's own names decide. The index is PORT_NOT_FOUND without a name. */
@@ -49,15 +52,41 @@ static rabbet_status split_argument(const reader *state, const char *argument, s
     return RABBET_OK;
 }
 
+static bool takes_tokens(const rabbet_port *target) {
+    return (target->dtype == RABBET_INT64 || target->dtype == RABBET_INT32) && !target->channel_count;
+}
+
+static rabbet_status read_file(const reader *state, size_t index, const char *path, rabbet_error *error) {
+    const char *unused;
+    rabbet_tensor **tensor = &state->tensors[index];
+    media_request request = {
+        path, {0}, state->request->ports->ports[index], state->options, state->request->keeps_types};
+    TRY(file_map_path(path, &request.file, error));
+    media_kind kind = media_recognise(path, request.file);
+    *state->has_image |= kind == MEDIA_IMAGE;
+    rabbet_status status =
+        kind == MEDIA_NONE
+            ? tensor_file_parse(path, request.file, request.target, &state->options->memory, tensor, &unused, error)
+        : takes_tokens(request.target)
+            ? fail(error, RABBET_TENSOR_MISMATCH, "it is %s, but the model takes tokens or other integers: %s",
+                   kind == MEDIA_IMAGE ? "an image" : "a sound", port_format(request.target).text)
+        : kind == MEDIA_IMAGE ? image_read(&request, tensor, error)
+                              : sound_read(&request, tensor, error);
+    file_unmap(&request.file);
+    return status == RABBET_OK ? status : fail_within(error, status, "%s", path);
+}
+
 static rabbet_status read_value(const reader *state, size_t index, const char *value, rabbet_error *error) {
     const rabbet_port *target = state->request->ports->ports[index];
     if (state->tensors[index])
         return fail(error, RABBET_INVALID_ARGUMENT, "input '%s' is given twice", target->name);
-    const char *unused;
-    rabbet_status status =
-        !exists(value) && literal_matches(value)
-            ? literal_read(value, target->dtype, &state->tensors[index], error)
-            : tensor_file_read(value, target, &state->options->memory, &state->tensors[index], &unused, error);
+    rabbet_status status = !exists(value) && literal_matches(value)
+                               ? literal_read(value, target->dtype, &state->tensors[index], error)
+                               : read_file(state, index, value, error);
+    if (status != RABBET_OK && takes_tokens(target) &&
+        (strcasestr(target->name, "ids") || strcasestr(target->name, "token")))
+        return fail_within(error, status, "input '%s' takes tokens, the integers that the model's tokenizer gives",
+                           target->name);
     return status == RABBET_OK ? status : fail_within(error, status, "input '%s'", target->name);
 }
 
@@ -119,7 +148,7 @@ static rabbet_status fit_input(const reader *state, size_t index, json_t *symbol
 rabbet_status inputs_read(invocation *call, const input_request *request, rabbet_tensor **tensors, json_t *symbols,
                           rabbet_error *error) {
     const port_list *ports = request->ports;
-    const reader state = {&call->options, request, tensors, ports->count - ports->hidden};
+    const reader state = {&call->options, request, tensors, ports->count - ports->hidden, &(bool){false}};
     TRY(read_arguments(&state, true, error));
     TRY(read_arguments(&state, false, error));
     size_t free_place = 0;
@@ -131,6 +160,9 @@ rabbet_status inputs_read(invocation *call, const input_request *request, rabbet
         TRY(read_value(&state, free_place, request->file, error));
     if (request->folder)
         TRY(data_dir_read(request->folder, "input", ports, &call->options.memory, tensors, error));
+    if ((call->options.mean.count || call->options.std.count) && !request->keeps_types && !*state.has_image)
+        return fail(error, RABBET_INVALID_ARGUMENT,
+                    "--mean, --std and --preprocess are for images, and no input is an image");
     for (size_t i = 0; i < ports->count; i++)
         if (tensors[i])
             TRY(fit_input(&state, i, symbols, error));

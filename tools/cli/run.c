@@ -1,11 +1,14 @@
 /* rabbet run */
 #include "cli/command.h"
 
+#include "analysis/judge.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/data_dir.h"
 #include "cli/inputs.h"
+#include "cli/media.h"
+#include "cli/top.h"
 #include "formats/npy.h"
 #include "platform/folder.h"
 #include "tensor/element.h"
@@ -57,9 +60,39 @@ static rabbet_status report_output(invocation *call, const char *name, const cha
     return json_array_append_new(outputs, output) == 0 && complete ? RABBET_OK : fail_memory(error);
 }
 
+/* --top and --output-wav. */
+static rabbet_status interpret_output(invocation *call, const rabbet_port *chosen, rabbet_error *error) {
+    const flags *options = &call->options;
+    const rabbet_tensor *tensor = rabbet_session_output(call->session, chosen->name);
+    rabbet_tensor *real;
+    TRY(tensor_to_real(chosen, tensor, &real, error));
+    rabbet_status status = options->top || options->labels ? report_top(call, real, error) : RABBET_OK;
+    for (size_t i = tensor->dtype == RABBET_INT16 && !chosen->channel_count ? tensor_element_count(real) : 0; i-- > 0;)
+        ((float *)real->data)[i] /= 32768;
+    if (status == RABBET_OK && options->output_wav)
+        status = sound_write(options->output_wav, real, options->sample_rate, error);
+    rabbet_tensor_release(real);
+    return status == RABBET_OK ? status : fail_within(error, status, "output '%s'", chosen->name);
+}
+
+/* Sets NULL if no flag needs one. */
+static rabbet_status choose_output(invocation *call, const rabbet_port **out_chosen, rabbet_error *error) {
+    const flags *options = &call->options;
+    const port_list *ports = &invocation_ports(call)->outputs;
+    size_t index = 0;
+    if (options->output)
+        TRY(port_list_require(ports, "output", options->output, &index, error));
+    if (options->output_wav && !options->sample_rate)
+        return fail(error, RABBET_INVALID_ARGUMENT, "--output-wav needs --sample-rate, as no input is a sound");
+    *out_chosen = ports->count && (options->top || options->labels || options->output_wav) ? ports->ports[index] : NULL;
+    return RABBET_OK;
+}
+
 rabbet_status command_run(invocation *call, rabbet_error *error) {
     TRY(invocation_open(call, false, error));
     TRY(inputs_bind(call, call->options.random, error));
+    const rabbet_port *chosen;
+    TRY(choose_output(call, &chosen, error));
     if (call->options.output_dir)
         TRY(folder_make(call->options.output_dir, FOLDER_ORDINARY, error));
     uint64_t start_ns = clock_ns();
@@ -77,5 +110,7 @@ rabbet_status command_run(invocation *call, rabbet_error *error) {
         return fail_memory(error);
     for (size_t i = 0; i < ports->count; i++)
         TRY(report_output(call, ports->ports[i]->name, file_names[i], outputs, error));
+    if (chosen)
+        TRY(interpret_output(call, chosen, error));
     return report_add(call, json_pack("{s:f, s:O}", "run_ms", run_ms, "outputs", outputs), error);
 }

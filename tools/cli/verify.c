@@ -52,6 +52,7 @@ static void show_location(invocation *call) {
 }
 
 rabbet_status command_verify(invocation *call, rabbet_error *error) {
+    call->verifies = true;
     TRY(invocation_study(call, verify, error));
     table *rows = &call->rows;
     const json_t *outputs = json_object_get(call->report, "outputs");

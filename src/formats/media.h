@@ -1,0 +1,19 @@
+/* Telling images and sounds from tensor files. The command decodes them. */
+#ifndef RABBET_FORMATS_MEDIA_H
+#define RABBET_FORMATS_MEDIA_H
+
+#include "platform/file.h"
+
+typedef enum media_kind {
+    MEDIA_NONE,
+    MEDIA_IMAGE,
+    MEDIA_SOUND,
+} media_kind;
+
+/** By content; and by the extension of `path`, so that a damaged file or an odd format is not taken for raw bytes. */
+media_kind media_recognise(const char *path, mapping file);
+
+/** How a camera says that a JPEG is to be turned: Exif's number from 1 to 8, where 1 is not at all. */
+unsigned jpeg_orientation(mapping file);
+
+#endif

@@ -1,0 +1,172 @@
+"""Images and sounds as inputs, WAV as an output, and --top."""
+
+import json
+import wave
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli import models
+from cli.driver import USAGE, assert_same, shared_folder
+from cli.models import write
+from PIL import Image, ImageOps
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), "u1")
+MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+
+
+def image(pixels=PIXELS, path="image.png", **options):
+    Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def smooth(height, width):
+    y, x = np.mgrid[:height, :width]
+    return np.stack([127 + 120 * np.sin(x / (9 + c) + y / (17 - c)) for c in range(3)], -1).astype("u1")
+
+
+def sound(samples, rate=16000, path="sound.wav"):
+    with wave.open(path, "wb") as file:
+        file.setparams((samples.shape[1] if samples.ndim > 1 else 1, 2, rate, 0, "NONE", ""))
+        file.writeframes(np.rint(samples * 32768).astype("<i2").tobytes())
+    return path
+
+
+def tone(hertz, rate, seconds=0.1):
+    return 0.4 * np.sin(2 * np.pi * hertz * np.arange(int(rate * seconds)) / rate)
+
+
+def taken(rabbet, dtype, shape, *line):
+    return rabbet.outputs(models.copy(dtype, shape), "--input", *line)["y"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "expected"),
+    [
+        ("f4", ["n", 3, "h", "w"], (PIXELS / 255).astype("f4").transpose(2, 0, 1)[None]),
+        ("u1", [1, 6, 8, 3], PIXELS[None]),
+        ("i1", [6, 8, 3], (PIXELS.astype(int) - 128).astype("i1")),
+    ],
+)
+def test_an_image_is_laid_out_for_the_input(rabbet, dtype, shape, expected):
+    assert_same(taken(rabbet, dtype, shape, image()), expected)
+
+
+@pytest.mark.parametrize("scale", [1, 255])
+def test_a_mean_and_a_std_may_be_for_bytes_or_for_fractions(rabbet, scale):
+    flags = [f"--{name}={','.join(map(str, values * scale))}" for name, values in {"mean": MEAN, "std": STD}.items()]
+    np.testing.assert_allclose(taken(rabbet, "f4", [6, 8, 3], image(), *flags), (PIXELS / 255 - MEAN) / STD, atol=1e-5)
+
+
+def test_imagenets_preprocessing_is_the_usual_and_is_printed(rabbet):
+    line = (image(smooth(300, 450)), "--preprocess", "imagenet")
+    expected = Image.open("image.png").resize((384, 256), Image.BILINEAR).crop((80, 16, 304, 240))
+    actual = taken(rabbet, "f4", [1, 3, 224, 224], *line)[0].transpose(1, 2, 0)
+    np.testing.assert_allclose((actual * STD + MEAN) * 255, np.asarray(expected), atol=1.01)
+    assert (
+        "450x300, resized to 384x256, cropped to 224x224; RGB in NCHW"
+        in rabbet("run", "model.onnx", "--input", *line).err
+    )
+
+
+@pytest.mark.parametrize("size", [(36, 39), (1, 5), (900, 28)])
+def test_resizing_is_pillows(rabbet, size):
+    expected = Image.open(image(np.random.default_rng(1).integers(0, 256, (*size, 3), "u1"))).resize(
+        (28, 28), Image.BILINEAR
+    )
+    np.testing.assert_allclose(taken(rabbet, "u1", [28, 28, 3], "image.png").astype(int), np.asarray(expected), atol=1)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photograph_is_turned_upright(rabbet, orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    image(smooth(24, 40), "photo.JPG", exif=exif, quality=100, subsampling=0)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open("photo.JPG")))
+    np.testing.assert_allclose(taken(rabbet, "u1", ["h", "w", 3], "photo.JPG").astype(int), expected, atol=3)
+
+
+def test_a_real_model_reads_a_digit(rabbet):
+    folder = shared_folder("tflite")
+    labels = write("labels.txt", "\n".join("zero one two three four five six seven eight nine".split()))
+    line = ("run", folder / "trained_lstm.tflite", "--input", folder / "inputs/sample7.png", "--labels", labels)
+    assert rabbet.json(*line)["top"][0]["label"] == "seven"
+
+
+@pytest.mark.parametrize("name", ["image.bin", "image.webp", "cut.png", "sound.raw", "zeros.wav"])
+def test_an_image_or_a_sound_is_never_raw_bytes(rabbet, name):
+    png = Path(image()).read_bytes()
+    content = {"image.bin": png, "cut.png": png[:60], "sound.raw": Path(sound(tone(440, 800))).read_bytes()}
+    write(name, content.get(name, bytes(64)))
+    assert "but the model takes uint8" in rabbet.error("run", models.copy("u1", ["n"]), "--input", name)
+
+
+def test_a_damaged_image_is_named_as_such(rabbet):
+    write("cut.png", Path(image()).read_bytes()[:60])
+    assert "cut.png: the image is damaged" in rabbet.error("run", models.copy("u1", [6, 8, 3]), "--input", "cut.png")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "value", "words"),
+    [
+        ("i8", ["batch", "length"], "image.png", "tokens"),
+        ("i8", ["batch", "length"], "sound.wav", "tokens"),
+        ("i8", ["batch", "length"], "a sentence", "tokens"),
+        ("f4", [1, 80, 3000], "sound.wav", "spectrogram"),
+        ("f4", [1, 8, 16, 16], "image.png", "no grey, RGB or RGBA image"),
+    ],
+)
+def test_a_model_that_needs_something_else_says_what(rabbet, dtype, shape, value, words):
+    image()
+    sound(tone(440, 16000))
+    assert words in rabbet.error("run", models.copies({"input_ids": (dtype, shape)}), "--input", value)
+
+
+def test_preprocessing_that_nothing_uses_is_refused(rabbet):
+    assert "no input is an image" in rabbet.error("run", models.copy("f4", [1]), "--input", "[1]", "--mean", 1)
+    assert "not 0" in rabbet.error("run", "model.onnx", "--std", "1,0", code=USAGE)
+
+
+def test_a_sound_is_mixed_padded_or_kept_in_stereo(rabbet):
+    stereo = np.stack([tone(440, 16000), tone(1000, 16000)], -1)
+    np.testing.assert_allclose(taken(rabbet, "f4", ["batch", "n"], sound(stereo))[0], stereo.mean(1), atol=1e-4)
+    padded = taken(rabbet, "f4", [1, 2, 2000], "sound.wav")[0].T
+    np.testing.assert_allclose(padded, np.pad(stereo, [(0, 400), (0, 0)]), atol=1e-4)
+    assert_same(taken(rabbet, "i2", ["n", 2], "sound.wav"), np.rint(stereo * 32768).astype("i2"))
+
+
+@pytest.mark.parametrize("rate", [8000, 44100])
+def test_resampling_keeps_what_the_new_rate_can_hold_and_drops_the_rest(rabbet, rate):
+    samples = tone(1000, rate) + (tone(12000, rate) if rate > 24000 else 0)
+    actual = taken(rabbet, "f4", ["n"], sound(samples, rate), "--sample-rate", 16000)
+    np.testing.assert_allclose(actual[50:-50], tone(1000, 16000)[50:-50], atol=1e-3)
+
+
+def test_an_output_is_written_as_wav_at_the_inputs_rate(rabbet):
+    rabbet("run", models.copy("f4", [1, "n"]), "--input", sound(tone(440, 22050), 22050), "--output-wav", "out.wav")
+    with wave.open("out.wav") as file:
+        assert file.getframerate() == 22050
+        np.testing.assert_allclose(np.frombuffer(file.readframes(9999), "<i2") / 32768, tone(440, 22050), atol=1e-4)
+    assert "--sample-rate" in rabbet.error("run", "model.onnx", "--random", "--output-wav", "out.wav")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "cat\ndog\nb\u00efrd",
+        "\ufeffcat\r\ndog\r\nb\u00efrd\r\n\r\n",
+        json.dumps(["cat", "dog", "b\u00efrd"]),
+        json.dumps({"id2label": {"2": "b\u00efrd", "0": "cat", "1": "dog"}}),
+    ],
+)
+def test_the_top_classes_have_their_labels_and_probabilities(rabbet, labels):
+    line = ("--input", "[[2,-1,3]]", "--top", 2, "--labels", write("labels", labels))
+    top = rabbet.json("run", models.copy("f4", [1, 3]), *line)["top"]
+    assert [(row["index"], row["label"], row["score"]) for row in top] == [(2, "b\u00efrd", 3), (0, "cat", 2)]
+    assert top[0]["probability"] == pytest.approx(np.exp(3) / np.exp([2, -1, 3]).sum())
+
+
+def test_labels_that_would_be_off_by_one_are_refused(rabbet):
+    line = ("--input", "[0.1,0.9]", "--labels", write("labels", "background\ncat\ndog\n"))
+    assert "has 3 labels, but the output has 2 classes" in rabbet.error("run", models.copy("f4", [2]), *line)
+    assert rabbet.json("run", "model.onnx", *line[:2], "--top", 9)["top"][0]["probability"] == pytest.approx(0.9)

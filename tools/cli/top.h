@@ -1,0 +1,10 @@
+/* --top and --labels. */
+#ifndef RABBET_TOOLS_CLI_TOP_H
+#define RABBET_TOOLS_CLI_TOP_H
+
+#include "cli/command.h"
+
+/** Adds the highest of `scores`, which are float32, to the report. Of several rows it takes the last. */
+rabbet_status report_top(invocation *call, const rabbet_tensor *scores, rabbet_error *error);
+
+#endif
