@@ -10,6 +10,10 @@ add_library(rabbet_objects OBJECT ${sources} ${generated}/formats/onnx.pb-c.c)
 target_include_directories(rabbet_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(rabbet_objects SYSTEM PUBLIC ${generated})
 target_link_libraries(rabbet_objects PUBLIC rabbet_dependencies)
+# A wheel's prefix is a temporary folder, which no code must ever be loaded from.
+if(NOT SKBUILD)
+  set_property(SOURCE platform/library.c PROPERTY COMPILE_DEFINITIONS INSTALLED_LIBRARIES="${CMAKE_INSTALL_FULL_LIBDIR}")
+endif()
 
 # For the command, the worker and the unit tests, which use what the shared library hides.
 add_library(rabbet_internal STATIC)
@@ -17,7 +21,7 @@ target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
 
 add_library(rabbet SHARED)
 target_link_libraries(rabbet PRIVATE rabbet_objects)
-target_include_directories(rabbet INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(rabbet INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(rabbet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 # Vendors keep pointers to our callbacks for the life of the process.
 target_link_options(rabbet PRIVATE LINKER:-z,nodelete)

@@ -82,16 +82,27 @@ rabbet_status library_own_folder(path_buffer *out_folder, rabbet_error *error) {
     return RABBET_OK;
 }
 
-bool library_find_resource(const char *name, path_buffer *out_path) {
+static bool find_resource_in(const char *folder, const char *below, const char *name, path_buffer *out_path) {
+    return path_format(out_path, NULL, "%s%s/rabbet/%s", folder, below, name) == RABBET_OK &&
+           access(out_path->text, F_OK) == 0;
+}
+
+static bool find_resource_nearby(const char *name, path_buffer *out_path) {
     path_buffer folder;
     if (library_own_folder(&folder, NULL) != RABBET_OK)
         return false;
-    if (path_format(out_path, NULL, "%s/rabbet/%s", folder.text, name) == RABBET_OK &&
-        access(out_path->text, F_OK) == 0)
+    if (find_resource_in(folder.text, "", name, out_path))
         return true;
     if (strcmp(path_last_part(folder.text), "bin") != 0)
         return false;
     path_to_parent(&folder);
-    return path_format(out_path, NULL, "%s/lib/rabbet/%s", folder.text, name) == RABBET_OK &&
-           access(out_path->text, F_OK) == 0;
+    return find_resource_in(folder.text, "/lib", name, out_path);
+}
+
+bool library_find_resource(const char *name, path_buffer *out_path) {
+    bool found = find_resource_nearby(name, out_path);
+#ifdef INSTALLED_LIBRARIES
+    found = found || find_resource_in(INSTALLED_LIBRARIES, "", name, out_path);
+#endif
+    return found;
 }

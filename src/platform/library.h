@@ -21,7 +21,8 @@ bool library_find_in(const char *folder, const char *name, path_buffer *out_path
 /** The resolved folder of the shared library or program that holds rabbet's code. */
 rabbet_status library_own_folder(path_buffer *out_folder, rabbet_error *error);
 
-/** Finds what is installed as rabbet/`name`: beside the library, or in lib/ when rabbet is linked into bin/program. */
+/** Finds what is installed as rabbet/`name`: beside the library, in lib/ when rabbet is linked into bin/program, or
+ * under the configured prefix. */
 bool library_find_resource(const char *name, path_buffer *out_path);
 
 /**
