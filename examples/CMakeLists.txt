@@ -8,3 +8,10 @@ target_link_libraries(voice_activity PRIVATE rabbet ${SNDFILE_LIBRARY})
 
 add_executable(resnet resnet.c)
 target_link_libraries(resnet PRIVATE rabbet rabbet_dependencies)
+
+add_executable(swap_adapters swap_adapters.c)
+target_link_libraries(swap_adapters PRIVATE rabbet)
+
+add_library(echo_backend MODULE echo_backend.c)
+target_include_directories(echo_backend PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(echo_backend PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
