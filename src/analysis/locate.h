@@ -4,11 +4,18 @@
 
 #include "analysis/judge.h"
 
+/** A run that went wrong. */
+typedef struct fault_case {
+    tensor_set inputs;
+    /** An object whose keys are the outputs that differ; NULL if the run itself failed. */
+    json_t *outputs;
+} fault_case;
+
 /**
- * For `inputs` on which a trial with `settings` differs from the reference, or crashes. The result is {node, op,
- * method, part: [{node, op}]}. `repro_dir` may be NULL. RABBET_NOT_FOUND says why no node can be named.
+ * For a run in which a trial with `settings` differs from the reference, or crashes. The result is {node, op,
+ * method, part: [{node, op}], reproduces}. `repro_dir` may be NULL. RABBET_NOT_FOUND says why no node can be named.
  */
-rabbet_status locate_divergence(study *work, json_t *settings, const standard *rule, const tensor_set *inputs,
+rabbet_status locate_divergence(study *work, json_t *settings, const standard *rule, const fault_case *fault,
                                 const char *repro_dir, json_t **out_found, rabbet_error *error);
 
 #endif

@@ -8,6 +8,7 @@
 #include "platform/folder.h"
 
 #include <string.h>
+#include <unistd.h>
 
 json_t *node_to_json(const Onnx__Node *node) {
     return json_pack("{s:o, s:o}", "node",
@@ -61,6 +62,68 @@ static rabbet_status push(arena *memory, void *list, size_t *count, void *item, 
     return RABBET_OK;
 }
 
+/* Maps the name of each value to the position of the node that gives it. */
+static rabbet_status place_values(const Onnx__Graph *graph, json_t *places, bool *out_sorted, rabbet_error *error) {
+    *out_sorted = true;
+    for (size_t i = graph->n_node; i-- > 0;) {
+        const Onnx__Node *node = graph->node[i];
+        for (size_t j = 0; j < node->n_input; j++)
+            *out_sorted &= !json_object_get(places, node->input[j]);
+        for (size_t j = 0; j < node->n_output; j++)
+            if (node->output[j][0] &&
+                json_object_set_new_nocheck(places, node->output[j], json_integer((json_int_t)i)) != 0)
+                return fail_memory(error);
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status push_sources(Onnx__Node *node, const json_t *places, const uint8_t *visits, json_t *stack,
+                                  rabbet_error *error) {
+    json_auto_t *reads = node_reads(node);
+    const char *name;
+    json_t *unused;
+    json_object_foreach (reads, name, unused) {
+        json_t *place = json_object_get(places, name);
+        if (place && !visits[json_integer_value(place)] && json_array_append(stack, place) != 0)
+            return fail_memory(error);
+    }
+    return reads ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status onnx_sort_nodes(const Onnx__Model *whole, arena *memory, Onnx__Model **out_model, rabbet_error *error) {
+    enum {
+        UNSEEN,
+        WAITING,
+        PLACED
+    };
+    json_auto_t *places = json_object();
+    json_auto_t *stack = json_array();
+    uint8_t *visits = arena_array(memory, whole->graph->n_node, 1);
+    bool is_sorted;
+    TRY(visits ? copy_shell(whole, memory, out_model, error) : fail_memory(error));
+    TRY(place_values(whole->graph, places, &is_sorted, error));
+    if (is_sorted)
+        return RABBET_OK;
+    Onnx__Graph *graph = (*out_model)->graph;
+    for (; graph->n_node; graph->n_node--)
+        if (json_array_append_new(stack, json_integer((json_int_t)graph->n_node - 1)) != 0)
+            return fail_memory(error);
+    while (json_array_size(stack)) {
+        size_t top = json_array_size(stack) - 1;
+        size_t at = (size_t)json_integer_value(json_array_get(stack, top));
+        if (visits[at] == UNSEEN) {
+            visits[at] = WAITING;
+            TRY(push_sources(whole->graph->node[at], places, visits, stack, error));
+            continue;
+        }
+        if (visits[at] == WAITING)
+            TRY(push(memory, &graph->node, &graph->n_node, whole->graph->node[at], error));
+        visits[at] = PLACED;
+        json_array_remove(stack, top);
+    }
+    return RABBET_OK;
+}
+
 /* A sequence cannot be an output, and a constant or a random draw tells nothing. */
 static bool is_worth_exposing(const Onnx__Node *node) {
     return node->op_type && !text_find_word("Constant Optional SequenceConstruct SequenceEmpty SequenceErase "
@@ -82,6 +145,37 @@ rabbet_status onnx_expose_all(const Onnx__Model *whole, arena *memory, Onnx__Mod
         for (size_t j = 0; is_worth_exposing(node) && j < node->n_output; j++)
             if (node->output[j][0] && !json_object_get(present, node->output[j]))
                 TRY(push(memory, &graph->output, &graph->n_output, onnx_make_untyped(memory, node->output[j]), error));
+    }
+    return RABBET_OK;
+}
+
+static Onnx__Node *make_copy(arena *memory, char *from, char *to) {
+    Onnx__Node node = ONNX__NODE__INIT;
+    node.op_type = arena_string(memory, "Identity");
+    node.n_input = node.n_output = 1;
+    node.input = arena_copy(memory, &from, sizeof from);
+    node.output = arena_copy(memory, &to, sizeof to);
+    return to && node.op_type && node.input && node.output ? arena_copy(memory, &node, sizeof node) : NULL;
+}
+
+rabbet_status onnx_expose_inputs(Onnx__Model *exposed, const tensor_set *given, arena *memory, rabbet_error *error) {
+    Onnx__Graph *graph = exposed->graph;
+    json_auto_t *weights = json_object();
+    Onnx__Node **nodes = arena_array(memory, graph->n_node + graph->n_input, sizeof(Onnx__Node *));
+    if (!nodes)
+        return fail_memory(error);
+    graph->node = memcpy(nodes, graph->node, graph->n_node * sizeof(Onnx__Node *));
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        TRY(add_name(weights, graph->initializer[i]->name, error));
+    for (size_t i = 0; i < graph->n_input; i++) {
+        char *name = graph->input[i]->name;
+        if (!name || tensor_set_find(given, name) || json_object_get(weights, name))
+            continue;
+        Onnx__Node *copy = make_copy(memory, name, arena_format(memory, INPUT_COPY_PREFIX "%s", name));
+        if (!copy)
+            return fail_memory(error);
+        nodes[graph->n_node++] = copy;
+        TRY(push(memory, &graph->output, &graph->n_output, onnx_make_untyped(memory, copy->output[0]), error));
     }
     return RABBET_OK;
 }
@@ -226,6 +320,16 @@ static rabbet_status save_ports(Onnx__ValueInfo *const *ports, size_t count, con
             return fail_memory(error);
         TRY(path_format(&path, error, "%s_%zu.pb", prefix, saved++));
         TRY(file_create(path.text, bytes, onnx__tensor__pack(message, bytes), error));
+    }
+    return RABBET_OK;
+}
+
+rabbet_status onnx_check_test_folder(const char *folder, rabbet_error *error) {
+    for (int i = 0; i < 2; i++) {
+        path_buffer path;
+        TRY(path_format(&path, error, "%s/%s", folder, i ? "test_data_set_0" : "model.onnx"));
+        if (access(path.text, F_OK) == 0)
+            return fail(error, RABBET_INVALID_ARGUMENT, "'%s' exists; save the part in another folder", path.text);
     }
     return RABBET_OK;
 }

@@ -12,8 +12,17 @@ json_t *node_to_json(const Onnx__Node *node);
 /** An object whose keys are the names that the node reads, those that its subgraphs do included. */
 json_t *node_reads(Onnx__Node *node);
 
+/** The same graph, with each node after those that it reads. Runtimes take graphs that are not. */
+rabbet_status onnx_sort_nodes(const Onnx__Model *whole, arena *memory, Onnx__Model **out_model, rabbet_error *error);
+
 /** The same graph, with every tensor that a node gives as an output. */
 rabbet_status onnx_expose_all(const Onnx__Model *whole, arena *memory, Onnx__Model **out_model, rabbet_error *error);
+
+/** What the name of an input's copy starts with. */
+#define INPUT_COPY_PREFIX "rabbet/input/"
+
+/** Adds to an exposed model an output that copies each input which is neither `given` nor a weight. */
+rabbet_status onnx_expose_inputs(Onnx__Model *exposed, const tensor_set *given, arena *memory, rabbet_error *error);
 
 /**
  * Nodes `first` to `last`, with the constants that they need. `values` has the graph's inputs and all that its nodes
@@ -26,6 +35,9 @@ rabbet_status onnx_cut(const Onnx__Model *whole, size_t first, size_t last, cons
 /** Has the message hold a copy of `values`, which are of its own type and shape. */
 rabbet_status onnx_replace_values(Onnx__Tensor *message, const rabbet_tensor *values, arena *memory,
                                   rabbet_error *error);
+
+/** Refuses a folder that has a model or a data set, which a new one would be mixed with. */
+rabbet_status onnx_check_test_folder(const char *folder, rabbet_error *error);
 
 /** Writes model.onnx and test_data_set_0. External data is read from `source_dir`, which changes the model. */
 rabbet_status onnx_save_test(Onnx__Model *model, const char *source_dir, const tensor_set *values, const char *folder,

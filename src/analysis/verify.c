@@ -4,6 +4,7 @@
 #include "analysis/bridge.h"
 #include "analysis/generate.h"
 #include "analysis/locate.h"
+#include "analysis/onnx_parts.h"
 #include "analysis/tally.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -30,7 +31,7 @@ typedef struct verification {
     /** A crash, a hang or a failed run of the subject; its status is RABBET_OK if there was none. */
     rabbet_error failure;
     /** Of the first sample that differs. */
-    tensor_set faulty_inputs;
+    fault_case fault;
     bool has_fault;
 } verification;
 
@@ -108,13 +109,14 @@ static rabbet_status run_other_side(void *user, const tensor_set *raw, rabbet_er
 static rabbet_status note_fault(verification *check, const tensor_set *inputs, rabbet_error *error) {
     bool is_first = !check->has_fault;
     check->has_fault = true;
-    return is_first ? tensor_set_copy_all(&check->faulty_inputs, inputs, error) : RABBET_OK;
+    return is_first ? tensor_set_copy_all(&check->fault.inputs, inputs, error) : RABBET_OK;
 }
 
 static rabbet_status judge_sample(verification *check, const char *name, const tensor_set *inputs,
                                   const tensor_set *outputs, const tensor_set *expected, rabbet_error *error) {
     const port_list *ports = &check->subject.ports.outputs;
     self_noise_auto noise = {0};
+    json_auto_t *differing = json_object();
     for (size_t i = 0; i < ports->count; i++) {
         const rabbet_port *info = ports->ports[i];
         const rabbet_tensor *actual = tensor_set_find(outputs, info->name);
@@ -124,11 +126,14 @@ static rabbet_status judge_sample(verification *check, const char *name, const t
         TRY(judge_output(&check->rule, info, actual, tensor_set_find(expected, info->name), &result, error));
         if (!result.passed && !check->options->against_model)
             TRY(weigh_against_noise(check->work, inputs, info->name, &noise, &result, error));
-        if (!result.passed)
-            TRY(note_fault(check, inputs, error));
+        if (!result.passed && json_object_set_new(differing, info->name, json_true()) != 0)
+            return fail_memory(error);
         TRY(tally_add(&check->tallies[i], &result, name, &check->work->memory, error));
     }
-    return RABBET_OK;
+    if (!json_object_size(differing) || check->has_fault)
+        return RABBET_OK;
+    check->fault.outputs = json_incref(differing);
+    return note_fault(check, inputs, error);
 }
 
 static rabbet_status check_sample(verification *check, size_t index, rabbet_error *error) {
@@ -185,8 +190,10 @@ static rabbet_status add_location(verification *check, json_t *report, rabbet_er
                                                    json_object_get(info, "precision"))) != 0)
         return fail_memory(error);
     check->rule.precision = check->rule.precision ? check->rule.precision : "f32";
-    rabbet_status status = locate_divergence(check->work, settings, &check->rule, &check->faulty_inputs,
-                                             check->options->repro_dir, &found, error);
+    rabbet_status status =
+        locate_divergence(check->work, settings, &check->rule, &check->fault, check->options->repro_dir, &found, error);
+    if (status == RABBET_NOT_FOUND && !check->used_other_side)
+        error_prefix(error, status, "expected outputs have no inner tensors, so the reference stood in");
     if (status == RABBET_NOT_FOUND)
         return json_object_set_new(report, "not_located", json_readable(error->message)) == 0 ? RABBET_OK
                                                                                               : fail_memory(error);
@@ -268,6 +275,8 @@ rabbet_status verify_study(study *work, const rabbet_verify_options *given, json
         return fail(error, RABBET_INVALID_ARGUMENT, "a node can be located only against the same model");
     if (options.repro_dir && work->task.adapters.count)
         return fail(error, RABBET_INVALID_ARGUMENT, "a part cannot be saved with an adapter");
+    if (options.repro_dir)
+        TRY(onnx_check_test_folder(options.repro_dir, error));
     verification check = {.work = work, .options = &options};
     rabbet_status status = start(&check, error);
     if (status == RABBET_OK && check.opened)
@@ -275,6 +284,7 @@ rabbet_status verify_study(study *work, const rabbet_verify_options *given, json
     if (status == RABBET_OK)
         status = make_report(&check, out_report, error);
     trial_end(&check.subject);
-    tensor_set_clear(&check.faulty_inputs);
+    tensor_set_clear(&check.fault.inputs);
+    json_decref(check.fault.outputs);
     return status;
 }

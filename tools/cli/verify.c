@@ -48,7 +48,8 @@ static void show_location(invocation *call) {
         table_row(rows, " it takes %s (%s)", json_text_at(json_array_get(part, i), "node"),
                   json_text_at(json_array_get(part, i), "op"));
     if (call->options.repro_dir)
-        table_row(rows, "that part is saved in %s", call->options.repro_dir);
+        table_row(rows, "that part is saved in %s%s", call->options.repro_dir,
+                  json_is_true(json_object_get(found, "reproduces")) ? "" : ", but alone it does NOT show the fault");
 }
 
 rabbet_status command_verify(invocation *call, rabbet_error *error) {
