@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import numpy as np
+import onnx
 import pytest
 from cli import models
 from cli.driver import DISAGREE, shared_folder
@@ -77,3 +79,15 @@ def test_nothing_is_stored_when_nothing_agrees(rabbet):
 def test_startup_counts_the_open(rabbet):
     chosen = rabbet.json("tune", models.linear(), *X_INPUT, *QUICK, "--goal", "startup")["chosen"]
     assert chosen["run_ms"] is None and chosen["startup_ms"] > 1
+
+
+def test_an_output_that_nothing_is_expected_of_is_held_to_the_reference(rabbet, misoptimised):
+    model = onnx.load("model.onnx")
+    model.graph.node.append(onnx.helper.make_node("Neg", ["x"], ["negated"]))
+    model.graph.output.append(models.port("negated", "i8", [4]))
+    onnx.save(model, "model.onnx")
+    x = np.int64([2, 3, 4, 5])
+    for name, value in {"x": x, "z": 10 * x, "negated": -x}.items():
+        write(f"data/{name}.npy", value)
+    report = rabbet.json("tune", "model.onnx", "--data", "data", "--backend", "onnxruntime", *QUICK)
+    assert not report["candidates"][0]["agrees"] and not report["chosen"]["optimize"]

@@ -33,19 +33,24 @@ static rabbet_status run_reference(void *user, const tensor_set *inputs, rabbet_
     return study_run_reference(run->work, inputs, run->outputs, error);
 }
 
+/* An application gets every output from the choice, so the reference gives those that the sample lacks. */
 static rabbet_status load_sample(tuning *state, size_t index, const trial *opened, sample *item, rabbet_error *error) {
     study *work = state->work;
     TRY(study_load_sample(work, index, opened, item, error));
-    if (item->expected.count)
+    if (item->expected.count == opened->ports.outputs.count)
         return RABBET_OK;
+    tensor_set_auto outputs = {0};
     state->used_reference = true;
     state->is_generated |= item->is_generated;
-    reference_run run = {work, &item->expected};
+    reference_run run = {work, &outputs};
     rabbet_status status = item->is_generated ? generate_sample(work, opened, index, run_reference, &run, item, error)
                                               : run_reference(&run, &item->inputs, error);
-    return status == RABBET_OK || status == SAMPLE_SKIPPED
-               ? status
-               : fail_within(error, status, "the model cannot be checked without expected outputs");
+    if (status != RABBET_OK && status != SAMPLE_SKIPPED)
+        return fail_within(error, status, "the model cannot be checked without an expected value for every output");
+    for (size_t i = 0; status == RABBET_OK && i < outputs.count; i++)
+        if (!tensor_set_find(&item->expected, outputs.items[i].name))
+            TRY(tensor_set_copy(&item->expected, outputs.items[i].name, outputs.items[i].tensor, error));
+    return status;
 }
 
 static rabbet_status load_samples(tuning *state, const trial *opened, rabbet_error *error) {
