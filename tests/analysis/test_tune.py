@@ -91,3 +91,8 @@ def test_an_output_that_nothing_is_expected_of_is_held_to_the_reference(rabbet, 
         write(f"data/{name}.npy", value)
     report = rabbet.json("tune", "model.onnx", "--data", "data", "--backend", "onnxruntime", *QUICK)
     assert not report["candidates"][0]["agrees"] and not report["chosen"]["optimize"]
+
+
+def test_a_precision_that_opens_can_be_tuned(rabbet):
+    """A CPU that lacks it computes in f32."""
+    assert rabbet.json("tune", models.linear(), *X_INPUT, "--backend", "openvino", "--precision", "f16", *QUICK)["stored"]

@@ -71,6 +71,13 @@ static rabbet_status load_samples(tuning *state, const trial *opened, rabbet_err
     return state->sample_count ? RABBET_OK : fail(error, RABBET_RUN_FAILED, "%s", error->message);
 }
 
+/* What it computes in, unless that is a lower precision that nobody asked for, by name or by naming the device. */
+static const char *precision_held_to(const tuning *state, const candidate *entrant) {
+    bool is_wanted = state->options.allow_lower_precision || state->work->task.device_name ||
+                     strcmp(json_text_at(entrant->choice, "precision"), "f32") != 0;
+    return is_wanted ? json_text_at(entrant->run.info, "precision") : "f32";
+}
+
 /* A candidate's own failure is its reason, and no error. */
 static rabbet_status check_sample(tuning *state, candidate *entrant, size_t index, rabbet_error *error) {
     const sample *item = &state->samples[index];
@@ -80,7 +87,7 @@ static rabbet_status check_sample(tuning *state, candidate *entrant, size_t inde
     if (status != RABBET_OK)
         text_append(entrant->reason, sizeof entrant->reason, "%s", error->message);
     standard rule = {
-        .check = &state->work->check, .precision = json_text_at(entrant->choice, "precision"), .forgives_batch = true};
+        .check = &state->work->check, .precision = precision_held_to(state, entrant), .forgives_batch = true};
     for (size_t i = 0; i < ports->count && !entrant->reason[0]; i++) {
         const char *name = ports->ports[i]->name;
         finding result;
@@ -119,8 +126,8 @@ static rabbet_status examine(tuning *state, candidate *entrant, rabbet_error *er
     if (!state->usual)
         TRY(load_samples(state, &entrant->run, error));
     state->usual = state->usual ? state->usual : entrant;
-    if (strcmp(json_text_at(entrant->run.info, "precision"), precision) != 0 && !state->work->task.device_name &&
-        strcmp(precision, "f32") != 0)
+    if (strcmp(json_text_at(entrant->run.info, "precision"), precision) != 0 &&
+        strcmp(json_text_at(state->work->settings, "precision"), precision) != 0)
         text_append(entrant->reason, sizeof entrant->reason, "this device does not compute in %s", precision);
     /* The first sample goes last, to stay bound for the race. */
     for (size_t i = state->sample_count; i-- > 0 && !entrant->reason[0];)
@@ -143,7 +150,7 @@ static rabbet_status admit(tuning *state, json_t *base, json_t *changes, candida
     candidate *entrant = *out_entrant = &state->candidates[state->count++];
     entrant->choice = json_incref(choice);
     entrant->is_barred =
-        !state->options.allow_fixed_shapes &&
+        (!state->options.allow_fixed_shapes || state->is_generated) &&
         !json_equal(json_object_get(choice, "shapes"), json_object_get(state->work->settings, "shapes"));
     TRY(examine(state, entrant, error));
     if (!entrant->agrees)

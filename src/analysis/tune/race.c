@@ -108,8 +108,9 @@ candidate *tuning_choose(tuning *state) {
             text_append(other->reason, sizeof other->reason, "%.2f times slower", ratio);
         else
             text_append(other->reason, sizeof other->reason, "%s",
-                        other->is_barred ? "faster, but fixing the shapes was not allowed"
-                                         : "no faster than the default, beyond the noise");
+                        !other->is_barred     ? "no faster than the default, beyond the noise"
+                        : state->is_generated ? "faster, but shapes that were made up are not fixed"
+                                              : "faster, but fixing the shapes was not allowed");
     }
     return chosen;
 }
