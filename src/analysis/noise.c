@@ -18,6 +18,8 @@ enum {
 
 /** Two draws of the same noise are seldom further apart than this. */
 #define NOISE_MARGIN 3.0
+/** An output of zeros has a relative L2 of 1. Noise that would excuse anything near that leaves nothing to check. */
+#define MOST_EXCUSED_L2 0.5
 
 /*
  * How many neighbours away a float goes. The first is what another kernel's rounding does. The second, 1e-5 of a value,
@@ -146,7 +148,8 @@ rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const c
                     is_within ? ", and the difference is within its own" : "");
     } else if (is_within && !result->is_exact) {
         const rabbet_check_options *check = &work->check;
-        result->passed = !check->atol && !check->rtol && !check->min_cosine;
+        result->passed = !check->atol && !check->rtol && !check->min_cosine && !check->steps &&
+                         result->measures.rel_l2 <= MOST_EXCUSED_L2;
         result->verdict[result->passed ? 0 : strlen(result->verdict)] = '\0';
         text_append(result->verdict, sizeof result->verdict, "%s within the reference's own rounding noise of %.2g",
                     result->passed ? "agrees" : "; that is", own);

@@ -192,3 +192,5 @@ def test_a_difference_within_the_models_own_rounding_is_told_apart(rabbet):
     sine, scaled = rabbet.json(*line, codes=[DISAGREE])["outputs"]
     assert sine["passed"] and "own rounding noise" in sine["verdict"] and not scaled["passed"]
     assert not rabbet.json(*line, "--atol", 1e-4, codes=[DISAGREE])["outputs"][0]["passed"]
+    write("data/y.npy", np.random.default_rng(1).uniform(-1, 1, 256).astype("f4"))
+    assert not rabbet.json(*line, codes=[DISAGREE])["outputs"][0]["passed"]
