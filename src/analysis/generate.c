@@ -203,5 +203,6 @@ rabbet_status generate_sample(study *work, const trial *opened, size_t index, in
         if (status != RABBET_RUN_FAILED)
             return i ? status : error_forward(error, status, &first);
     }
+    observer_log(work->task.work.sink, RABBET_LOG_WARNING, "a sample is left out, as it does not run: %s", item->name);
     return fail(error, SAMPLE_SKIPPED, "generated inputs do not run, so give some: %s", first.message);
 }

@@ -46,8 +46,7 @@ rabbet_status tensor_to_real(const rabbet_port *info, const rabbet_tensor *tenso
     return RABBET_OK;
 }
 
-static tolerance choose_tolerance(const standard *rule, const rabbet_port *info, rabbet_dtype dtype,
-                                  const rabbet_tensor *expected) {
+static tolerance choose_tolerance(const standard *rule, const rabbet_port *info, rabbet_dtype dtype, magnitudes sizes) {
     const rabbet_check_options *check = rule->check;
     bool is_scaled = info && info->channel_count && dtype_is_exact(dtype);
     bool is_narrow = dtype_is_exact(dtype) && dtype != RABBET_BOOL && rabbet_dtype_bits(dtype) <= 16;
@@ -58,7 +57,6 @@ static tolerance choose_tolerance(const standard *rule, const rabbet_port *info,
         dtype = RABBET_FLOAT32;
     if (rabbet_dtype_bits(dtype) >= 16 && strcmp(rule->precision, "f32") != 0)
         dtype = strcmp(rule->precision, "f16") == 0 && dtype != RABBET_BFLOAT16 ? RABBET_FLOAT16 : RABBET_BFLOAT16;
-    magnitudes sizes = tensor_magnitudes(expected);
     tolerance allowed = tolerance_for_values(dtype, sizes);
     for (size_t i = 0; is_scaled && i < info->channel_count; i++)
         allowed.absolute = fmax(allowed.absolute, (steps + 0.5) * info->scales[i]);
@@ -101,7 +99,9 @@ rabbet_status judge_output(const standard *rule, const rabbet_port *info, const 
     rabbet_tensor *real = NULL;
     if (has_scales(info, actual) && !dtype_is_exact(expected->dtype))
         TRY(tensor_to_real(info, actual, &real, error));
-    *out_finding = (finding){.allowed = choose_tolerance(rule, info, actual->dtype, &wanted),
+    magnitudes sizes = tensor_magnitudes(expected);
+    *out_finding = (finding){.allowed = choose_tolerance(rule, info, actual->dtype, sizes),
+                             .has_values = sizes.largest > 0,
                              .is_exact = dtype_is_exact(actual->dtype) && !real};
     out_finding->measures = tensor_compare(real ? real : actual, &wanted, out_finding->allowed);
     rabbet_tensor_release(real);

@@ -21,6 +21,8 @@ typedef struct finding {
     bool passed;
     /** Neither side's values are floats, so no noise excuses a difference. */
     bool is_exact;
+    /** Something that is expected is finite and not zero. */
+    bool has_values;
     /* From weigh_against_noise. */
     double noise;
     bool is_random;

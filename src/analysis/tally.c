@@ -31,6 +31,7 @@ rabbet_status tally_add(output_tally *tally, const finding *result, const char *
         tally->measures[i][tally->count] = values[i];
     }
     tally->count++;
+    tally->has_values |= result->has_values;
     return RABBET_OK;
 }
 

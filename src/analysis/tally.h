@@ -11,6 +11,8 @@ typedef struct output_tally {
     /** The largest error, the relative L2 and the cosine of each sample. */
     double *measures[3];
     size_t count;
+    /** As a finding has it, of any sample. */
+    bool has_values;
 } output_tally;
 
 rabbet_status tally_add(output_tally *tally, const finding *result, const char *sample_name, arena *memory,

@@ -234,6 +234,17 @@ static json_t *summarize(const verification *check, size_t differing, bool is_ra
     return json_readable(text);
 }
 
+static void warn_if_unchecked(const verification *check, const output_tally *tally, const char *name) {
+    const observer *sink = check->work->task.work.sink;
+    if (check->failure.status != RABBET_OK || json_object_get(check->subject.state_outputs, name))
+        return;
+    if (!tally->count && !check->options->output_map_count)
+        observer_log(sink, RABBET_LOG_WARNING, "output '%s' is not checked: nothing is expected of it", name);
+    if (tally->worst.passed && !tally->has_values && check->used_other_side)
+        observer_log(sink, RABBET_LOG_WARNING,
+                     "output '%s' is hardly checked: it is empty, zero or not finite on all these inputs", name);
+}
+
 static rabbet_status make_report(verification *check, json_t **out_report, rabbet_error *error) {
     const port_list *ports = &check->subject.ports.outputs;
     json_t *outputs = json_array();
@@ -247,10 +258,7 @@ static rabbet_status make_report(verification *check, json_t **out_report, rabbe
         unchecked = tally->count ? unchecked : json_push(unchecked, json_string(name));
         differing += tally->count && !tally->worst.passed;
         is_random |= tally->worst.is_random;
-        if (!tally->count && check->samples_run && check->failure.status == RABBET_OK &&
-            !check->options->output_map_count && !json_object_get(check->subject.state_outputs, name))
-            observer_log(check->work->task.work.sink, RABBET_LOG_WARNING,
-                         "output '%s' is not checked: nothing is expected of it", name);
+        warn_if_unchecked(check, tally, name);
     }
     bool failed = check->failure.status != RABBET_OK;
     *out_report = check->subject.info ? json_copy(check->subject.info) : json_object();

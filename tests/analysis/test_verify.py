@@ -194,3 +194,8 @@ def test_a_difference_within_the_models_own_rounding_is_told_apart(rabbet):
     assert not rabbet.json(*line, "--atol", 1e-4, codes=[DISAGREE])["outputs"][0]["passed"]
     write("data/y.npy", np.random.default_rng(1).uniform(-1, 1, 256).astype("f4"))
     assert not rabbet.json(*line, codes=[DISAGREE])["outputs"][0]["passed"]
+
+
+def test_agreement_on_nothing_is_told_of(rabbet):
+    save([helper.make_node("NonZero", ["x"], ["y"])], [port("x", "f4", [2])], [port("y", "i8", [1, "n"])])
+    assert "'y' is hardly checked" in rabbet("verify", "model.onnx", "--input", "x=[0,0]").err
