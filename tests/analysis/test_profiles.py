@@ -62,3 +62,9 @@ def test_a_watched_tensor_is_an_output(rabbet, backend, name):
 
 def test_a_tensor_that_is_not_there_cannot_be_watched(rabbet):
     assert "'missing'" in rabbet.error("run", *chain(), "--watch", "missing")
+
+
+def test_a_name_that_is_not_utf8_does_not_fail_a_profiled_run(rabbet):
+    model, *inputs = chain()
+    write(model, model.read_bytes().replace(b"product", b"pro\xffuct"))
+    assert "pro?uct" in rabbet("bench", model, *inputs, "--profile", "--runs", 2).out

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "platform/file.h"
 #include "platform/folder.h"
 
 #include <string.h>
@@ -54,6 +55,19 @@ static rabbet_status report_events(const json_t *events, profile_sink *sink, are
     return RABBET_OK;
 }
 
+/* It quotes the model's names as they are, which need not be UTF-8. */
+static json_t *load_events(const char *path, arena *memory, json_error_t *problem) {
+    mapping file;
+    if (file_map_path(path, &file, NULL) != RABBET_OK)
+        return NULL;
+    char *text = arena_array(memory, file.size + 1, 1);
+    if (text && file.size)
+        memcpy(text, file.bytes, file.size);
+    file_unmap(&file);
+    json_auto_t *readable = text ? json_readable(text) : NULL;
+    return readable ? json_loads(json_string_value(readable), JSON_DECODE_ANY, problem) : NULL;
+}
+
 /* Runs that failed have left files too. The names end in the time, so the last is this run's. */
 static rabbet_status report_last(const char *folder, profile_sink *sink, arena *memory, rabbet_error *error) {
     const char **names;
@@ -64,7 +78,7 @@ static rabbet_status report_last(const char *folder, profile_sink *sink, arena *
     for (size_t i = 0; i < count; i++) {
         path_buffer path;
         TRY(path_format(&path, error, "%s/%s", folder, names[i]));
-        events = i == count - 1 ? json_load_file(path.text, JSON_DECODE_ANY, &problem) : NULL;
+        events = i == count - 1 ? load_events(path.text, memory, &problem) : NULL;
         unlink(path.text);
     }
     return events ? report_events(events, sink, memory, error)
