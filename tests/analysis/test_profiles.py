@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli.driver import assert_same
+from cli.driver import USAGE, assert_same
 from cli.models import port, save, write
 from onnx import helper, numpy_helper
 from tflite_models import increment
@@ -68,3 +68,9 @@ def test_a_name_that_is_not_utf8_does_not_fail_a_profiled_run(rabbet):
     model, *inputs = chain()
     write(model, model.read_bytes().replace(b"product", b"pro\xffuct"))
     assert "pro?uct" in rabbet("bench", model, *inputs, "--profile", "--runs", 2).out
+
+
+def test_a_trace_replaces_only_a_trace(rabbet):
+    for _ in range(2):
+        rabbet("run", *chain(), "--trace", "trace.json")
+    assert "would overwrite" in rabbet.error("run", *chain(), "--trace", "x.npy", code=USAGE)

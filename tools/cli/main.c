@@ -94,7 +94,7 @@ static rabbet_status check_usage(const command *chosen, const flags *options, ra
                     options->merge_lora ? "merge-lora" : "lora-scale");
     if (chosen->body == command_compile && options->no_cache)
         return fail(error, RABBET_INVALID_ARGUMENT, "compile fills the cache, so it cannot take --no-cache");
-    return RABBET_OK;
+    return options->trace ? recorder_check_path(options->trace, error) : RABBET_OK;
 }
 
 static int run_command(const command *chosen, invocation *call, int count, char **arguments) {

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     MOST_TRACED_EVENTS = 500000,
@@ -53,6 +54,19 @@ void recorder_add(recorder *events, const rabbet_event *event) {
         events->incomplete |= !add_to_total(events, event);
     events->runs += event->stage == RABBET_STAGE_RUN;
     pthread_mutex_unlock(&events->lock);
+}
+
+rabbet_status recorder_check_path(const char *path, rabbet_error *error) {
+    static const char start[] = "{\"traceEvents\"";
+    struct stat facts;
+    mapping file;
+    if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode) || !facts.st_size)
+        return RABBET_OK;
+    TRY(file_map_path(path, &file, error));
+    bool is_trace = file.size >= strlen(start) && memcmp(file.bytes, start, strlen(start)) == 0;
+    file_unmap(&file);
+    return is_trace ? RABBET_OK
+                    : fail(error, RABBET_INVALID_ARGUMENT, "--trace would overwrite '%s', which is no trace", path);
 }
 
 rabbet_status recorder_write_trace(const recorder *events, const char *path, rabbet_error *error) {
