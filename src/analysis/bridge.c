@@ -108,12 +108,19 @@ static rabbet_status convert_input(const bridge *sides, bool for_other, const ra
     return status;
 }
 
+/* By name; and those that are left, in order. */
 static rabbet_status find_partner(const port_list *own, const port_list *others, size_t index, const char *role,
                                   const rabbet_port **out_port, rabbet_error *error) {
     size_t found = port_list_find(others, own->ports[index]->name);
     if (found == PORT_NOT_FOUND && own->count != others->count)
         return fail(error, RABBET_TENSOR_MISMATCH, "the other model has no %s '%s', and has %zu of them, not %zu", role,
                     own->ports[index]->name, others->count, own->count);
+    size_t earlier = 0;
+    for (size_t i = 0; found == PORT_NOT_FOUND && i < index; i++)
+        earlier += port_list_find(others, own->ports[i]->name) == PORT_NOT_FOUND;
+    for (size_t i = 0; found == PORT_NOT_FOUND && i < others->count; i++)
+        if (port_list_find(own, others->ports[i]->name) == PORT_NOT_FOUND && earlier-- == 0)
+            found = i;
     *out_port = others->ports[found == PORT_NOT_FOUND ? index : found];
     return RABBET_OK;
 }

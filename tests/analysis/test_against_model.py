@@ -58,3 +58,10 @@ def test_other_preprocessing_or_another_output_differs(rabbet, flags):
 )
 def test_what_cannot_be_bridged_is_named(rabbet, flags, words):
     assert words in rabbet.error(*LINE, *flags.split())
+
+
+def test_a_port_that_has_its_namesake_is_not_paired_again(rabbet):
+    for path, names in {"one.onnx": "ab", "other.onnx": "bc"}.items():
+        nodes = [helper.make_node("Neg" if name == "b" else "Abs", ["x"], [name]) for name in names]
+        save(nodes, [port("x", "f4", [2])], [port(name, "f4", [2]) for name in names], path=path)
+    rabbet("verify", "one.onnx", "--against-model", "other.onnx", "--input", "x=[1,2]")
