@@ -95,4 +95,6 @@ def test_an_output_that_nothing_is_expected_of_is_held_to_the_reference(rabbet, 
 
 def test_a_precision_that_opens_can_be_tuned(rabbet):
     """A CPU that lacks it computes in f32."""
-    assert rabbet.json("tune", models.linear(), *X_INPUT, "--backend", "openvino", "--precision", "f16", *QUICK)["stored"]
+    assert rabbet.json("tune", models.linear(), *X_INPUT, "--backend", "openvino", "--precision", "f16", *QUICK)[
+        "stored"
+    ]
