@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "formats/format.h"
+#include "formats/impostor.h"
 #include "tensor/dtype.h"
 
 #include <inttypes.h>
@@ -19,12 +20,19 @@ enum {
     OLDEST_VERSION = 2,
     LONGEST_NAME = 255,
     LONGEST_TYPE_NAME = 15,
+    LONGEST_NOTE = 512,
 };
 
 typedef struct container {
     uint64_t version;
     mapping body;
 } container;
+
+/** What the compiler wrote into the body, by the names of ports. */
+typedef struct notes {
+    json_t *types;
+    json_t *channels_last;
+} notes;
 
 static bool matches(mapping file) {
     return file.size >= VERSION_OFFSET && memcmp(file.bytes, "RKNN\0\0\0\0", VERSION_OFFSET) == 0;
@@ -72,12 +80,15 @@ static const char *find_text(mapping body, size_t start, const char *text) {
     return memmem(body.bytes + start, body.size - start, text, strlen(text));
 }
 
+static const char *framework_of(const json_t *trailer) {
+    return json_text_at(trailer, "ori_network_platform");
+}
+
 static rknn_origin origin_of(const container *parts, const json_t *trailer) {
     rknn_origin origin = {.shapes = find_text(parts->body, 0, "'dynamic_shapes': {}")  ? RKNN_SHAPES_ONE
                                     : find_text(parts->body, 0, "'dynamic_shapes': {") ? RKNN_SHAPES_LISTED
                                                                                        : RKNN_SHAPES_UNKNOWN};
     text_append(origin.toolkit, sizeof origin.toolkit, "%s", json_text_at(trailer, "version"));
-    text_append(origin.framework, sizeof origin.framework, "%s", json_text_at(trailer, "ori_network_platform"));
     const json_t *chips = json_object_get(trailer, "target_platform");
     for (size_t i = 0; i < json_array_size(chips); i++)
         if (json_is_string(json_array_get(chips, i)))
@@ -85,12 +96,13 @@ static rknn_origin origin_of(const container *parts, const json_t *trailer) {
     return origin;
 }
 
-rabbet_status rknn_read_origin(mapping file, rknn_origin *out_origin, rabbet_error *error) {
-    container parts;
-    json_auto_t *trailer = NULL;
-    TRY(unpack(file, &parts, &trailer, error));
-    *out_origin = origin_of(&parts, trailer);
-    return RABBET_OK;
+/* The text between the last `quote` and `end`. */
+static void copy_name_before(mapping body, const char *end, char quote, char name[LONGEST_NAME + 1]) {
+    size_t length = 0;
+    while (length < size_min((size_t)(end - (const char *)body.bytes), LONGEST_NAME) && *(end - length - 1) != quote)
+        length++;
+    memcpy(name, end - length, length);
+    name[length] = '\0';
 }
 
 /* The JSON gives only quantised types. The compiler notes all of them in the body, as "NAME": {"dtype": "TYPE". */
@@ -100,13 +112,10 @@ static json_t *collect_noted_types(mapping body) {
     json_t *types = json_object();
     for (const char *found = find_text(body, 0, marker); found && json_object_size(types) < LIMIT_PORTS;
          found = find_text(body, (size_t)(found - start) + 1, marker)) {
-        size_t length = 0;
-        while (length < size_min((size_t)(found - start), LONGEST_NAME) && *(found - length - 1) != '"')
-            length++;
         const char *type = found + strlen(marker);
         const char *end = memchr(type, '"', size_min(body.size - (size_t)(type - start), LONGEST_TYPE_NAME));
-        char name[LONGEST_NAME + 1] = "";
-        memcpy(name, found - length, length);
+        char name[LONGEST_NAME + 1];
+        copy_name_before(body, found, '"', name);
         /* Weights that happen to look like a note need not be UTF-8, and are then left out. */
         if (end)
             json_object_set_new(types, name, json_stringn(type, (size_t)(end - type)));
@@ -114,11 +123,48 @@ static json_t *collect_noted_types(mapping body) {
     return types;
 }
 
-static rabbet_status add_port(port_list *list, const json_t *tensor, const json_t *noted_types, arena *memory,
+/* The toolkit turns an NHWC input into NCHW, lists it so, and notes 'NAME': {..., 'layout_ori': 'nhwc'. Older ones note
+ * nothing, which leaves the custom of the framework. */
+static json_t *collect_channels_last(mapping body, const json_t *trailer) {
+    static const char marker[] = "'layout_ori': '";
+    const char *start = (const char *)body.bytes;
+    const json_t *tensors = json_object_get(trailer, "norm_tensor");
+    bool usually = strcasestr(framework_of(trailer), "tensorflow") || strcasestr(framework_of(trailer), "tflite");
+    json_t *inputs = json_object();
+    for (size_t i = 0; i < json_array_size(tensors); i++)
+        if (json_object_set_new(inputs, json_text_at(json_array_get(tensors, i), "url"), json_boolean(usually)) != 0) {
+            json_decref(inputs);
+            return NULL;
+        }
+    for (const char *found = find_text(body, 0, marker); found;
+         found = find_text(body, (size_t)(found - start) + 1, marker)) {
+        size_t offset = (size_t)(found - start);
+        size_t reach = size_min(offset, LONGEST_NOTE);
+        const char *brace = memrchr(found - reach, '{', reach);
+        char name[LONGEST_NAME + 1];
+        if (!brace || (size_t)(brace - start) < strlen("': "))
+            continue;
+        copy_name_before(body, brace - strlen("': "), '\'', name);
+        json_object_iter_set_new(inputs, json_object_iter_at(inputs, name),
+                                 json_boolean(file_has_magic(body, offset + strlen(marker), "nhwc'")));
+    }
+    return inputs;
+}
+
+rabbet_status rknn_read_origin(mapping file, rknn_origin *out_origin, json_t **out_channels_last, rabbet_error *error) {
+    container parts;
+    json_auto_t *trailer = NULL;
+    TRY(unpack(file, &parts, &trailer, error));
+    *out_origin = origin_of(&parts, trailer);
+    *out_channels_last = collect_channels_last(parts.body, trailer);
+    return *out_channels_last ? RABBET_OK : fail_memory(error);
+}
+
+static rabbet_status add_port(port_list *list, const json_t *tensor, const notes *noted, bool is_input, arena *memory,
                               rabbet_error *error) {
     const char *name = json_text_at(tensor, "url");
     const char *type = json_text_at(json_object_get(tensor, "dtype"), "vx_type");
-    type = type[0] ? type : json_text_at(noted_types, name);
+    type = type[0] ? type : json_text_at(noted->types, name);
     rabbet_dtype dtype = type[0] ? dtype_from_name(type) : RABBET_FLOAT16;
     if (!dtype)
         return fail(error, RABBET_UNSUPPORTED, "'%.200s' has the unknown type '%.40s'", name, type);
@@ -127,8 +173,11 @@ static rabbet_status add_port(port_list *list, const json_t *tensor, const json_
         return fail(error, RABBET_CORRUPT_MODEL, "'%.200s' has no shape", name);
     port *added;
     TRY(port_list_add(list, memory, name, dtype, json_array_size(sizes), &added, error));
+    static const size_t nhwc_axes[] = {0, 2, 3, 1};
+    bool turned = is_input && json_array_size(sizes) == COUNT_OF(nhwc_axes) &&
+                  json_is_true(json_object_get(noted->channels_last, name));
     for (size_t axis = 0; axis < json_array_size(sizes); axis++) {
-        json_int_t size = json_integer_value(json_array_get(sizes, axis));
+        json_int_t size = json_integer_value(json_array_get(sizes, turned ? nhwc_axes[axis] : axis));
         if (size < 1 || size > UINT32_MAX)
             return fail(error, RABBET_CORRUPT_MODEL, "axis %zu of '%.200s' has no size from 1 to %" PRIu32, axis, name,
                         UINT32_MAX);
@@ -143,7 +192,7 @@ static bool has_number(const json_t *object, const char *key, size_t number) {
 }
 
 /* Each link of the graph joins the next input or output to a tensor, whose id is its place in the list. */
-static rabbet_status add_ports(signature *entry, const json_t *trailer, const json_t *noted_types, arena *memory,
+static rabbet_status add_ports(signature *entry, const json_t *trailer, const notes *noted, arena *memory,
                                rabbet_error *error) {
     const json_t *links = json_object_get(trailer, "graph");
     for (size_t i = 0; i < json_array_size(links); i++) {
@@ -157,7 +206,7 @@ static rabbet_status add_ports(signature *entry, const json_t *trailer, const js
         if (!list || !has_number(link, "left_tensor_id", list->count) || !has_number(tensor, "tensor_id", id))
             return fail(error, RABBET_CORRUPT_MODEL, "link %zu of the RKNN file joins no input or output to a tensor",
                         i);
-        TRY(add_port(list, tensor, noted_types, memory, error));
+        TRY(add_port(list, tensor, noted, list == &entry->inputs, memory, error));
     }
     if (!entry->outputs.count || !has_number(trailer, "input_num", entry->inputs.count) ||
         !has_number(trailer, "output_num", entry->outputs.count))
@@ -172,7 +221,7 @@ static rabbet_status add_facts(description *model, const container *parts, const
     snprintf(version, sizeof version, "%" PRIu64, parts->version);
     const rabbet_option facts[] = {{"toolkit_version", origin.toolkit},
                                    {"target_platform", origin.chips},
-                                   {"source_framework", origin.framework},
+                                   {"source_framework", framework_of(trailer)},
                                    {"container_version", version}};
     for (size_t i = 0; i < COUNT_OF(facts); i++)
         TRY(description_add_fact(model, memory, facts[i].key, facts[i].value, error));
@@ -187,13 +236,14 @@ static rabbet_status describe(mapping file, arena *memory, description *out, rab
     json_auto_t *trailer = NULL;
     TRY(unpack(file, &parts, &trailer, error));
     json_auto_t *noted_types = collect_noted_types(parts.body);
-    if (!noted_types)
+    json_auto_t *channels_last = collect_channels_last(parts.body, trailer);
+    if (!noted_types || !channels_last)
         return fail_memory(error);
     signature *entry;
     TRY(description_add_entry(out, memory, "", &entry, error));
     /* Only the runtime can tell which other shapes were compiled in. */
     entry->resizable = true;
-    TRY(add_ports(entry, trailer, noted_types, memory, error));
+    TRY(add_ports(entry, trailer, &(notes){noted_types, channels_last}, memory, error));
     return add_facts(out, &parts, trailer, memory, error);
 }
 

@@ -28,14 +28,13 @@ static void set_shape(rk_attributes *attributes, uint32_t format, uint32_t rank,
 }
 
 /* Inputs that could be pictures are NHWC with longer rows. Other images have a block more than their channels need. */
-static void lay_out_image(fake_tensor *tensor, const size_t *shape, bool is_input) {
+static void lay_out_image(fake_tensor *tensor, const size_t *shape, bool is_input, bool labelled_last) {
     size_t images = tensor->images = shape[0];
-    size_t channels = tensor->channels = shape[tensor->channels_last ? 3 : 1];
-    size_t height = tensor->height = shape[tensor->channels_last ? 1 : 2];
-    size_t width = tensor->width = shape[tensor->channels_last ? 2 : 3];
+    size_t channels = tensor->channels = shape[1];
+    size_t height = tensor->height = shape[2];
+    size_t width = tensor->width = shape[3];
     const size_t packed[] = {images, height, width, channels};
-    bool listed_last = is_input || tensor->channels_last;
-    set_shape(&tensor->logical, listed_last ? RK_NHWC : RK_NCHW, 4, listed_last ? packed : shape);
+    set_shape(&tensor->logical, is_input || labelled_last ? RK_NHWC : RK_NCHW, 4, is_input ? packed : shape);
     rk_attributes *native = &tensor->native;
     size_t lanes = 16 / element_size(native);
     if (is_input && channels <= 4) {
@@ -72,10 +71,10 @@ fake_tensor fake_describe(const json_t *trailer, size_t index, size_t set) {
     fake_tensor tensor = {.logical = common,
                           .native = common,
                           .is_image = common.rank == 4,
-                          .channels_last = text_is(trailer, "ori_network_platform", "TFLITE")};
+                          .channels_last = json_is_true(json_object_get(record, "channels_last"))};
     tensor.native.padded_size += 48;
     if (tensor.is_image)
-        lay_out_image(&tensor, shape, index < inputs);
+        lay_out_image(&tensor, shape, index < inputs, text_is(trailer, "ori_network_platform", "TFLite"));
     return tensor;
 }
 

@@ -11,7 +11,7 @@ enum {
     POISON = 0x7f
 };
 
-/** With the shape of one set, in the source model's order. */
+/** With the shape of one set. A file lists every image as NCHW, also an input that the source model has as NHWC. */
 typedef struct fake_tensor {
     rk_attributes logical;
     rk_attributes native;
@@ -20,7 +20,7 @@ typedef struct fake_tensor {
     size_t images, channels, height, width;
 } fake_tensor;
 
-/** `trailer` is a file's JSON, to which tests add "program", and to each tensor "sizes", "scale" and "zero_point". */
+/** `trailer` is a file's JSON, with what tests/rknn/models.c adds to it. */
 fake_tensor fake_describe(const json_t *trailer, size_t index, size_t set);
 
 /** False if a spare lane does not hold zero. A frame's bytes are normalised as (byte - 128) / 64. */

@@ -16,11 +16,8 @@ static void open_gdn(fixture *test, size_t tokens, const char *type) {
     model_spec spec = {.input_count = GDN_OUTPUT};
     for (gdn_part part = 0; part < GDN_PART_COUNT; part++) {
         bool is_state = part == GDN_STATE || part == GDN_NEW_STATE;
-        spec.tensors[part] = (tensor_spec){gdn_part_names[part],
-                                           is_state           ? "[1,4,16,16]"
-                                           : part == GDN_BETA ? gates
-                                                              : rows,
-                                           type, 0.25, 0};
+        spec.tensors[part] = (tensor_spec){
+            gdn_part_names[part], is_state ? "[1,4,16,16]" : part == GDN_BETA ? gates : rows, type, 0.25, 0, false};
     }
     expect_ok(open_spec(test, &spec));
 }

@@ -5,7 +5,6 @@
 
 NPU_TEST(test_each_type_and_layout_gives_exact_results) {
     static const char *const types[] = {NULL, "int8", "float32"};
-    static const char *const frameworks[] = {"ONNX", "TFLITE"};
     static const struct {
         const char *text;
         size_t rank;
@@ -14,13 +13,40 @@ NPU_TEST(test_each_type_and_layout_gives_exact_results) {
                   {"[2,19,5,3]", 4, {2, 19, 5, 3}},
                   {"[1,4,4,4]", 4, {1, 4, 4, 4}},
                   {"[3,5,7]", 3, {3, 5, 7}}};
-    for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(frameworks); i++) {
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
         for (size_t j = 0; j < COUNT_OF(shapes); j++) {
-            model_spec *spec = DOUBLING(.shape = shapes[j].text, .type = types[i / 2], .scale = 0.25, .zero_point = -9);
-            spec->framework = frameworks[i % 2];
-            expect_ok(open_spec(test, spec));
+            expect_ok(
+                open_spec(test, DOUBLING(.shape = shapes[j].text, .type = types[i], .scale = 0.25, .zero_point = -9)));
             expect_doubles_shape(test, shapes[j].rank, shapes[j].sizes);
         }
+    }
+}
+
+#define ORDER_NOTE(order) "{'attrs': {'x': {'idx': 0, 'layout': 'nchw', 'layout_ori': '" order "', 'is_output': False}}"
+
+/* The shapes are listed as toolkit 2.5.0 lists them. Where all sizes are equal, a wrong order shows only in the values.
+ */
+NPU_TEST(test_images_from_tensorflow_keep_the_order_of_their_source) {
+    static const struct {
+        const char *note;
+        bool channels_last;
+        const char *x, *y;
+        int64_t sizes[4];
+    } cases[] = {
+        {ORDER_NOTE("nhwc"), true, "[2,3,5,19]", "[2,5,19,3]", {2, 5, 19, 3}},
+        {ORDER_NOTE("nhwc"), true, "[2,19,5,3]", "[2,5,3,19]", {2, 5, 3, 19}},
+        {ORDER_NOTE("nhwc"), true, "[1,4,4,4]", "[1,4,4,4]", {1, 4, 4, 4}},
+        {ORDER_NOTE("nchw"), false, "[1,4,4,4]", "[1,4,4,4]", {1, 4, 4, 4}},
+        {"", true, "[1,4,4,4]", "[1,4,4,4]", {1, 4, 4, 4}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        model_spec *spec = DOUBLING(.shape = cases[i].x);
+        spec->framework = "TFLite";
+        spec->body = cases[i].note;
+        spec->tensors[0].channels_last = cases[i].channels_last;
+        spec->tensors[1].shape = cases[i].y;
+        expect_ok(open_spec(test, spec));
+        expect_doubles_shape(test, 4, cases[i].sizes);
     }
 }
 

@@ -11,10 +11,10 @@
 static json_t *describe_tensor(const tensor_spec *spec, size_t id) {
     json_auto_t *shape = json_loads(spec->shape, 0, NULL);
     bool listed = json_is_array(json_array_get(shape, 0));
-    return json_pack("{s:s, s:i, s:O, s:O*, s:{s:s}, s:f, s:i}", "url", spec->name, "tensor_id", (int)id, "size",
+    return json_pack("{s:s, s:i, s:O, s:O*, s:{s:s}, s:f, s:i, s:b}", "url", spec->name, "tensor_id", (int)id, "size",
                      listed ? json_array_get(shape, 0) : shape, "sizes", listed ? shape : NULL, "dtype", "vx_type",
                      spec->type ? spec->type : "", "scale", spec->scale != 0 ? spec->scale : 1, "zero_point",
-                     spec->zero_point);
+                     spec->zero_point, "channels_last", spec->channels_last);
 }
 
 static json_t *describe_model(const model_spec *spec) {

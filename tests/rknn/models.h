@@ -12,6 +12,8 @@ typedef struct tensor_spec {
     const char *type;
     double scale;
     int zero_point;
+    /** For an input: the source model has it as NHWC, though `shape` is NCHW. */
+    bool channels_last;
 } tensor_spec;
 
 typedef struct model_spec {

@@ -20,21 +20,37 @@ rabbet_status rockchip_compile(rabbet_backend_runtime *runtime, const rabbet_bac
                                rabbet_error *error) {
     (void)runtime;
     rknn_origin origin;
-    TRY(rknn_read_origin((mapping){request->source, request->source_size}, &origin, error));
+    json_auto_t *channels_last = NULL;
+    TRY(rknn_read_origin((mapping){request->source, request->source_size}, &origin, &channels_last, error));
     path_buffer path;
     TRY(path_format(&path, error, "%s/" MODEL_FILE, request->artefact_dir));
     TRY(file_create(path.text, request->source, request->source_size, error));
     TRY(path_format(&path, error, "%s/" ORIGIN_FILE, request->artefact_dir));
-    json_auto_t *record = json_pack("{s:o, s:o, s:o, s:i}", "toolkit", json_readable(origin.toolkit), "chips",
-                                    json_readable(origin.chips), "framework", json_readable(origin.framework), "shapes",
-                                    (int)origin.shapes);
+    json_auto_t *record =
+        json_pack("{s:o, s:o, s:O, s:i}", "toolkit", json_readable(origin.toolkit), "chips",
+                  json_readable(origin.chips), "channels_last", channels_last, "shapes", (int)origin.shapes);
     char *text = record ? json_dumps(record, JSON_COMPACT) : NULL;
     rabbet_status status = text ? file_create(path.text, text, strlen(text), error) : fail_memory(error);
     free(text);
     return status;
 }
 
-static rabbet_status read_artefacts(rabbet_backend_model *model, const char *folder, rabbet_error *error) {
+/* Callers give images in the order of the source model. A shape cannot tell which that is when C, H and W are equal.
+ * Outputs need nothing, as the toolkit compiles in a transpose back to that order. */
+static rabbet_status choose_orders(rabbet_backend_model *model, const rabbet_backend_request *request,
+                                   const json_t *channels_last, rabbet_error *error) {
+    model->orders = arena_array(&model->memory, model->port_count, sizeof *model->orders);
+    if (!model->orders)
+        return fail_memory(error);
+    for (size_t i = 0; i < model->input_count; i++)
+        if (json_is_true(json_object_get(channels_last, request->inputs[i]->name)))
+            model->orders[i] = CHANNELS_LAST;
+    return RABBET_OK;
+}
+
+static rabbet_status read_artefacts(rabbet_backend_model *model, const rabbet_backend_request *request,
+                                    rabbet_error *error) {
+    const char *folder = request->artefact_dir;
     path_buffer path;
     mapping file;
     TRY(path_format(&path, error, "%s/" ORIGIN_FILE, folder));
@@ -46,19 +62,10 @@ static rabbet_status read_artefacts(rabbet_backend_model *model, const char *fol
     rknn_origin *origin = &model->origin;
     text_append(origin->toolkit, sizeof origin->toolkit, "%s", json_text_at(record, "toolkit"));
     text_append(origin->chips, sizeof origin->chips, "%s", json_text_at(record, "chips"));
-    text_append(origin->framework, sizeof origin->framework, "%s", json_text_at(record, "framework"));
     origin->shapes = (rknn_shapes)json_integer_value(json_object_get(record, "shapes"));
+    TRY(choose_orders(model, request, json_object_get(record, "channels_last"), error));
     TRY(path_format(&path, error, "%s/" MODEL_FILE, folder));
     return file_map_path(path.text, &model->file, error);
-}
-
-/* Callers give images in the order of the source model. A shape cannot tell which that is when C, H and W are equal. */
-static void choose_orders(rabbet_backend_model *model) {
-    const char *framework = model->origin.framework;
-    bool channels_last = strcasestr(framework, "tensorflow") || strcasestr(framework, "tflite");
-    for (size_t i = 0; channels_last && i < model->port_count; i++)
-        if (model->orders[i] != CAMERA_FRAME)
-            model->orders[i] = CHANNELS_LAST;
 }
 
 /* The major and minor numbers as one; 0 if there are none. */
@@ -87,11 +94,10 @@ static void drop_original(rabbet_backend_model *model) {
 }
 
 static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
-    TRY(read_artefacts(model, request->artefact_dir, error));
+    TRY(read_artefacts(model, request, error));
     if (request->check_only)
         return RABBET_OK;
     TRY(rockchip_read_options(model, request, error));
-    choose_orders(model);
     TRY(rockchip_create_context(model, &model->original, error));
     model->has_original = true;
     warn_of_older_runtime(model);

@@ -50,9 +50,6 @@ static rabbet_status mark_frames(rabbet_backend_model *model, const rabbet_backe
 
 rabbet_status rockchip_read_options(rabbet_backend_model *model, const rabbet_backend_request *request,
                                     rabbet_error *error) {
-    model->orders = arena_array(&model->memory, model->port_count, sizeof *model->orders);
-    if (!model->orders)
-        return fail_memory(error);
     for (size_t i = 0; i < request->option_count; i++) {
         const rabbet_option *option = &request->options[i];
         if (strcmp(option->key, "core") == 0)

@@ -65,7 +65,7 @@ void rockchip_destroy_runtime(rabbet_backend_runtime *runtime);
 /** Turns what the vendor's `call` returned into a status and a sentence. `otherwise` is for codes that say little. */
 rabbet_status rockchip_check(int result, const char *call, rabbet_status otherwise, rabbet_error *error);
 
-/** Sets the model's `cores` and `orders`. */
+/** Sets the model's `cores`, and marks camera frames in its `orders`. */
 rabbet_status rockchip_read_options(rabbet_backend_model *model, const rabbet_backend_request *request,
                                     rabbet_error *error);
 

@@ -84,6 +84,14 @@ static rabbet_status find_sets(rabbet_backend_model *model, arena *scratch, rabb
     return RABBET_OK;
 }
 
+/* The compiler calls an output from TensorFlow NHWC, yet blocks its second axis like any other's. Should the runtime
+ * pass that label on, the native rows and columns show that the shape was left as it is. */
+static void drop_false_label(rk_attributes *logical, const rk_attributes *native) {
+    if (logical->format == RK_NHWC && native->format == RK_NC1HWC2 && native->shape[2] == logical->shape[2] &&
+        native->shape[3] == logical->shape[3])
+        logical->format = RK_NCHW;
+}
+
 static rabbet_status query_form(const rabbet_backend_model *model, const shape_set *set, size_t index, const char *name,
                                 rabbet_error *error) {
     rk_attributes logical;
@@ -93,6 +101,8 @@ static rabbet_status query_form(const rabbet_backend_model *model, const shape_s
                    error));
     if (strncmp(logical.name, name, RK_NAME_BYTES - 1) != 0)
         return fail(error, RABBET_CORRUPT_METADATA, "the runtime has '%s' in its place", logical.name);
+    if (index >= model->input_count)
+        drop_false_label(&logical, &native);
     native.pass_through = index < model->input_count && model->orders[index] != CAMERA_FRAME;
     return form_derive(&logical, &native, model->orders[index], &set->forms[index], error);
 }
