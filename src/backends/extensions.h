@@ -18,6 +18,9 @@ struct signature;
 /** The table is a vendor_gaps, of rewrite/gaps/gaps.h. */
 #define GAPS_EXTENSION "gaps"
 
+/** A loaded model may still read its artefacts, by their path. The table is of no further use. */
+#define LATE_READS_EXTENSION "late_reads"
+
 #define STATE_EXTENSION "state"
 
 typedef struct state_extension {

@@ -7,6 +7,7 @@
 #include "program/program.h"
 #include "tensor/tensor.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,8 +61,26 @@ static void prepare_profile(rabbet_model *model, const model_plan *plan, rabbet_
     model->watched_count = request->watch_count;
 }
 
+/* They are moved, since they may lie in the cache's staging, which the next builder empties. */
+static rabbet_status keep_files(rabbet_model *model, artefact *compiled, rabbet_error *error) {
+    path_buffer folder;
+    TRY(folder_make_temporary(&folder, error));
+    model->own_folder = arena_string(&model->memory, folder.text);
+    if (!model->own_folder) {
+        folder_remove(folder.text);
+        return fail_memory(error);
+    }
+    if (rename(compiled->entry.folder.text, folder.text) != 0)
+        return fail_system(error, "cannot move the compiled model to '%s'", folder.text);
+    compiled->entry.folder = folder;
+    compiled->temporary = false;
+    return RABBET_OK;
+}
+
 static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, const model_plan *plan,
-                          const artefact *compiled, rabbet_error *error) {
+                          artefact *compiled, rabbet_error *error) {
+    if (compiled->temporary && backend_extension(&plan->vendor->table, LATE_READS_EXTENSION))
+        TRY(keep_files(model, compiled, error));
     const json_t *facts = compiled->entry.facts;
     rabbet_backend_request request;
     TRY(entry_list_from_json(json_object_get(facts, "entries"), &model->memory, &model->entries, error));
@@ -166,6 +185,8 @@ void rabbet_model_release(rabbet_model *model) {
     json_decref(model->map);
     rabbet_tensor_release(model->zeros);
     file_close(&model->entry_hold);
+    if (model->own_folder)
+        folder_remove(model->own_folder);
     arena_free(&model->memory);
     free(model);
     rabbet_context_release(context);

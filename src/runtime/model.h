@@ -37,6 +37,8 @@ struct rabbet_model {
     budget_claim claim;
     /** Keeps the cache entry marked as in use; -1 if there is none. */
     int entry_hold;
+    /** Artefacts that are in no cache and still needed, to be removed with the model; or NULL. */
+    const char *own_folder;
     /** In the context's list of live models. */
     rabbet_model *next;
     rabbet_model **link;
@@ -53,7 +55,7 @@ typedef struct model_plan {
     const model_source *source;
 } model_plan;
 
-/** Loads the artefact into the application, and takes over its hold on the cache. */
+/** Loads the artefact into the application, and takes over its hold on the cache, or if need be its files. */
 rabbet_status model_load(rabbet_context *context, const model_plan *plan, artefact *compiled, rabbet_model **out_model,
                          rabbet_error *error);
 

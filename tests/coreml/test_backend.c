@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define MODEL(name) "models/coreml/" name ".mlpackage"
 #define PROGRAM "models/coreml/increment.pte"
@@ -63,10 +65,25 @@ COREML_TEST(test_damage_deep_in_an_entry_is_compiled_again) {
     expect(strcmp(cache_outcome(test, MODEL("increment")), "miss") == 0 && logged(test, "weights/weight.bin"));
 }
 
+static void expect_files_to_last_as_long_as_the_model(fixture *test, const char *path, const char *input) {
+    const rabbet_tensor *x = VECTOR(1, 2, 3);
+    expect(strcmp(cache_outcome(test, path), "off") == 0);
+    expect_ok(set_input(test, input, x));
+    expect_ok(run(test));
+    release_model(test);
+    expect(count_paths("tmp/*") == 0 && count_paths("cache/staging/*") == 0);
+}
+
 COREML_TEST(test_model_runs_without_a_cache) {
     test->context_options.no_cache = true;
-    expect(strcmp(cache_outcome(test, MODEL("increment")), "off") == 0);
-    expect_increments();
+    expect_files_to_last_as_long_as_the_model(test, MODEL("increment"), "x");
+    expect_files_to_last_as_long_as_the_model(test, PROGRAM, "input_0");
+}
+
+COREML_TEST(test_model_that_cannot_be_published_is_not_loaded_from_staging) {
+    expect(mkdir("cache", 0700) == 0 && symlink("nowhere", "cache/entries") == 0);
+    expect_files_to_last_as_long_as_the_model(test, MODEL("increment"), "x");
+    expect(logged(test, "will not be cached") && vendor->compiles == 1);
 }
 
 COREML_TEST(test_each_run_reads_and_writes_the_callers_memory) {

@@ -135,7 +135,7 @@ METHOD(keep) {
     return (word){add(self, checked(arguments[0].object, NULL))};
 }
 
-/* A model's items are its specification and its function's name. */
+/* A model's items are its specification, its function's name and its URL. */
 METHOD(load) {
     const char *path = path_of(arguments[0].object);
     object *configuration = checked(arguments[1].object, "MLModelConfiguration");
@@ -148,7 +148,7 @@ METHOD(load) {
     memcpy(coreml_double.loaded_path, path, strlen(path) + 1);
     object *name =
         configuration->count ? configuration->items[0] : string_of(wire_child(wire_child(spec_of(spec), 2), 21));
-    return (word){add(add(make("MLModel"), spec), name)};
+    return (word){add(add(add(make("MLModel"), spec), name), arguments[0].object)};
 }
 
 METHOD(new_state) {
@@ -285,6 +285,8 @@ static object *compute(const prediction *work, wire_message feature, const objec
 }
 
 static word predict_from(object *model, object *inputs, object *state, object *options, object **problem) {
+    if (access(path_of(model->items[2]), F_OK) != 0)
+        return report(problem, "the compiled model is gone");
     REQUIRE(__atomic_add_fetch(&model->number, 1, __ATOMIC_SEQ_CST) == 1);
     prediction work = {0};
     find_function(model, &work);

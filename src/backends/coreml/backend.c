@@ -55,6 +55,9 @@ static const void *extension(const char *name) {
         return &state;
     if (strcmp(name, PROFILE_EXTENSION) == 0)
         return &profile;
+    /* Core ML prepares a model again for a new shape, or after the system has dropped what it had prepared. */
+    if (strcmp(name, LATE_READS_EXTENSION) == 0)
+        return name;
     return strcmp(name, BLOB_EXTENSION) == 0 ? &blobs : NULL;
 }
 
