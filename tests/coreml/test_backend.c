@@ -58,6 +58,13 @@ COREML_TEST(test_model_is_compiled_once_and_loaded_only_from_its_entry) {
     expect(strstr(vendor->loaded_path, only_path("cache/entries/*/model.mlmodelc").text));
 }
 
+COREML_TEST(test_compiles_do_not_share_a_name_in_the_systems_temporary_folder) {
+    expect_ok(open_path(test, MODEL("increment")));
+    coreml_controls first = *vendor;
+    expect_ok(open_path(test, MODEL("grid")));
+    assert_string_not_equal(first.package_name, vendor->package_name);
+}
+
 COREML_TEST(test_damage_deep_in_an_entry_is_compiled_again) {
     expect_ok(open_path(test, MODEL("increment")));
     release_model(test);

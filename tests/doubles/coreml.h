@@ -44,6 +44,8 @@ typedef struct coreml_controls {
     long compute_units;
     const void *input_memory;
     const void *output_memory;
+    /** Of the last package that was compiled. */
+    char package_name[256];
     char loaded_path[4096];
 } coreml_controls;
 

@@ -6,6 +6,7 @@
 #include "tensor/element.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -122,6 +123,7 @@ METHOD(compile) {
     write_data(folder.text, "analytics/coremldata.bin", "none", 4);
     if (weights)
         write_data(folder.text, "weights/weight.bin", weights->data, weights->size);
+    snprintf(coreml_double.package_name, sizeof coreml_double.package_name, "%s", path_last_part(package));
     coreml_double.compiles++;
     return (word){add(make("NSURL"), make_string(folder.text))};
 }

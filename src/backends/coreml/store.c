@@ -1,6 +1,7 @@
 /* Getting a compiled model among the artefacts. Core ML compiles only from a folder, and into one of its own choice. */
 #include "backends/coreml/coreml.h"
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "formats/file_tree.h"
 
@@ -112,9 +113,11 @@ static rabbet_status compile_package(const objc_api *api, const char *package, c
 
 rabbet_status ml_store_compiled(const objc_api *api, const char *artefact_dir, const char *folder,
                                 const coreml_blob *source, rabbet_error *error) {
-    /* Among the artefacts, the parent removes it even if the compiler crashes. */
+    /* Among the artefacts, the parent removes it even if the compiler crashes. The result takes its name, in a place
+     * that all of the user's processes share, so no two compiles at one time may use the same. */
     path_buffer package;
-    TRY(path_format(&package, error, "%s/source.mlpackage", artefact_dir));
+    TRY(path_format(&package, error, "%s/%s.mlpackage", artefact_dir,
+                    checksum_of(artefact_dir, strlen(artefact_dir)).hex));
     void *pool = api->objc_autoreleasePoolPush();
     rabbet_status status =
         write_package(package.text, source, error) == RABBET_OK
