@@ -100,6 +100,16 @@ NPU_TEST(test_dma_bufs_take_turns_and_are_let_go) {
     assert_int_equal(npu->live_memories, 2);
 }
 
+NPU_TEST(test_descriptor_without_a_size_is_no_dma_buf) {
+    int ends[2];
+    model_spec spec = image_model();
+    expect_ok(open_spec(test, &spec));
+    expect(pipe(ends) == 0);
+    expect_failure(use_file(test, RABBET_INPUT, ends[0], 0), RABBET_INVALID_ARGUMENT, "has no size");
+    close(ends[0]);
+    close(ends[1]);
+}
+
 NPU_TEST(test_device_buffers_need_a_fixed_shape) {
     const rabbet_device_buffer *buffer;
     expect_ok(open_spec(test, DOUBLING(.shape = "[[2],[3]]")));

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* The vendor states no rule. This is one block of lanes, the unit in which the NPU lays tensors out. */
 enum {
@@ -29,9 +30,13 @@ static rabbet_status check_range(const dma_buf_range *range, size_t size, rabbet
     if (range->offset % OFFSET_MULTIPLE || range->offset > INT32_MAX)
         return fail(error, RABBET_INVALID_ARGUMENT, "the offset is %zu; it must be a multiple of %d below 2 GiB",
                     range->offset, OFFSET_MULTIPLE);
-    if ((uint64_t)range->offset + size > (uint64_t)facts.st_size)
+    /* Before Linux 5.3, which many boards run, only seeking tells a dma-buf's size. */
+    off_t available = facts.st_size ? facts.st_size : lseek(range->descriptor, 0, SEEK_END);
+    if (available < 0)
+        return fail(error, RABBET_INVALID_ARGUMENT, "descriptor %d has no size; is it a dma-buf?", range->descriptor);
+    if ((uint64_t)range->offset + size > (uint64_t)available)
         return fail(error, RABBET_INVALID_ARGUMENT, "the dma-buf has %jd bytes, but the NPU needs %zu from offset %zu",
-                    (intmax_t)facts.st_size, size, range->offset);
+                    (intmax_t)available, size, range->offset);
     return RABBET_OK;
 }
 
