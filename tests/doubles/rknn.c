@@ -24,6 +24,19 @@ EXPORTED const char rknn_banner[] = "librknnrt version: 2.5.0 (stand-in)";
 RK_OPTIONAL_FUNCTIONS(DECLARE_EXPORTED)
 #endif
 
+/* The stand-in uses rabbet's own declarations. Release 2.3's numbers are here again, so that a slip there does not
+ * pass. */
+_Static_assert(RK_KEEP_PRIORITY == 1 << 13 && RK_CALLER_SYNCS_INPUTS == 1 << 14 && RK_CALLER_SYNCS_OUTPUTS == 1 << 15,
+               "flags");
+_Static_assert(RK_QUERY_COUNTS == 0 && RK_QUERY_INPUT == 1 && RK_QUERY_NATIVE_INPUT == 8 && RK_QUERY_SHAPE_LIST == 13 &&
+                   RK_QUERY_CURRENT_INPUT == 14 && RK_QUERY_CURRENT_NATIVE_INPUT == 16,
+               "queries");
+_Static_assert(RK_NCHW == 0 && RK_NHWC == 1 && RK_NC1HWC2 == 2 && RK_NO_FORMAT == 3, "formats");
+_Static_assert(RK_FLOAT16 == 1 && RK_INT8 == 2 && RK_UINT8 == 3 && RK_INT16 == 4 && RK_INT32 == 6 && RK_INT64 == 8 &&
+                   RK_BOOL == 9 && RK_BFLOAT16 == 11 && RK_FIXED_POINT == 1 && RK_AFFINE == 2,
+               "types");
+_Static_assert(RK_TO_DEVICE == 1 && RK_FROM_DEVICE == 2 && RK_ALL_CORES == 65535, "directions and cores");
+
 EXPORTED stand_in rknn_stand_in = {.cores = 3};
 
 enum {
