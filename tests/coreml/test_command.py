@@ -81,6 +81,15 @@ def test_a_real_program_passes_its_arguments_in_the_blobs_order(mac):
     assert_same(outputs["output_1"], a.ravel()[:6].reshape(2, 3) - 1 + len("aten_tanh_default"))
 
 
+@pytest.mark.parametrize(
+    ("folder", "name", "skipped"),
+    [("coreml", "stateful.mlpackage", {"repeat", "saved state"}), ("pte", "mlp.coreml.pte", {"reset", "saved state"})],
+)
+def test_the_self_test_passes(mac, folder, name, skipped):
+    checks = mac.json("devices", "--self-test", shared_folder(folder) / name)["checks"]
+    assert {check["name"] for check in checks if check["result"] != "passed"} == skipped
+
+
 def test_a_real_blob_is_described_bare(rabbet):
     path = shared_folder("pte") / "mlp.coreml.pte"
     content = path.read_bytes()
@@ -143,6 +152,17 @@ def test_a_compiled_model_is_described_by_its_metadata(rabbet):
     assert (report["format"], report["compute_precision"], report["nodes"]) == ("mlmodelc", "f16", 2)
     assert ports(report["inputs"]) == [("x", "float16", [None, 10])]
     assert ports(report["outputs"]) == [("y", "int32", [1, 10])]
+
+
+def test_a_compiled_models_functions_are_its_entries(rabbet):
+    (whole,) = json.loads(writer.metadata())
+    listed = whole["outputSchema"][0] | {"hasShapeFlexibility": "1", "enumeratedShapes": "[[1, 10], [1, 20]]"}
+    second = whole | {"name": "second", "inputSchema": [listed], "stateSchema": [{"name": "s", "type": "State"}]}
+    whole |= {"functions": [whole | {"name": "first"}, second], "defaultFunctionName": "second"}
+    files = {"coremldata.bin": b"?", "metadata.json": json.dumps([whole]).encode()}
+    entries = rabbet.json("inspect", write(Path("m"), files))["entries"]
+    assert [(entry["name"], entry["stateful"]) for entry in entries] == [("second", True), ("first", False)]
+    assert ports(entries[0]["inputs"]) == [("y", "int32", [1, None])]
 
 
 def test_a_packages_weights_are_in_the_key(mac):
