@@ -1,5 +1,6 @@
 """rabbet devices --self-test passes real runtimes, and each of its checks catches a device that is wrong."""
 
+import numpy as np
 import pytest
 from cli import models
 from cli.driver import BUILD, COMMON_KEYS, DISAGREE, NO_RUNTIMES, ROOT
@@ -80,12 +81,15 @@ def test_drift_fails_repeats_or_the_checks_of_state(rabbet):
     assert with_result(rabbet.json("devices", "--self-test", *line, "--state", "y=x"), "passed").keys() >= FOR_STATE
 
 
-@pytest.mark.parametrize(
-    ("flaw", "check", "words"), [("jitters", "repeat", "by up to"), ("gives NaN", "run", "3 values")]
-)
-def test_what_is_odd_but_allowed_is_noted(rabbet, flaw, check, words):
-    report = rabbet.json("devices", "--self-test", vector(), *UNSOUND, *VALUES, env={"FLAW": flaw})
-    assert words in with_result(report, "passed")[check]
+def test_what_is_odd_but_allowed_is_noted(rabbet):
+    np.save("x.npy", np.array([1, np.inf, -np.inf], "f4"))
+    report = rabbet.json("devices", "--self-test", vector(), *UNSOUND, "--input", "x.npy", env={"FLAW": "jitters"})
+    assert "2 values" in with_result(report, "passed")["run"]
+    assert "by up to" in with_result(report, "passed")["repeat"]
+
+
+def test_a_device_that_gives_only_nan_fails(rabbet):
+    assert "every value is NaN" in failures(rabbet, vector(), *UNSOUND, *VALUES, env={"FLAW": "gives NaN"})["run"]
 
 
 def test_inputs_that_cannot_show_a_change_skip_that_check(rabbet):

@@ -46,10 +46,11 @@ static rabbet_status start(examination *test, size_t index, const recording *fro
     return drill_start(&test->drills[index], test->plan, test->plan->model, &from->inputs, error);
 }
 
-static size_t count_not_finite(const rabbet_tensor *tensor) {
+static size_t count_not_finite(const rabbet_tensor *tensor, size_t *total) {
     rabbet_dtype dtype;
     size_t count = element_view(tensor, &dtype);
     size_t found = 0;
+    *total += count;
     for (size_t i = 0; i < count; i++)
         found += !isfinite(element_load(dtype, tensor->data, i).real);
     return found;
@@ -61,9 +62,12 @@ static rabbet_status check_run(examination *test, rabbet_error *error) {
     TRY(start(test, 0, &test->given, error));
     TRY(drill_record(&test->drills[0], &test->given.outputs, error));
     size_t not_finite = 0;
+    size_t total = 0;
     for (size_t i = 0; i < test->given.outputs.count; i++)
-        not_finite += count_not_finite(test->given.outputs.items[i]);
+        not_finite += count_not_finite(test->given.outputs.items[i], &total);
     /* It may be the model's own doing, but such values agree with themselves whatever the device does. */
+    if (not_finite && not_finite == total)
+        return fail(error, RABBET_RUN_FAILED, "every value is NaN or infinite; if that is right, give other inputs");
     if (not_finite)
         text_append(test->detail, sizeof test->detail, "%zu values are NaN or infinite", not_finite);
     return RABBET_OK;
@@ -326,7 +330,7 @@ void self_test_run(const self_test_plan *plan) {
         if (runs)
             perform(&test, &checks[i]);
         else
-            plan->report(plan->user, checks[i].name, SELF_TEST_SKIPPED, "the model does not run");
+            plan->report(plan->user, checks[i].name, SELF_TEST_SKIPPED, "there is no first result to compare with");
     }
     tensor_row_release(&test.given.inputs);
     tensor_row_release(&test.given.outputs);
