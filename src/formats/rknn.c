@@ -225,6 +225,8 @@ static rabbet_status add_facts(description *model, const container *parts, const
                                    {"container_version", version}};
     for (size_t i = 0; i < COUNT_OF(facts); i++)
         TRY(description_add_fact(model, memory, facts[i].key, facts[i].value, error));
+    if (origin.shapes == RKNN_SHAPES_LISTED)
+        TRY(description_add_fact(model, memory, "shapes", "one set of several", error));
     model->node_count = json_array_size(json_object_get(trailer, "nodes"));
     model->producer = arena_format(memory, "rknn-toolkit2 %s", origin.toolkit);
     model->targets = arena_copy(memory, &(entry_target){&rknn_format, "npu"}, sizeof *model->targets);

@@ -58,6 +58,17 @@ TEST(test_type_that_the_json_leaves_out_is_taken_from_the_body) {
     assert_string_equal(text, "x int64 [2], 2.3.2 -> y float16 [2], rk3588");
 }
 
+TEST(test_model_with_a_list_of_shapes_says_so) {
+    arena memory = {0};
+    description model;
+    model_spec *spec = DOUBLING(.shape = "[2]");
+    spec->body = "'dynamic_shapes': {'x': [[2], [1]], 'y': [[2], [1]]}";
+    expect(write_model("model.rknn", spec));
+    expect_ok(format_describe(&rknn_format, file_at("model.rknn"), &memory, &model, &test->error));
+    assert_string_equal(model.facts[model.fact_count - 1].key, "shapes");
+    arena_free(&memory);
+}
+
 TEST(test_every_truncation_is_refused) {
     char text[256];
     expect(write_model("model.rknn", DOUBLING(.shape = "[2]")));
