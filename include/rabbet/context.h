@@ -110,6 +110,13 @@ typedef struct rabbet_context_options {
     /** Paths of shared libraries that each add a backend; see backend.h. */
     const char *const *backend_paths;
     size_t backend_path_count;
+    /**
+     * Storing an entry evicts the least recently used ones past this size, but none in use. The default is
+     * RABBET_CACHE_MAX_SIZE, such as "512M", else 10 GiB.
+     */
+    uint64_t cache_max_bytes;
+    /** Read the most recently used entry from disk in the background, so that opening it next waits less. */
+    bool prewarm_cache;
 } rabbet_context_options;
 
 /** What was found of a backend's runtime. It lives as long as the context. */
@@ -123,7 +130,7 @@ typedef struct rabbet_backend_info {
     size_t device_count;
 } rabbet_backend_info;
 
-/** Loads no runtime and touches no cache yet. `options` may be NULL. */
+/** Loads no runtime, and touches no cache yet unless it is to prewarm it. `options` may be NULL. */
 RABBET_API rabbet_status rabbet_context_create(const rabbet_context_options *options, rabbet_context **out_context,
                                                rabbet_error *error);
 

@@ -154,6 +154,11 @@ typedef struct rabbet_model_info {
     uint64_t runtime_load_ns;
     /** The settings are those that tuning stored. */
     bool tuned;
+    /**
+     * For a miss: "model changed", "runtime changed", "options differ", "machine changed", "rabbet changed", "entry
+     * damaged" or "entry removed". NULL if the cache did not know the source, and for any other outcome.
+     */
+    const char *miss_reason;
 } rabbet_model_info;
 
 /** Opens the file at `path`, compiling it unless the cache has it. `options` may be NULL. */

@@ -4,6 +4,7 @@
 
 #include "rabbet/adapter.h"
 #include "rabbet/analysis.h"
+#include "rabbet/cache.h"
 #include "rabbet/context.h"
 #include "rabbet/error.h"
 #include "rabbet/gdn.h"

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 void text_append(char *buffer, size_t capacity, const char *format, ...) {
     size_t used = strlen(buffer);
@@ -60,6 +61,30 @@ bool text_is_utf8(const char *text) {
         if (!size)
             return false;
     }
+    return true;
+}
+
+bool text_to_size(const char *text, uint64_t *out_bytes) {
+    static const char prefixes[] = "KMGTkmgt";
+    const char *at = text;
+    double bytes = 0;
+    double divisor = 1;
+    while (isdigit((unsigned char)*at))
+        bytes = 10 * bytes + (*at++ - '0');
+    if (*at == '.')
+        for (at++; isdigit((unsigned char)*at); divisor *= 10)
+            bytes = 10 * bytes + (*at++ - '0');
+    bool has_digits = at - text > (*text == '.');
+    at += strspn(at, " ");
+    const char *prefix = *at ? strchr(prefixes, *at) : NULL;
+    if (prefix) {
+        bytes *= (double)(UINT64_C(1024) << 10 * ((prefix - prefixes) % 4));
+        at += (at[1] == 'i' || at[1] == 'I') && at[2] ? 2 : 1;
+    }
+    bytes /= divisor;
+    if (!has_digits || (*at && strcasecmp(at, "B") != 0) || !(bytes < 0x1p62))
+        return false;
+    *out_bytes = (uint64_t)bytes;
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /** Appends to the string in `buffer`. What does not fit is replaced by "...". */
 __attribute__((format(printf, 3, 4))) void text_append(char *buffer, size_t capacity, const char *format, ...);
@@ -26,6 +27,9 @@ const char *text_find_word(const char *list, const char *word);
 size_t text_character_size(const char *text);
 
 bool text_is_utf8(const char *text);
+
+/** Reads a size such as 4096, 512M or 1.5GiB, whatever the locale. The units are powers of 1024. */
+bool text_to_size(const char *text, uint64_t *out_bytes);
 
 /** A qsort and bsearch comparison for arrays of strings, or of structs that start with one. */
 int text_compare(const void *left, const void *right);

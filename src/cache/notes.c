@@ -3,8 +3,10 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "cache/layout.h"
 #include "cache/record.h"
-#include "cache/store.h"
+#include "cache/sweep.h"
+#include "platform/inode.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -17,24 +19,29 @@ enum {
     CHUNK_BYTES = 256 << 10
 };
 
-static bool note_path(const char *cache_dir, const char *kind, const char *name, path_buffer *out_path) {
-    return cache_dir && path_format(out_path, NULL, "%s/notes/%s-%s.json", cache_dir, kind, name) == RABBET_OK;
-}
-
 json_t *note_read(const char *cache_dir, const char *kind, const char *name) {
     path_buffer path;
     json_t *content = NULL;
-    if (note_path(cache_dir, kind, name, &path))
-        record_read(AT_FDCWD, path.text, &content, NULL);
+    if (cache_dir && path_format(&path, NULL, "%s/notes/%s-%s.json", cache_dir, kind, name) == RABBET_OK &&
+        record_read(AT_FDCWD, path.text, &content, NULL) == RABBET_OK)
+        inode_touch(AT_FDCWD, path.text);
     return content;
 }
 
+/* Trimming lists every note, so one name in 256 pays for it. No count has to be shared between processes. */
+static bool is_turn_to_trim(const char *file_name) {
+    return strncmp(checksum_of(file_name, strlen(file_name)).hex, "00", 2) == 0;
+}
+
 void note_write(const char *cache_dir, const char *kind, const char *name, json_t *content) {
-    path_buffer path;
-    if (!note_path(cache_dir, kind, name, &path) || record_write(path.text, content, NULL) != RABBET_NOT_FOUND)
+    path_buffer file_name;
+    if (!cache_dir || path_format(&file_name, NULL, "%s-%s.json", kind, name) != RABBET_OK)
         return;
-    if (cache_make_part(cache_dir, "notes", NULL) == RABBET_OK)
-        record_write(path.text, content, NULL);
+    char *text = record_encode(content);
+    if (text && cache_put_file(cache_dir, "notes", file_name.text, text, NULL) == RABBET_OK &&
+        is_turn_to_trim(file_name.text))
+        cache_trim_notes(cache_dir, CACHE_NOTES_MAX_BYTES);
+    free(text);
 }
 
 /* Reads from `file` through `buffer`, or from `bytes` if that is given. Reading cannot fault when a file shrinks. */

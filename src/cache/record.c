@@ -1,19 +1,25 @@
 /* The cache's small files. */
 #include "cache/record.h"
 
+#include "base/checked.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "platform/file.h"
+#include "platform/inode.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* Every version starts with these. */
+#define BEFORE_VERSION "{\"version\": "
+#define AFTER_VERSION ", \"checksum\": \""
+
 /* The head has a fixed length, so the checksum covers the content's own bytes and is verified before they are parsed.
  */
-#define HEAD_FORMAT "{\"version\": %d, \"checksum\": \"%s\", \"content\": "
+#define HEAD_FORMAT BEFORE_VERSION "%d" AFTER_VERSION "%s\", \"content\": "
 static const char tail[] = "}\n";
 
 typedef struct record_head {
@@ -28,8 +34,22 @@ static record_head head_for(const char *content, size_t size) {
     return head;
 }
 
+/* 0 if the text does not start like a record. */
+static long version_of(const char *text) {
+    if (strncmp(text, BEFORE_VERSION, strlen(BEFORE_VERSION)) != 0)
+        return 0;
+    char *end;
+    long version = strtol(text + strlen(BEFORE_VERSION), &end, 10);
+    return strncmp(end, AFTER_VERSION, strlen(AFTER_VERSION)) == 0 ? version : 0;
+}
+
+/* `text` has a terminator after its `size` bytes. */
 static rabbet_status decode(const char *text, size_t size, const char *path, json_t **out_content,
                             rabbet_error *error) {
+    long version = version_of(text);
+    if (version > 0 && version != CACHE_FORMAT_VERSION)
+        return fail(error, RABBET_UNSUPPORTED, "'%s' has format version %ld, not %d", path, version,
+                    CACHE_FORMAT_VERSION);
     size_t head_length = head_for("", 0).length;
     if (size > head_length + strlen(tail)) {
         const char *content = text + head_length;
@@ -38,8 +58,7 @@ static rabbet_status decode(const char *text, size_t size, const char *path, jso
             memcmp(content + length, tail, strlen(tail)) == 0)
             *out_content = json_loadb(content, length, 0, NULL);
     }
-    return *out_content ? RABBET_OK
-                        : fail(error, RABBET_CORRUPT_METADATA, "'%s' is damaged, or of another format version", path);
+    return *out_content ? RABBET_OK : fail(error, RABBET_CORRUPT_METADATA, "'%s' is damaged", path);
 }
 
 static rabbet_status read_open(int file, const char *path, json_t **out_content, rabbet_error *error) {
@@ -47,9 +66,12 @@ static rabbet_status read_open(int file, const char *path, json_t **out_content,
     TRY(file_get_stamp(file, path, &stamp, error));
     if (stamp.size > LIMIT_RECORD_BYTES)
         return fail(error, RABBET_CORRUPT_METADATA, "'%s' is too large", path);
+    if (inode_is_exposed(file))
+        return fail(error, RABBET_CORRUPT_METADATA, "other users can write '%s'", path);
     char *text = malloc(stamp.size + 1);
     if (!text)
         return fail_memory(error);
+    text[stamp.size] = '\0';
     rabbet_status status = file_read(file, path, 0, text, stamp.size, error);
     if (status == RABBET_OK)
         status = decode(text, stamp.size, path, out_content, error);
@@ -66,14 +88,21 @@ rabbet_status record_read(int folder, const char *path, json_t **out_content, ra
     return status;
 }
 
-rabbet_status record_write(const char *path, json_t *content, rabbet_error *error) {
+char *record_encode(const json_t *content) {
     char *body = content ? json_dumps(content, JSON_COMPACT) : NULL;
     char *text = NULL;
     int size = body ? asprintf(&text, "%s%s%s", head_for(body, strlen(body)).text, body, tail) : -1;
     free(body);
-    if (size < 0)
-        return fail_memory(error);
-    rabbet_status status = file_replace(path, text, (size_t)size, error);
-    free(text);
-    return status;
+    return size < 0 ? NULL : text;
+}
+
+bool record_is_recognised(const char *path) {
+    int file;
+    file_stamp stamp;
+    char start[sizeof(record_head)] = "";
+    bool read = file_open(AT_FDCWD, path, O_NOFOLLOW, &file, NULL) == RABBET_OK &&
+                file_get_stamp(file, path, &stamp, NULL) == RABBET_OK &&
+                file_read(file, path, 0, start, size_min(stamp.size, sizeof start - 1), NULL) == RABBET_OK;
+    file_close(&file);
+    return read && (stamp.size == 0 || version_of(start) > 0);
 }

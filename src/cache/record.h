@@ -5,14 +5,23 @@
 #include "base/json.h"
 #include "rabbet/error.h"
 
+#include <stdbool.h>
+
+/** Raise RECIPE_VERSION with it, so that two releases that share a folder do not replace each other's entries. */
 enum {
     CACHE_FORMAT_VERSION = 1
 };
 
-/** `folder` may be AT_FDCWD. A record that is damaged or of another version is RABBET_CORRUPT_METADATA. */
+/**
+ * `folder` may be AT_FDCWD. A record of another version is RABBET_UNSUPPORTED. One that is damaged, or that other users
+ * can write, is RABBET_CORRUPT_METADATA.
+ */
 rabbet_status record_read(int folder, const char *path, json_t **out_content, rabbet_error *error);
 
-/** Atomic, but not synced. `content` may be NULL, which counts as running out of memory. */
-rabbet_status record_write(const char *path, json_t *content, rabbet_error *error);
+/** The text of a record, which the caller frees. NULL if `content` is, or memory has run out. */
+char *record_encode(const json_t *content);
+
+/** Whether a file starts like a record of any version, or is empty, as a power cut may leave one. */
+bool record_is_recognised(const char *path);
 
 #endif

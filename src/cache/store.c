@@ -1,16 +1,17 @@
-/* Finding, locking and publishing entries. */
+/* Finding and publishing entries. */
 #include "cache/store.h"
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "cache/eviction.h"
 #include "cache/file_checksum.h"
+#include "cache/locks.h"
 #include "cache/record.h"
 #include "formats/file_tree.h"
 #include "platform/file.h"
+#include "platform/inode.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,69 +21,62 @@
 
 static const char manifest_name[] = "manifest.json";
 
-rabbet_status cache_default_dir(path_buffer *out_dir, rabbet_error *error) {
-    const char *named = secure_getenv("RABBET_CACHE_DIR");
-    const char *caches = secure_getenv("XDG_CACHE_HOME");
-    const char *home = secure_getenv("HOME");
-    if (named && named[0])
-        return path_make_absolute(out_dir, named, error);
-    if (caches && caches[0] == '/')
-        return path_format(out_dir, error, "%s/rabbet", caches);
-    if (home && home[0] == '/')
-        return path_format(out_dir, error, "%s/.cache/rabbet", home);
-    return fail(error, RABBET_CACHE_UNAVAILABLE, "there is no cache folder: set HOME or RABBET_CACHE_DIR");
-}
-
-static rabbet_status hold_folder(cache_entry *entry, rabbet_error *error) {
-    entry->hold = open(entry->folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (entry->hold < 0 && errno == EACCES)
-        return fail(error, RABBET_CACHE_UNAVAILABLE, "this user may not read '%s'", entry->folder.text);
-    if (entry->hold < 0 || !lock_try(entry->hold, LOCK_SHARED))
-        return fail(error, RABBET_NOT_FOUND, "the cache has no entry '%s'", entry->folder.text);
-    return RABBET_OK;
-}
-
-static rabbet_status sum_file(int folder, const char *name, uint32_t threads, const progress *work, checksum *out_sum,
-                              rabbet_error *error) {
+static rabbet_status check_file(int folder, const char *name, const char *expected, uint32_t threads,
+                                const progress *work, rabbet_error *error) {
     int file;
+    checksum sum;
     TRY(file_open(folder, name, O_NOFOLLOW, &file, error));
-    rabbet_status status = file_checksum(file, name, threads, work, out_sum, error);
+    rabbet_status status = inode_is_exposed(file) ? fail(error, RABBET_CORRUPT_DATA, "other users can write '%s'", name)
+                                                  : file_checksum(file, name, threads, work, &sum, error);
     close(file);
-    return status;
+    TRY(status);
+    return text_equal(sum.hex, expected) ? RABBET_OK
+                                         : fail(error, RABBET_CORRUPT_DATA, "'%s' does not match its checksum", name);
 }
 
+/* With 0 threads, only the manifest. */
 static rabbet_status verify(cache_entry *entry, const digest *key, uint32_t threads, const progress *work,
                             rabbet_error *error) {
     json_auto_t *manifest = NULL;
+    if (inode_is_exposed(entry->hold))
+        return fail(error, RABBET_CORRUPT_METADATA, "other users can write its folder");
     TRY(record_read(entry->hold, manifest_name, &manifest, error));
     if (strcmp(json_text_at(manifest, "key"), key->hex) != 0)
         return fail(error, RABBET_CORRUPT_METADATA, "its manifest is another entry's");
+    entry->facts = json_incref(json_object_get(manifest, "facts"));
     const char *name;
     json_t *expected;
-    json_t *files = json_object_get(manifest, "files");
-    json_object_foreach (files, name, expected) {
-        checksum sum;
-        TRY(sum_file(entry->hold, name, threads, work, &sum, error));
-        if (!json_is_string(expected) || strcmp(sum.hex, json_string_value(expected)) != 0)
-            return fail(error, RABBET_CORRUPT_DATA, "'%s' does not match its checksum", name);
-    }
-    entry->facts = json_incref(json_object_get(manifest, "facts"));
+    json_t *files = threads ? json_object_get(manifest, "files") : NULL;
+    json_object_foreach (files, name, expected)
+        TRY(check_file(entry->hold, name, json_string_value(expected), threads, work, error));
     return RABBET_OK;
+}
+
+static rabbet_status hold_and_verify(const char *dir, const digest *key, uint32_t threads, const progress *work,
+                                     cache_entry *out_entry, rabbet_error *error) {
+    *out_entry = (cache_entry){.hold = -1};
+    if (path_format(&out_entry->folder, error, "%s/entries/%s", dir, key->hex) != RABBET_OK)
+        return RABBET_CACHE_UNAVAILABLE;
+    TRY(entry_hold(out_entry->folder.text, &out_entry->hold, error));
+    rabbet_status status = verify(out_entry, key, threads, work, error);
+    /* A file that is missing from an entry is damage, not a plain miss. */
+    return status == RABBET_NOT_FOUND ? RABBET_CORRUPT_DATA : status;
 }
 
 rabbet_status cache_find(const char *dir, const digest *key, uint32_t threads, const progress *work,
                          cache_entry *out_entry, rabbet_error *error) {
-    *out_entry = (cache_entry){.hold = -1};
-    rabbet_status status = path_format(&out_entry->folder, error, "%s/entries/%s", dir, key->hex);
-    if (status == RABBET_OK)
-        status = hold_folder(out_entry, error);
-    if (status == RABBET_OK) {
-        status = verify(out_entry, key, threads, work, error);
-        /* A file that is missing from an entry is damage, not a plain miss. */
-        status = status == RABBET_NOT_FOUND ? RABBET_CORRUPT_DATA : status;
-    }
+    rabbet_status status = hold_and_verify(dir, key, threads, work, out_entry, error);
     if (status != RABBET_OK)
         cache_entry_close(out_entry);
+    return status;
+}
+
+rabbet_status cache_inspect(const char *dir, const digest *key, uint32_t threads, json_t **out_facts,
+                            rabbet_error *error) {
+    cache_entry entry;
+    rabbet_status status = hold_and_verify(dir, key, threads, &(progress){0}, &entry, error);
+    *out_facts = json_incref(entry.facts);
+    cache_entry_close(&entry);
     return status;
 }
 
@@ -92,50 +86,8 @@ void cache_entry_close(cache_entry *entry) {
     entry->facts = NULL;
 }
 
-rabbet_status cache_make_part(const char *dir, const char *part, rabbet_error *error) {
-    path_buffer path;
-    TRY(path_format(&path, error, "%s/%s", dir, part));
-    TRY(folder_make(dir, FOLDER_PRIVATE, error));
-    return folder_make(path.text, FOLDER_READABLE, error);
-}
-
-/* Makes dir/part, and gives the path of the key's item in it. */
-static rabbet_status prepare_path(const char *dir, const char *part, const digest *key, path_buffer *out_path,
-                                  rabbet_error *error) {
-    TRY(cache_make_part(dir, part, error));
-    return path_format(out_path, error, "%s/%s/%s", dir, part, key->hex);
-}
-
-rabbet_status cache_lock(const char *dir, const digest *key, uint64_t timeout_ms, progress *work, int *out_lock,
-                         rabbet_error *error) {
-    path_buffer path;
-    *out_lock = -1;
-    TRY(prepare_path(dir, "locks", key, &path, error));
-    *out_lock = open(path.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (*out_lock < 0)
-        return fail_system(error, "cannot write '%s'", path.text);
-    uint64_t start_ns = clock_ns();
-    /* Polled, since a blocked flock could not be cancelled. */
-    for (bool waiting = false; !lock_try(*out_lock, LOCK_EXCLUSIVE); waiting = true) {
-        if (!waiting)
-            progress_begin(work, RABBET_STAGE_WAIT);
-        TRY(progress_check(work, error));
-        if ((clock_ns() - start_ns) / NS_PER_MS > timeout_ms)
-            return fail(error, RABBET_TIMED_OUT,
-                        "another process has been compiling it for longer than the time limit");
-        usleep(PROGRESS_POLL_MS * 1000);
-    }
-    return RABBET_OK;
-}
-
-void cache_unlock(int *lock) {
-    if (*lock >= 0)
-        lock_release(*lock);
-    file_close(lock);
-}
-
 rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_staging, rabbet_error *error) {
-    TRY(prepare_path(dir, "staging", key, out_staging, error));
+    TRY(cache_prepare_path(dir, "staging", key, out_staging, error));
     /* Whatever is there was left by a process that died holding the lock. */
     folder_remove(out_staging->text);
     return mkdir(out_staging->text, FOLDER_READABLE) == 0
@@ -207,6 +159,8 @@ static rabbet_status seal_file(int folder, const char *name, uint32_t threads, c
     int file;
     checksum sum;
     TRY(file_open(folder, name, O_NOFOLLOW, &file, error));
+    /* A vendor picks its own modes, and a file that others can write would not be trusted. */
+    inode_make_readable(file);
     rabbet_status status = sums ? file_checksum(file, name, threads, work, &sum, error) : RABBET_OK;
     if (status == RABBET_OK && sums && json_object_set_new(sums, name, json_string(sum.hex)) != 0)
         status = fail_memory(error);
@@ -228,15 +182,28 @@ static rabbet_status seal(const cache_entry *entry, const digest *key, uint32_t 
     json_auto_t *manifest = json_pack("{s:s, s:O, s:O}", "key", key->hex, "files", sums, "facts", entry->facts);
     path_buffer path;
     TRY(path_format(&path, error, "%s/%s", entry->folder.text, manifest_name));
-    TRY(record_write(path.text, manifest, error));
+    char *text = record_encode(manifest);
+    rabbet_status status = text ? file_create(path.text, text, strlen(text), error) : fail_memory(error);
+    free(text);
+    TRY(status);
     return seal_file(entry->hold, manifest_name, threads, work, NULL, error);
+}
+
+/* What is there was found unusable under the lock. A process that has it loaded keeps its mapped files. */
+static rabbet_status clear_place(const char *dir, const char *target, rabbet_error *error) {
+    int hold;
+    rabbet_status status = entry_hold(target, &hold, error);
+    if (status != RABBET_NOT_FOUND)
+        return status == RABBET_OK ? cache_discard(dir, target, &hold, error) : status;
+    unlink(target);
+    return RABBET_OK;
 }
 
 static rabbet_status move_into_place(const char *dir, const digest *key, cache_entry *entry, rabbet_error *error) {
     path_buffer target;
-    TRY(prepare_path(dir, "entries", key, &target, error));
-    /* Anything there was found unusable under the lock. A process that has it loaded keeps its mapped files. */
-    folder_remove(target.text);
+    TRY(cache_prepare_path(dir, "entries", key, &target, error));
+    TRY(clear_place(dir, target.text, error));
+    inode_touch(entry->hold, ".");
     if (rename(entry->folder.text, target.text) != 0)
         return fail_system(error, "cannot make '%s'", target.text);
     entry->folder = target;
@@ -246,7 +213,7 @@ static rabbet_status move_into_place(const char *dir, const digest *key, cache_e
 rabbet_status cache_publish(const char *dir, const digest *key, uint32_t threads, const progress *work,
                             cache_entry *entry, rabbet_error *error) {
     arena memory = {0};
-    rabbet_status status = hold_folder(entry, error);
+    rabbet_status status = entry_hold(entry->folder.text, &entry->hold, error);
     if (status == RABBET_OK)
         status = seal(entry, key, threads, work, &memory, error);
     if (status == RABBET_OK)

@@ -1,22 +1,11 @@
-/* The store: folders of files under keys. It knows nothing of models.
- *
- *     entries/KEY/   manifest.json and the artefacts; whoever uses it holds a shared lock on the folder
- *     staging/KEY/   an entry being built, by whoever holds the lock on locks/KEY
- *     notes/         see notes.h
- */
+/* The store: folders of files under keys. It knows nothing of models. */
 #ifndef RABBET_CACHE_STORE_H
 #define RABBET_CACHE_STORE_H
 
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/observer.h"
-#include "platform/folder.h"
-
-/** RABBET_CACHE_DIR, else rabbet/ in the user's cache folder. */
-rabbet_status cache_default_dir(path_buffer *out_dir, rabbet_error *error);
-
-/** The cache folder, if this makes it, is private. What is inside is not, so that one chmod shares it all. */
-rabbet_status cache_make_part(const char *dir, const char *part, rabbet_error *error);
+#include "cache/layout.h"
 
 typedef struct cache_entry {
     path_buffer folder;
@@ -26,18 +15,21 @@ typedef struct cache_entry {
     json_t *facts;
 } cache_entry;
 
-/** Verifies every checksum. RABBET_NOT_FOUND is a plain miss; any other failure says what is wrong with the entry. */
+/**
+ * Verifies every checksum. RABBET_NOT_FOUND is a plain miss, and RABBET_UNSUPPORTED an entry of another format version.
+ * Any other failure says what is wrong. It is for the caller to record a use.
+ */
 rabbet_status cache_find(const char *dir, const digest *key, uint32_t threads, const progress *work,
                          cache_entry *out_entry, rabbet_error *error);
 void cache_entry_close(cache_entry *entry);
 
-/** Waits for the right to build `key`. Unlock it even after a failure. */
-rabbet_status cache_lock(const char *dir, const digest *key, uint64_t timeout_ms, progress *work, int *out_lock,
-                         rabbet_error *error);
+/**
+ * Like a find that keeps only the facts, which a damaged file leaves set. With 0 threads it reads only the manifest.
+ */
+rabbet_status cache_inspect(const char *dir, const digest *key, uint32_t threads, json_t **out_facts,
+                            rabbet_error *error);
 
-void cache_unlock(int *lock);
-
-/** With the lock held: makes an empty staging folder. */
+/** With the key's lock held: makes an empty staging folder. */
 rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_staging, rabbet_error *error);
 
 /** Sets the disk to work on a staging folder, so that publishing it later waits less. */
@@ -48,8 +40,8 @@ void cache_begin_sync(const char *staging);
 rabbet_status cache_vet(const char *staging, rabbet_error *error);
 
 /**
- * With the lock held: writes the manifest, syncs, and moves the entry's folder from staging into place, over a damaged
- * one if need be. After RABBET_CACHE_WRITE_FAILED the files are still in staging.
+ * With the key's lock held: writes the manifest, syncs, and moves the entry's folder from staging into place, over a
+ * damaged one if need be. After RABBET_CACHE_WRITE_FAILED the files are still in staging.
  */
 rabbet_status cache_publish(const char *dir, const digest *key, uint32_t threads, const progress *work,
                             cache_entry *entry, rabbet_error *error);

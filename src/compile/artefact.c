@@ -2,6 +2,10 @@
 #include "compile/artefact.h"
 
 #include "base/error.h"
+#include "cache/eviction.h"
+#include "cache/sweep.h"
+#include "compile/miss.h"
+#include "platform/inode.h"
 #include "platform/machine.h"
 
 #include <inttypes.h>
@@ -17,7 +21,8 @@ typedef struct attempt {
     bool recall_refusal;
     digest key;
     artefact *result;
-    bool damage_logged;
+    /** What was wrong with an entry that was found, or NULL. */
+    const char *flaw;
 } attempt;
 
 bool failure_is_refusal(rabbet_status status) {
@@ -49,16 +54,20 @@ static rabbet_status look_up(attempt *job, rabbet_error *error) {
     rabbet_status status = cache_find(environment->cache_dir, &job->key, environment->threads, environment->work,
                                       &job->result->entry, error);
     progress_end(environment->work, status == RABBET_OK ? "hit" : "miss");
+    if (status == RABBET_OK)
+        inode_touch(job->result->entry.hold, ".");
     if (status == RABBET_OK || status == RABBET_CANCELLED || status == RABBET_OUT_OF_MEMORY ||
         status == RABBET_CACHE_UNAVAILABLE) {
         job->result->outcome = "hit";
         return status;
     }
-    if (status != RABBET_NOT_FOUND && !job->damage_logged)
+    if (status == RABBET_NOT_FOUND || job->flaw)
+        return RABBET_NOT_FOUND;
+    job->flaw = status == RABBET_UNSUPPORTED ? "rabbet changed" : "entry damaged";
+    if (status != RABBET_UNSUPPORTED)
         observer_log(environment->work->sink, RABBET_LOG_WARNING,
                      "the cache entry of '%s' is damaged, and will be compiled again: %s", job->source->name,
                      error->message);
-    job->damage_logged |= status != RABBET_NOT_FOUND;
     return RABBET_NOT_FOUND;
 }
 
@@ -121,11 +130,40 @@ static void sync_during_check(void *staging, rabbet_stage stage) {
         cache_begin_sync(staging);
 }
 
+/* The open's own entry is held by now, so it stays. */
+static void evict(const compile_environment *environment) {
+    cache_stock stock;
+    rabbet_error error;
+    const observer *sink = environment->work->sink;
+    if (stock_take(environment->cache_dir, &stock, &error) != RABBET_OK ||
+        stock_trim(&stock, environment->cache_max_bytes, &error) != RABBET_OK)
+        observer_log(sink, RABBET_LOG_WARNING, "the cache cannot be kept to its limit: %s", error.message);
+    else if (stock.total_bytes > environment->cache_max_bytes)
+        observer_log(sink, RABBET_LOG_INFO, "entries in use take %" PRIu64 " bytes; the cache's limit is %" PRIu64,
+                     stock.total_bytes, environment->cache_max_bytes);
+    stock_free(&stock);
+}
+
+/* Under the key's lock, so that a death before the eviction leaves a sign for the next open. */
+static void record_miss(const attempt *job) {
+    const compile_environment *environment = job->environment;
+    const char *dir = environment->cache_dir;
+    const char *reason = job->flaw ? job->flaw : miss_explain(dir, job->source, job->recipe, &job->key);
+    if (reason)
+        observer_log(environment->work->sink, RABBET_LOG_INFO, "'%s' was not in the cache: %s", job->source->name,
+                     reason);
+    job->result->temporary = false;
+    job->result->outcome = "miss";
+    job->result->miss_reason = reason;
+    miss_note_entry(dir, job->source, job->recipe, &job->key);
+    evict(environment);
+}
+
 static rabbet_status compile_into_cache(attempt *job, rabbet_error *error) {
     const compile_environment *environment = job->environment;
     artefact *result = job->result;
-    TRY(as_cache_failure(cache_lock(environment->cache_dir, &job->key, environment->worker.timeout_ms,
-                                    environment->work, &result->lock, error)));
+    TRY(as_cache_failure(key_lock_wait(environment->cache_dir, &job->key, environment->worker.timeout_ms,
+                                       environment->work, &result->lock, error)));
     /* Somebody else may have finished since the first look. */
     rabbet_status status = look_up(job, error);
     if (status != RABBET_NOT_FOUND)
@@ -145,11 +183,10 @@ static rabbet_status compile_into_cache(attempt *job, rabbet_error *error) {
                  ? cache_publish(environment->cache_dir, &job->key, environment->threads, environment->work,
                                  &result->entry, error)
                  : fail_memory(error);
+    if (status == RABBET_OK)
+        record_miss(job);
     progress_end(environment->work, "");
-    TRY(status);
-    result->temporary = false;
-    result->outcome = "miss";
-    return RABBET_OK;
+    return status;
 }
 
 static rabbet_status find_or_compile(attempt *job, rabbet_error *error) {
@@ -159,7 +196,7 @@ static rabbet_status find_or_compile(attempt *job, rabbet_error *error) {
     TRY(recall_refusal(job, error));
     status = compile_into_cache(job, error);
     if (!job->result->temporary)
-        cache_unlock(&job->result->lock);
+        key_lock_release(&job->result->lock);
     return status;
 }
 
@@ -174,9 +211,19 @@ static rabbet_status obtain_through_cache(attempt *job, rabbet_error *error) {
     return find_or_compile(job, error);
 }
 
+static rabbet_status sweep_and_obtain(attempt *job, rabbet_error *error) {
+    bool builder_died = cache_sweep(job->environment->cache_dir);
+    if (builder_died)
+        scratch_sweep();
+    TRY(obtain_through_cache(job, error));
+    if (builder_died)
+        evict(job->environment);
+    return RABBET_OK;
+}
+
 rabbet_status artefact_obtain(model_source *source, const compile_environment *environment, backend *vendor,
                               json_t *recipe, bool recall, artefact *out_artefact, rabbet_error *error) {
-    *out_artefact = (artefact){.entry.hold = -1, .lock = -1};
+    *out_artefact = (artefact){.entry.hold = -1, .lock.file = -1};
     attempt job = {.source = source,
                    .environment = environment,
                    .vendor = vendor,
@@ -185,17 +232,20 @@ rabbet_status artefact_obtain(model_source *source, const compile_environment *e
                    .result = out_artefact};
     TRY(make_key(&job, error));
     if (environment->cache_dir) {
-        rabbet_status status = obtain_through_cache(&job, error);
+        rabbet_status status = sweep_and_obtain(&job, error);
         if ((status != RABBET_CACHE_UNAVAILABLE && status != RABBET_CACHE_WRITE_FAILED) || environment->require_cache)
             return status;
-        observer_log(environment->work->sink, RABBET_LOG_WARNING, "'%s' will not be cached: %s", source->name,
-                     error->message);
+        if (!source->warned_uncached)
+            observer_log(environment->work->sink, RABBET_LOG_WARNING, "'%s' will not be cached: %s", source->name,
+                         error->message);
+        source->warned_uncached = true;
         /* If only the publishing failed, the files in staging are good. */
         if (out_artefact->entry.facts)
             return RABBET_OK;
         artefact_close(out_artefact);
     }
-    TRY(folder_make_temporary(&out_artefact->entry.folder, error));
+    TRY(scratch_make(&out_artefact->scratch, error));
+    TRY(path_format(&out_artefact->entry.folder, error, "%s", out_artefact->scratch.path));
     return compile(&job, error);
 }
 
@@ -204,5 +254,6 @@ void artefact_close(artefact *result) {
     if (result->temporary)
         folder_remove(result->entry.folder.text);
     result->temporary = false;
-    cache_unlock(&result->lock);
+    scratch_remove(&result->scratch);
+    key_lock_release(&result->lock);
 }

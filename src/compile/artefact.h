@@ -2,6 +2,7 @@
 #ifndef RABBET_COMPILE_ARTEFACT_H
 #define RABBET_COMPILE_ARTEFACT_H
 
+#include "cache/locks.h"
 #include "cache/store.h"
 #include "compile/source.h"
 
@@ -9,10 +10,14 @@ typedef struct artefact {
     cache_entry entry;
     /** "hit", "miss" or "off". */
     const char *outcome;
+    /** As in rabbet_model_info. */
+    const char *miss_reason;
     /** The folder is not the cache's, and is removed once it has been loaded. */
     bool temporary;
-    /** The right to build the key, held while a temporary folder lies in the cache's staging; or -1. */
-    int lock;
+    /** Held while a temporary folder lies in the cache's staging. */
+    key_lock lock;
+    /** A temporary folder that lies elsewhere. */
+    scratch_folder scratch;
 } artefact;
 
 /** Whether a failure is one backend's with this model, so that another backend might do better. */

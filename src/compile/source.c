@@ -60,8 +60,7 @@ rabbet_status source_open(model_source *source, const rabbet_source *given, rabb
 }
 
 void source_close(model_source *source) {
-    if (source->data_dir)
-        folder_remove(source->data_dir);
+    scratch_remove(&source->data_dir);
     file_close(&source->file);
     json_decref(source->targets);
     arena_free(&source->memory);
@@ -304,14 +303,10 @@ rabbet_status source_identify(model_source *source, const compile_environment *e
 }
 
 static rabbet_status write_graph_data(model_source *source, rabbet_error *error) {
-    path_buffer folder;
-    TRY(folder_make_temporary(&folder, error));
-    source->data_dir = arena_string(&source->memory, folder.text);
+    TRY(scratch_make(&source->data_dir, error));
     source->files = arena_array(&source->memory, 1, sizeof *source->files);
-    const char *path = arena_format(&source->memory, "%s/" GRAPH_DATA_NAME, folder.text);
-    if (!source->data_dir)
-        folder_remove(folder.text);
-    if (!source->data_dir || !source->files || !path)
+    const char *path = arena_format(&source->memory, "%s/" GRAPH_DATA_NAME, source->data_dir.path);
+    if (!source->files || !path)
         return fail_memory(error);
     source->files[source->file_count++].path = path;
     return graph_write_data(&source->lowered, path, error);
@@ -319,9 +314,9 @@ static rabbet_status write_graph_data(model_source *source, rabbet_error *error)
 
 static rabbet_status find_paths(model_source *source, task_paths *out_paths, rabbet_error *error) {
     *out_paths = (task_paths){.source_path = source->opened_by_path ? source->path : NULL};
-    if (source->lowered.piece_count && !source->data_dir)
+    if (source->lowered.piece_count && !source->data_dir.path)
         TRY(write_graph_data(source, error));
-    out_paths->source_dir = source->data_dir;
+    out_paths->source_dir = source->data_dir.path;
     if (!source->file_count || source->graph)
         return RABBET_OK;
     path_buffer folder;

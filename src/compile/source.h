@@ -6,11 +6,13 @@
 #include "compile/worker.h"
 #include "formats/format.h"
 #include "graph/graph.h"
+#include "platform/scratch.h"
 
 /** What an open may use, whichever backend it tries. */
 typedef struct compile_environment {
     /** NULL when the cache is off. */
     const char *cache_dir;
+    uint64_t cache_max_bytes;
     bool require_cache;
     uint32_t threads;
     worker_settings worker;
@@ -35,7 +37,7 @@ typedef struct model_source {
     /** A built graph, which source_identify lowers into `bytes`. Any external data is written only for a compile. */
     const rabbet_graph *graph;
     lowered_graph lowered;
-    const char *data_dir;
+    scratch_folder data_dir;
     /** -1 for bytes, until a worker needs them in a file. */
     int file;
 
@@ -58,6 +60,8 @@ typedef struct model_source {
 
     /** Borrowed values for the task that compiles it, whose digest is in the recipe; or nothing. */
     mapping attachment;
+    /** An open may try several recipes, and warns once that it cannot store them. */
+    bool warned_uncached;
 } model_source;
 
 /** Quick: it only takes hold of the source. Close it even after a failure. */

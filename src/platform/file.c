@@ -16,7 +16,7 @@
 static const int64_t ns_per_second = 1000 * NS_PER_MS;
 
 static int64_t to_ns(struct timespec time) {
-    return (int64_t)((uint64_t)time.tv_sec * (uint64_t)ns_per_second + (uint64_t)time.tv_nsec);
+    return (int64_t)timespec_to_ns(time);
 }
 
 rabbet_status file_open(int folder, const char *path, int flags, int *out_file, rabbet_error *error) {
@@ -128,9 +128,13 @@ rabbet_status file_create(const char *path, const void *bytes, size_t size, rabb
 }
 
 rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error) {
-    static _Atomic unsigned serial;
+    return file_replace_through(path, path, bytes, size, error);
+}
+
+rabbet_status file_replace_through(const char *path, const char *beside, const void *bytes, size_t size,
+                                   rabbet_error *error) {
     path_buffer draft;
-    TRY(path_format(&draft, error, "%s.%d-%u-%llx.tmp", path, getpid(), serial++, (unsigned long long)clock_ns()));
+    TRY(path_make_draft(&draft, beside, error));
     rabbet_status status = file_create(draft.text, bytes, size, error);
     if (status == RABBET_OK && rename(draft.text, path) != 0)
         status = fail_system(error, "cannot write '%s'", path);

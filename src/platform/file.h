@@ -55,6 +55,10 @@ rabbet_status file_create(const char *path, const void *bytes, size_t size, rabb
 /** Replaces the file at `path`, so that readers see all of the old or all of the new. It does not sync. */
 rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error);
 
+/** The same, with the draft next to `beside`, which is on the same file system. */
+rabbet_status file_replace_through(const char *path, const char *beside, const void *bytes, size_t size,
+                                   rabbet_error *error);
+
 /** A nameless copy of `bytes` that nobody can change. */
 rabbet_status file_from_bytes(const void *bytes, size_t size, int *out_file, rabbet_error *error);
 

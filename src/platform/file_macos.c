@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "platform/folder.h"
+#include "platform/scratch.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -17,11 +18,11 @@ static rabbet_status copy_into(const char *folder, const void *bytes, size_t siz
 /* There are no seals, but nobody can change a file that has no name and is open only for reading. */
 rabbet_status file_from_bytes(const void *bytes, size_t size, int *out_file, rabbet_error *error) {
     *out_file = -1;
-    path_buffer folder;
-    rabbet_status status = folder_make_temporary(&folder, error);
+    scratch_folder folder;
+    rabbet_status status = scratch_make(&folder, error);
     if (status == RABBET_OK) {
-        status = copy_into(folder.text, bytes, size, out_file, error);
-        folder_remove(folder.text);
+        status = copy_into(folder.path, bytes, size, out_file, error);
+        scratch_remove(&folder);
     }
     return status == RABBET_OK ? status : fail_within(error, status, "cannot copy the model for the worker");
 }

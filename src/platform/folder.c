@@ -1,6 +1,7 @@
 /* Paths, folders and locks, on any POSIX system. */
 #include "platform/folder.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -16,6 +17,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#define DRAFT_MARK ".rabbet-draft-"
 
 rabbet_status path_format(path_buffer *path, rabbet_error *error, const char *format, ...) {
     va_list arguments;
@@ -57,6 +60,23 @@ bool path_is_inside(const char *path, const char *folder) {
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || strcmp(folder, "/") == 0);
 }
 
+bool path_leads_to(const char *path, int descriptor) {
+    struct stat named;
+    struct stat opened;
+    return lstat(path, &named) == 0 && fstat(descriptor, &opened) == 0 && named.st_dev == opened.st_dev &&
+           named.st_ino == opened.st_ino;
+}
+
+rabbet_status path_make_draft(path_buffer *draft, const char *beside, rabbet_error *error) {
+    static _Atomic unsigned serial;
+    return path_format(draft, error, "%s" DRAFT_MARK "%d-%u-%llx", beside, getpid(), serial++,
+                       (unsigned long long)clock_ns());
+}
+
+bool path_is_draft(const char *path) {
+    return strstr(path_last_part(path), DRAFT_MARK) != NULL;
+}
+
 rabbet_status folder_make(const char *path, folder_access access, rabbet_error *error) {
     path_buffer part;
     TRY(path_format(&part, error, "%s/", path));
@@ -69,10 +89,8 @@ rabbet_status folder_make(const char *path, folder_access access, rabbet_error *
     return RABBET_OK;
 }
 
-rabbet_status folder_make_temporary(path_buffer *path, rabbet_error *error) {
-    const char *parent = getenv("TMPDIR");
-    TRY(path_format(path, error, "%s/rabbet-XXXXXX", parent && parent[0] == '/' ? parent : "/tmp"));
-    return mkdtemp(path->text) ? RABBET_OK : fail_system(error, "cannot make the temporary folder '%s'", path->text);
+int folder_open(const char *path) {
+    return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 static const char *next_name(DIR *folder) {
@@ -80,6 +98,19 @@ static const char *next_name(DIR *folder) {
         if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
             return item->d_name;
     return NULL;
+}
+
+rabbet_status folder_visit(const char *path, folder_visitor *visit, void *user, rabbet_error *error) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return fail_system(error, "cannot list '%s'", path);
+    for (const char *name = next_name(folder); name; name = next_name(folder)) {
+        path_buffer item;
+        if (path_format(&item, NULL, "%s/%s", path, name) == RABBET_OK)
+            visit(user, item.text);
+    }
+    closedir(folder);
+    return RABBET_OK;
 }
 
 static rabbet_status collect_names(DIR *folder, size_t limit, arena *memory, const char ***names, size_t *count,
@@ -128,6 +159,33 @@ uint64_t folder_size(const char *path, size_t limit) {
     return total;
 }
 
+static uint64_t tree_size_at(int parent, const char *path, int depth_left) {
+    int descriptor = openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = descriptor >= 0 ? fdopendir(descriptor) : NULL;
+    if (!folder) {
+        if (descriptor >= 0)
+            close(descriptor);
+        return 0;
+    }
+    uint64_t total = 0;
+    for (const char *name = next_name(folder); name; name = next_name(folder)) {
+        struct stat facts;
+        if (fstatat(descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) != 0)
+            continue;
+        if (!S_ISDIR(facts.st_mode))
+            total += (uint64_t)facts.st_size;
+        else if (depth_left)
+            total += tree_size_at(descriptor, name, depth_left - 1);
+    }
+    closedir(folder);
+    return total;
+}
+
+uint64_t folder_tree_size(const char *path) {
+    const int most_depth = 100;
+    return tree_size_at(AT_FDCWD, path, most_depth);
+}
+
 bool folder_is_full(const char *path) {
     struct statvfs facts;
     return statvfs(path, &facts) == 0 && (uint64_t)facts.f_bavail * facts.f_frsize < (4 << 20);
@@ -146,6 +204,11 @@ void folder_remove(const char *path) {
         OPEN_FOLDERS = 8
     };
     nftw(path, remove_item, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+rabbet_status lock_open_file(const char *path, int *out_file, rabbet_error *error) {
+    *out_file = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return *out_file >= 0 ? RABBET_OK : fail_system(error, "cannot write '%s'", path);
 }
 
 bool lock_try(int descriptor, lock_kind kind) {

@@ -30,6 +30,13 @@ const char *path_last_part(const char *path);
 /** Whether `path` lies below `folder`. Both are resolved. */
 bool path_is_inside(const char *path, const char *folder);
 
+/** Whether `path` still names what `descriptor` has open. */
+bool path_leads_to(const char *path, int descriptor);
+
+/** A path next to `beside` that nobody else will choose, and that path_is_draft recognises. */
+rabbet_status path_make_draft(path_buffer *draft, const char *beside, rabbet_error *error);
+bool path_is_draft(const char *path);
+
 typedef enum folder_access {
     FOLDER_PRIVATE = 0700,
     FOLDER_READABLE = 0755,
@@ -39,8 +46,13 @@ typedef enum folder_access {
 /** Makes the folder and those above it, unless they exist. */
 rabbet_status folder_make(const char *path, folder_access access, rabbet_error *error);
 
-/** Makes a new private folder in the system's place for temporary files. */
-rabbet_status folder_make_temporary(path_buffer *path, rabbet_error *error);
+/** A descriptor of the folder, but not through a link; or -1 with errno set. */
+int folder_open(const char *path);
+
+typedef void folder_visitor(void *user, const char *path);
+
+/** Gives the path of each item, in no order. The visitor may remove it. */
+rabbet_status folder_visit(const char *path, folder_visitor *visit, void *user, rabbet_error *error);
 
 /** The names in a folder, sorted. More than `limit` of them is RABBET_LIMIT_EXCEEDED. */
 rabbet_status folder_list(const char *path, size_t limit, arena *memory, const char ***out_names, size_t *out_count,
@@ -48,6 +60,9 @@ rabbet_status folder_list(const char *path, size_t limit, arena *memory, const c
 
 /** The bytes in the folder's own files; UINT64_MAX if it has more than `limit` of them. */
 uint64_t folder_size(const char *path, size_t limit);
+
+/** The bytes in all files below the folder, following no links. */
+uint64_t folder_tree_size(const char *path);
 
 /** Whether the folder's file system has next to no room left. */
 bool folder_is_full(const char *path);
@@ -59,6 +74,9 @@ typedef enum lock_kind {
     LOCK_SHARED,
     LOCK_EXCLUSIVE,
 } lock_kind;
+
+/** Opens a private file to lock, and makes it if need be. */
+rabbet_status lock_open_file(const char *path, int *out_file, rabbet_error *error);
 
 /**
  * Locks an open file or folder until its descriptor closes, against threads as well as processes. False if somebody

@@ -5,7 +5,8 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/sized.h"
-#include "cache/store.h"
+#include "base/text.h"
+#include "cache/eviction.h"
 #include "platform/machine.h"
 
 #include <stdlib.h>
@@ -20,6 +21,34 @@ static rabbet_status keep_path(rabbet_context *context, const char *path, const 
     return *out_path ? RABBET_OK : fail_memory(error);
 }
 
+static rabbet_status choose_cache_limit(rabbet_context *context, uint64_t given, rabbet_error *error) {
+    const char *named = secure_getenv("RABBET_CACHE_MAX_SIZE");
+    context->cache_max_bytes = given ? given : CACHE_DEFAULT_MAX_BYTES;
+    if (given || context->no_cache || !named || !named[0])
+        return RABBET_OK;
+    if (!text_to_size(named, &context->cache_max_bytes))
+        return fail(error, RABBET_INVALID_ARGUMENT, "RABBET_CACHE_MAX_SIZE is '%.200s'; it must be a size such as 2G",
+                    named);
+    /* Wherever the limit is passed on, 0 would mean the default. */
+    context->cache_max_bytes += !context->cache_max_bytes;
+    return RABBET_OK;
+}
+
+rabbet_status context_check_cache(const rabbet_context *context, rabbet_error *error) {
+    if (context->cache_dir)
+        return cache_check_trust(context->cache_dir, error);
+    return fail(error, RABBET_CACHE_UNAVAILABLE, "%s",
+                context->no_cache ? "the cache is turned off"
+                                  : "there is no cache folder; set HOME or RABBET_CACHE_DIR");
+}
+
+static void start_prewarming(rabbet_context *context) {
+    rabbet_error error;
+    if (context_check_cache(context, NULL) == RABBET_OK &&
+        read_ahead_start(&context->prewarming, context->cache_dir, &context->sink, &error) != RABBET_OK)
+        observer_log(&context->sink, RABBET_LOG_WARNING, "the cache is not prewarmed: %s", error.message);
+}
+
 static rabbet_status set_up(rabbet_context *context, const rabbet_context_options *options, rabbet_error *error) {
     path_buffer default_dir;
     const char *cache_dir = options->cache_dir;
@@ -28,7 +57,11 @@ static rabbet_status set_up(rabbet_context *context, const rabbet_context_option
     if (!options->no_cache)
         TRY(keep_path(context, cache_dir, &context->cache_dir, error));
     TRY(keep_path(context, options->worker_path, &context->worker_path, error));
-    return registry_create(&context->backends, options, error);
+    TRY(choose_cache_limit(context, options->cache_max_bytes, error));
+    TRY(registry_create(&context->backends, options, error));
+    if (options->prewarm_cache)
+        start_prewarming(context);
+    return RABBET_OK;
 }
 
 rabbet_status rabbet_context_create(const rabbet_context_options *given, rabbet_context **out_context,
@@ -62,6 +95,7 @@ rabbet_status rabbet_context_create(const rabbet_context_options *given, rabbet_
 void rabbet_context_release(rabbet_context *context) {
     if (!context || !reference_drop(&context->references))
         return;
+    read_ahead_stop(&context->prewarming);
     registry_destroy(&context->backends);
     budget_destroy(&context->budget);
     pthread_mutex_destroy(&context->models_lock);

@@ -4,6 +4,7 @@
 
 #include "backends/registry.h"
 #include "base/references.h"
+#include "cache/read_ahead.h"
 #include "runtime/thread_budget.h"
 
 struct rabbet_context {
@@ -17,10 +18,15 @@ struct rabbet_context {
     bool no_cache;
     /** NULL when the cache is off or has no folder. */
     const char *cache_dir;
+    uint64_t cache_max_bytes;
+    read_ahead prewarming;
     const char *worker_path;
 
     pthread_mutex_t models_lock;
     struct rabbet_model *models;
 };
+
+/** RABBET_CACHE_UNAVAILABLE says why the context has no cache that it may use now. */
+rabbet_status context_check_cache(const rabbet_context *context, rabbet_error *error);
 
 #endif

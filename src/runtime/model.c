@@ -103,6 +103,7 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
         .device_name = arena_string(&model->memory, request.device),
         .isolation = arena_string(&model->memory, json_text_at(facts, "isolation")),
         .cache = compiled->outcome,
+        .miss_reason = compiled->miss_reason,
         .optimized = request.optimize,
     };
     model->content = plan->source->content;
@@ -184,7 +185,7 @@ void rabbet_model_release(rabbet_model *model) {
     json_decref(model->survey);
     json_decref(model->map);
     rabbet_tensor_release(model->zeros);
-    file_close(&model->entry_hold);
+    entry_end_use(&model->entry_hold);
     if (model->own_folder)
         folder_remove(model->own_folder);
     arena_free(&model->memory);

@@ -62,7 +62,8 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
     if (options->device && !task->device_name)
         return fail_memory(error);
     task->environment = (compile_environment){
-        .cache_dir = context->cache_dir,
+        .cache_dir = context_check_cache(context, &task->cache_objection) == RABBET_OK ? context->cache_dir : NULL,
+        .cache_max_bytes = context->cache_max_bytes,
         .require_cache = options->require_cache,
         .threads = task->threads,
         .work = &task->work,
@@ -293,9 +294,8 @@ static rabbet_status open_tuned(opening *task, json_t *choice, rabbet_model **ou
 }
 
 static rabbet_status open_model(opening *task, rabbet_model **out_model, rabbet_error *error) {
-    if (!task->context->cache_dir) {
-        const char *reason = task->context->no_cache ? "the cache is turned off"
-                                                     : "there is no cache folder; set HOME or RABBET_CACHE_DIR";
+    if (!task->environment.cache_dir) {
+        const char *reason = task->cache_objection.message;
         if (task->environment.require_cache)
             return fail(error, RABBET_CACHE_UNAVAILABLE, "%s", reason);
         if (!task->context->no_cache)

@@ -11,6 +11,8 @@ typedef struct opening {
     progress work;
     model_source source;
     compile_environment environment;
+    /** Why the environment has no cache, if it has none. */
+    rabbet_error cache_objection;
     json_t *choices;
     adapting adapters;
     source_target target;

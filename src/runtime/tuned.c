@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "cache/store.h"
+#include "cache/layout.h"
 #include "platform/machine.h"
 
 #include <fcntl.h>
@@ -28,7 +28,7 @@ static rabbet_status find_path(const opening *task, path_buffer *out_path, rabbe
     digest_add_text(&key, task->source.content.hex);
     digest_add_text(&key, text);
     free(text);
-    return path_format(out_path, error, "%s/tuned/%s.json", task->context->cache_dir, digest_end(&key).hex);
+    return path_format(out_path, error, "%s/tuned/%s.json", task->environment.cache_dir, digest_end(&key).hex);
 }
 
 static json_t *describe_machine(void) {
@@ -66,15 +66,17 @@ static json_t *describe_runtimes(const opening *task, const json_t *tried) {
 
 rabbet_status tuned_store(opening *task, json_t *choice, const json_t *tried, rabbet_error *error) {
     path_buffer path;
-    if (!task->context->cache_dir)
-        return fail(error, RABBET_CACHE_UNAVAILABLE, "there is no cache to store the choice in");
+    const char *dir = task->environment.cache_dir;
+    if (!dir)
+        return fail(error, RABBET_CACHE_UNAVAILABLE, "there is no cache to store the choice in: %s",
+                    task->cache_objection.message);
     TRY(find_path(task, &path, error));
-    TRY(cache_make_part(task->context->cache_dir, "tuned", error));
     json_auto_t *record = json_pack("{s:i, s:o, s:O, s:o, s:o}", "version", TUNED_FORMAT_VERSION, "source",
                                     json_readable(task->source.name), "choice", choice, "machine", describe_machine(),
                                     "runtimes", describe_runtimes(task, tried));
     char *text = json_dumps(record, JSON_INDENT(2));
-    rabbet_status status = text ? file_replace(path.text, text, strlen(text), error) : fail_memory(error);
+    rabbet_status status =
+        text ? cache_put_file(dir, "tuned", path_last_part(path.text), text, error) : fail_memory(error);
     free(text);
     return status;
 }
@@ -127,7 +129,7 @@ static const char *find_objection(opening *task, const json_t *record) {
 json_t *tuned_recall(opening *task) {
     path_buffer path;
     mapping file;
-    if (!task->context->cache_dir || find_path(task, &path, NULL) != RABBET_OK ||
+    if (!task->environment.cache_dir || find_path(task, &path, NULL) != RABBET_OK ||
         file_map_path(path.text, &file, NULL) != RABBET_OK)
         return NULL;
     json_auto_t *record = json_loadb((const char *)file.bytes, file.size, 0, NULL);

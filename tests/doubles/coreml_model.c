@@ -117,7 +117,9 @@ METHOD(compile) {
     if (!weights && memmem(spec->data, spec->size, "weight.bin", 10))
         return report(arguments[1].problem, "the weights are missing");
     path_buffer folder;
-    REQUIRE(folder_make_temporary(&folder, NULL) == RABBET_OK);
+    const char *parent = getenv("TMPDIR");
+    REQUIRE(path_format(&folder, NULL, "%s/compiled-XXXXXX", parent ? parent : "/tmp") == RABBET_OK &&
+            mkdtemp(folder.text));
     write_core_data(folder.text, spec_of(spec));
     write_data(folder.text, "model.mil", spec->data, spec->size);
     write_data(folder.text, "analytics/coremldata.bin", "none", 4);

@@ -44,6 +44,7 @@ rabbet_status invocation_create_context(invocation *call, rabbet_error *error) {
         .event = options->verbose || options->trace || call->profiles ? take_event : NULL,
         .user = call,
         .cache_dir = options->cache_dir,
+        .cache_max_bytes = options->cache_max_size,
         .backend_paths = options->backend_libraries.items,
         .backend_path_count = options->backend_libraries.count,
     };
@@ -88,10 +89,12 @@ void show_open(invocation *call) {
     for (size_t i = 0; i < json_array_size(passes); i++)
         text_append(line, sizeof line, "%s%s", i ? ", " : "; rewrites: ", json_string_value(json_array_get(passes, i)));
     table_row(rows, "%s", line);
+    const char *reason = json_text_at(info, "miss_reason");
     table_row(rows, "%s",
-              table_text(rows, "opened in %.1f ms (cache %s, isolation %s), after %.1f ms to load the runtime",
+              table_text(rows, "opened in %.1f ms (cache %s%s%s, isolation %s), after %.1f ms to load the runtime",
                          json_number_value(json_object_get(info, "open_ms")), json_text_at(info, "cache"),
-                         json_text_at(info, "isolation"), json_number_value(json_object_get(info, "runtime_load_ms"))));
+                         reason[0] ? ": " : "", reason, json_text_at(info, "isolation"),
+                         json_number_value(json_object_get(info, "runtime_load_ms"))));
 }
 
 uint64_t seconds_to_ms(double seconds) {

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/flags.h"
 
 #include <ctype.h>
@@ -92,19 +93,15 @@ rabbet_status parse_positive_number(const char *text, void *field, arena *memory
 
 rabbet_status parse_size(const char *text, void *field, arena *memory, rabbet_error *error) {
     (void)memory;
-    static const char prefixes[] = "KMGT";
-    char *unit;
-    double bytes = strtod(text, &unit);
-    unit += strspn(unit, " ");
-    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
-    if (prefix) {
-        bytes = ldexp(bytes, 10 * (int)(prefix - prefixes + 1));
-        unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
-    }
-    if ((*unit && strcasecmp(unit, "B") != 0) || !(bytes >= 1 && bytes < 0x1p62))
-        return fail(error, RABBET_INVALID_ARGUMENT, "expected a size such as 512M or 2G");
-    *(uint64_t *)field = (uint64_t)bytes;
-    return RABBET_OK;
+    uint64_t *bytes = field;
+    return text_to_size(text, bytes) && *bytes
+               ? RABBET_OK
+               : fail(error, RABBET_INVALID_ARGUMENT, "expected a size such as 512M or 2G");
+}
+
+rabbet_status parse_room(const char *text, void *field, arena *memory, rabbet_error *error) {
+    uint64_t bytes;
+    return parse_size(text_to_size(text, &bytes) && !bytes ? "1" : text, field, memory, error);
 }
 
 rabbet_status parse_list_item(const char *text, void *field, arena *memory, rabbet_error *error) {

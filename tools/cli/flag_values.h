@@ -17,6 +17,8 @@ value_parser parse_goal;
 value_parser parse_numbers;
 /* Into a uint64_t. */
 value_parser parse_count, parse_positive_count, parse_size;
+/* A size that may be 0. That becomes 1, which holds nothing either, since 0 stands for the default. */
+value_parser parse_room;
 /* Into a double, which is finite and not negative. */
 value_parser parse_number, parse_positive_number;
 /* Into a double that a float can hold. */

@@ -20,6 +20,7 @@ typedef enum flag_group {
     FLAGS_CHECK = 1 << 10,
     FLAGS_TUNE = 1 << 11,
     FLAGS_TRACE = 1 << 12,
+    FLAGS_CACHE = 1 << 13,
 } flag_group;
 
 typedef struct text_list {
@@ -72,6 +73,8 @@ typedef struct flags {
     const char *lora_map;
     bool merge_lora;
     const char *cache_dir;
+    uint64_t cache_max_size;
+    uint64_t max_size;
     bool no_cache;
     rabbet_sandbox sandbox;
     double compile_timeout;

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "cli/cache.h"
 #include "cli/gdn_plan.h"
 
 #include <errno.h>
@@ -53,6 +54,8 @@ static const command commands[] = {
      "Find and store the fastest settings that agree", "model.onnx --data test_data_set_0"},
     {"compile", "MODEL", command_compile, OPENING | FLAGS_TRACE, "Compile a model into the cache",
      "model.onnx --backend openvino"},
+    {"cache", "ACTION", command_cache, FLAGS_OUTPUT | FLAGS_CACHE, "List, verify, prune or purge the cache",
+     "prune --max-size 2G"},
     {"gdn", "DIR", command_gdn, OPENING | FLAGS_GDN, "Check and time Gated DeltaNet on a data folder",
      "--make-data data --heads 16 --tokens 64"},
 };
@@ -70,7 +73,10 @@ static void print_overview(FILE *stream) {
 
 static void print_help(const command *chosen) {
     printf("Usage: rabbet %s %s%s[FLAGS]\n\n%s.\n\n%sFlags:\n", chosen->name, chosen->operand,
-           chosen->operand[0] ? " " : "", chosen->summary, chosen->body == command_gdn ? gdn_forms : "");
+           chosen->operand[0] ? " " : "", chosen->summary,
+           chosen->body == command_gdn     ? gdn_forms
+           : chosen->body == command_cache ? cache_actions
+                                           : "");
     flags_print_help(chosen->groups);
     printf("\nExample:\n  rabbet %s %s\n", chosen->name, chosen->example);
 }
@@ -83,6 +89,8 @@ static rabbet_status check_usage(const command *chosen, const flags *options, ra
         return fail(error, RABBET_INVALID_ARGUMENT, "%s is missing", chosen->operand);
     if (options->operands.count > wanted)
         return fail(error, RABBET_INVALID_ARGUMENT, "'%s' is one argument too many", options->operands.items[wanted]);
+    if (chosen->body == command_cache)
+        return cache_check_usage(options, error);
     if (options->samples_dir && options->data_dir)
         return fail(error, RABBET_INVALID_ARGUMENT, "give --samples or --data, not both");
     if (!options->against_model && (options->against_layout || options->against_mean.count ||

@@ -84,6 +84,7 @@ static rabbet_status create_context(server *self, rabbet_error *error) {
         .log_level = (rabbet_log_level)count_at(given, "log_level"),
         .log = forward_log,
         .cache_dir = text_at(self, given, "cache_dir"),
+        .cache_max_bytes = count_at(given, "cache_max_bytes"),
         .worker_path = text_at(self, self->settings, "worker"),
         .runtimes = read_pairs(self, json_object_get(given, "runtimes")),
         .runtime_count = json_array_size(json_object_get(given, "runtimes")),

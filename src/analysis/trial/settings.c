@@ -21,9 +21,9 @@ static json_t *describe_context(const rabbet_context *context) {
         if (vendor->plugin_path)
             plugins = json_push(plugins, json_path(vendor->plugin_path));
     }
-    return json_pack("{s:i, s:b, s:o, s:i, s:o, s:o}", "threads", (int)context->threads, "spin", context->spin,
+    return json_pack("{s:i, s:b, s:o, s:i, s:o, s:o, s:I}", "threads", (int)context->threads, "spin", context->spin,
                      "cache_dir", json_path(context->cache_dir), "log_level", context->sink.log_level, "runtimes",
-                     runtimes, "plugins", plugins);
+                     runtimes, "plugins", plugins, "cache_max_bytes", as_integer(context->cache_max_bytes));
 }
 
 static json_t *describe_state(const rabbet_state_options *state) {

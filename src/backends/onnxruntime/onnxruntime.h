@@ -5,6 +5,7 @@
 #include "backends/onnxruntime/abi.h"
 #include "backends/vendor_log.h"
 #include "base/arena.h"
+#include "platform/scratch.h"
 
 #include <pthread.h>
 
@@ -108,7 +109,7 @@ rabbet_status ort_read_placement(rabbet_backend_model *model, const ort_device *
 
 struct profile_sink;
 /** Has each run write into a new temporary folder, which the caller removes. */
-rabbet_status ort_start_profile(const ortc_api *api, OrtRunOptions *options, arena *memory, const char **out_folder,
+rabbet_status ort_start_profile(const ortc_api *api, OrtRunOptions *options, scratch_folder *out_folder,
                                 rabbet_error *error);
 rabbet_status ort_report_profile(const char *folder, struct profile_sink *sink, rabbet_error *error);
 

@@ -11,19 +11,13 @@
 #include <string.h>
 #include <unistd.h>
 
-rabbet_status ort_start_profile(const ortc_api *api, OrtRunOptions *options, arena *memory, const char **out_folder,
+rabbet_status ort_start_profile(const ortc_api *api, OrtRunOptions *options, scratch_folder *out_folder,
                                 rabbet_error *error) {
-    path_buffer folder;
     path_buffer prefix;
     if (!api->RunOptionsEnableProfiling)
         return fail(error, RABBET_UNSUPPORTED, "a profile needs ONNX Runtime 1.%d or later", ORTC_PROFILE_API_VERSION);
-    TRY(folder_make_temporary(&folder, error));
-    *out_folder = arena_string(memory, folder.text);
-    if (!*out_folder) {
-        folder_remove(folder.text);
-        return fail_memory(error);
-    }
-    TRY(path_format(&prefix, error, "%s/run", folder.text));
+    TRY(scratch_make(out_folder, error));
+    TRY(path_format(&prefix, error, "%s/run", out_folder->path));
     return ort_check(api, api->RunOptionsEnableProfiling(options, prefix.text), RABBET_UNSUPPORTED, error);
 }
 

@@ -23,8 +23,8 @@ struct rabbet_backend_session {
     const rabbet_backend_model *model;
     const ortc_api *api;
     OrtRunOptions *run_options;
-    /** NULL unless the runs are profiled. */
-    const char *profile_folder;
+    /** Only if the runs are profiled. */
+    scratch_folder profile_folder;
     arena memory;
     OrtValue **inputs;
     OrtValue **outputs;
@@ -68,8 +68,7 @@ static void destroy_session(rabbet_backend_session *session) {
     for (size_t i = 0; session->outputs && i < session->model->output_count; i++)
         release_value(session, &session->outputs[i]);
     session->api->ReleaseRunOptions(session->run_options);
-    if (session->profile_folder)
-        folder_remove(session->profile_folder);
+    scratch_remove(&session->profile_folder);
     arena_free(&session->memory);
     free(session);
 }
@@ -90,7 +89,7 @@ static rabbet_status create_session(rabbet_backend_model *model, rabbet_backend_
             ? ort_check(api, api->CreateRunOptions(&session->run_options), RABBET_OUT_OF_MEMORY, error)
             : fail_memory(error);
     if (status == RABBET_OK && model->profiles)
-        status = ort_start_profile(api, session->run_options, &session->memory, &session->profile_folder, error);
+        status = ort_start_profile(api, session->run_options, &session->profile_folder, error);
     if (status == RABBET_OK)
         *out_session = session;
     else
@@ -200,7 +199,7 @@ static const char *left_on_cpu(const rabbet_backend_model *model) {
 }
 
 static rabbet_status report_profile(rabbet_backend_session *session, profile_sink *sink, rabbet_error *error) {
-    return session->profile_folder ? ort_report_profile(session->profile_folder, sink, error) : RABBET_OK;
+    return session->profile_folder.path ? ort_report_profile(session->profile_folder.path, sink, error) : RABBET_OK;
 }
 
 static const void *extension(const char *name) {
