@@ -87,12 +87,80 @@ TEST(test_unwritable_cache_costs_only_time_unless_it_is_required) {
     obey_permissions();
     expect(mkdir("cache", 0500) == 0);
     assert_string_equal(cache_outcome(test, model), "off");
-    expect(logged(test, "will not be cached"));
+    expect(logged(test, "will not be cached") && strchr(test->log, '\n')[1] == '\0');
     assert_string_not_equal(model_info(test)->isolation, "none");
     expect_increments();
     assert_int_equal(count_paths("tmp/*"), 0);
     test->options.require_cache = true;
     expect_failure(open_path(test, model), RABBET_CACHE_UNAVAILABLE, "cache");
+}
+
+static void expect_one_warning(fixture *test, const char *phrase) {
+    assert_string_equal(cache_outcome(test, model), "off");
+    expect_increments();
+    const char *warning = strstr(test->log, "will not be cached");
+    expect_that(warning && strstr(warning, phrase) && !strstr(warning + 1, "will not be cached"), "%s", test->log);
+    expect_that(strchr(test->log, '\n')[1] == '\0' || logged(test, "falls back"), "%s", test->log);
+    release_context(test);
+}
+
+TEST(test_impossible_folder_or_no_home_costs_one_warning) {
+    static char too_long[4050];
+    memset(too_long, 'x', sizeof too_long - 1);
+    too_long[0] = '/';
+    test->options.sandbox = RABBET_SANDBOX_OFF;
+    write_file("file", "", 0);
+    test->context_options.cache_dir = "file/cache";
+    expect_one_warning(test, "Not a directory");
+    test->context_options.cache_dir = too_long;
+    expect_one_warning(test, "longer than");
+    test->context_options.cache_dir = NULL;
+    unsetenv("HOME");
+    expect_one_warning(test, "set HOME");
+}
+
+TEST(test_open_that_tries_several_recipes_warns_of_the_cache_once) {
+    write_file("cache", "", 0);
+    hide_vendors(test);
+    set_vendor_option(test, "fault", "refuse");
+    set_vendor_option(test, "stage", "optimize");
+    expect_one_warning(test, "Not a directory");
+}
+
+TEST(test_folder_is_private_and_one_that_others_can_write_is_not_used) {
+    static const char *const folders[] = {"cache", "cache/entries", "cache/notes"};
+    static const mode_t modes[] = {0770, 01703};
+    struct stat facts;
+    test->options.sandbox = RABBET_SANDBOX_OFF;
+    mode_t mask = umask(0);
+    expect_ok(open_path(test, model));
+    umask(mask);
+    expect(stat("cache", &facts) == 0 && (facts.st_mode & 0777) == 0700);
+    for (size_t i = 0; i < COUNT_OF(folders) * COUNT_OF(modes); i++) {
+        expect(chmod(folders[i / COUNT_OF(modes)], modes[i % COUNT_OF(modes)]) == 0);
+        expect_one_warning(test, "not trusted");
+        expect_failure(rabbet_cache_purge(context_of(test), NULL, &test->error), RABBET_CACHE_UNAVAILABLE, "trusted");
+        expect(chmod(folders[i / COUNT_OF(modes)], 0755) == 0);
+    }
+    assert_string_equal(cache_outcome(test, model), "hit");
+}
+
+TEST(test_another_users_folder_is_not_used) {
+    if (mkdir("cache", 0755) != 0 || chown("cache", geteuid() + 1, (gid_t)-1) != 0)
+        skip_because("only root can give a folder away");
+    expect_one_warning(test, "not trusted");
+    assert_int_equal(count_paths("cache/*"), 0);
+}
+
+TEST(test_entry_that_others_can_write_is_recompiled) {
+    static const char *const paths[] = {"cache/entries/*", "cache/entries/*/*.json", "cache/entries/*/*.bin"};
+    test->options.sandbox = RABBET_SANDBOX_OFF;
+    expect_ok(open_path(test, model));
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        expect(chmod(only_path(paths[i]).text, 0757) == 0);
+        assert_string_equal(cache_outcome(test, model), "miss");
+        expect(logged(test, "other users can write"));
+    }
 }
 
 TEST(test_failure_to_publish_does_not_compile_twice) {

@@ -7,7 +7,7 @@ import pytest
 from cli import models
 from cli.driver import ERROR, ROOT, USAGE
 
-COMMANDS = ["devices", "inspect", "run", "bench", "verify", "tune", "compile", "gdn"]
+COMMANDS = ["devices", "inspect", "run", "bench", "verify", "tune", "compile", "cache", "gdn"]
 
 
 @pytest.mark.parametrize("word", ["--help", "-h", "help"])

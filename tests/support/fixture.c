@@ -38,6 +38,7 @@ static void enter_scratch(fixture *test) {
     make_folder_for("TMPDIR", "tmp");
     unsetenv("XDG_CACHE_HOME");
     unsetenv("RABBET_CACHE_DIR");
+    unsetenv("RABBET_CACHE_MAX_SIZE");
     unsetenv("RABBET_WORKER");
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
 #ifdef __SANITIZE_ADDRESS__
