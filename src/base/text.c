@@ -71,9 +71,11 @@ bool text_to_size(const char *text, uint64_t *out_bytes) {
     double divisor = 1;
     while (isdigit((unsigned char)*at))
         bytes = 10 * bytes + (*at++ - '0');
-    if (*at == '.')
-        for (at++; isdigit((unsigned char)*at); divisor *= 10)
-            bytes = 10 * bytes + (*at++ - '0');
+    at += *at == '.';
+    while (isdigit((unsigned char)*at)) {
+        bytes = 10 * bytes + (*at++ - '0');
+        divisor *= 10;
+    }
     bool has_digits = at - text > (*text == '.');
     at += strspn(at, " ");
     const char *prefix = *at ? strchr(prefixes, *at) : NULL;

@@ -188,7 +188,10 @@ uint64_t folder_tree_size(const char *path) {
 
 bool folder_is_full(const char *path) {
     struct statvfs facts;
-    return statvfs(path, &facts) == 0 && (uint64_t)facts.f_bavail * facts.f_frsize < (4 << 20);
+    if (statvfs(path, &facts) != 0)
+        return false;
+    /* A file system that does not count its files gives 0 for both. */
+    return (uint64_t)facts.f_bavail * facts.f_frsize < (4 << 20) || (facts.f_files && facts.f_favail < 16);
 }
 
 static int remove_item(const char *path, const struct stat *facts, int kind, struct FTW *place) {

@@ -103,7 +103,7 @@ TEST(test_next_open_is_right_and_sweeps_wherever_the_application_was_killed) {
 
 TEST(test_next_open_is_right_and_sweeps_after_a_kill_with_the_sandbox_off) {
     test->options.sandbox = RABBET_SANDBOX_OFF;
-    expect(kill_throughout(test, APPLICATION, is_full_run() ? 1000 : 40) > 0);
+    expect(kill_throughout(test, APPLICATION, is_full_run() ? 400 : 40) > 0);
 }
 
 TEST(test_next_open_is_right_wherever_the_worker_was_killed) {

@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli import models
-from cli.driver import DISAGREE, USAGE, assert_same
+from cli.driver import BACKENDS, DISAGREE, USAGE, assert_same
 from cli.models import X_INPUT, Y
+from onnx import helper, numpy_helper
 
 FULL = os.environ.get("RABBET_TEST_FULL") == "1"
+VENDORS = BACKENDS if FULL else BACKENDS[:1]
 QUICKLY = ("--sandbox", "off")
 
 
@@ -90,6 +92,7 @@ def run_checked(rabbet, *line) -> dict:
     return report
 
 
+@pytest.mark.parametrize("backend", VENDORS)
 def test_a_flipped_bit_or_a_cut_in_each_file_is_found_and_recompiled(rabbet, backend):
     chance = random.Random(0)
     line = (models.linear_with_external_data(), "--backend", backend, *(() if FULL else QUICKLY))
@@ -123,16 +126,27 @@ def on_own_disk(rabbet, options: str, script: str) -> subprocess.CompletedProces
 
 RUN = f'"$rabbet" run model.onnx {shlex.join(X_INPUT)} --output-dir out --json'
 # They run out at a folder, the lock, a note, the artefact and the manifest.
-DISKS = [*(f"nr_inodes={count}" for count in range(1, 9)), "size=4k", "size=8k"] if FULL else ["nr_inodes=4", "size=4k"]
+DISKS = [*(f"nr_inodes={count}" for count in range(1, 9)), "size=4k", "size=8k"] if FULL else ["nr_inodes=8", "size=4k"]
 
 
 @pytest.mark.parametrize("options", [*DISKS, "ro"])
+@pytest.mark.parametrize("backend", VENDORS)
 def test_a_full_or_read_only_disk_costs_one_warning(rabbet, backend, options):
     models.linear()
     result = on_own_disk(rabbet, options, f"{RUN} --backend {backend}; find cache -path 'cache/staging/*' >left")
     assert json.loads(result.stdout)["cache"] == "off" and Path("left").read_text() == ""
     assert result.stderr.count("warning") == 1 and "will not be cached" in result.stderr
     assert_same(np.load("out/y.npy"), Y)
+
+
+@pytest.mark.parametrize("backend", VENDORS)
+def test_a_disk_that_fills_during_the_compile_costs_one_warning(rabbet, backend):
+    weights = np.tile(models.WEIGHTS, (1, 1 << 18))
+    ports = [models.port("x", "f4", [2, 3])], [models.port("y", "f4", [2, weights.shape[1]])]
+    models.save([helper.make_node("MatMul", ["x", "w"], ["y"])], *ports, [numpy_helper.from_array(weights, "w")])
+    result = on_own_disk(rabbet, "size=8m", f"{RUN} --backend {backend}")
+    assert json.loads(result.stdout)["cache"] == "off" and result.stderr.count("warning") == 1
+    assert_same(np.load("out/y.npy"), models.X @ weights)
 
 
 def test_purge_needs_no_room(rabbet):
