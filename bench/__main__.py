@@ -4,11 +4,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import adapters, gdn, gdn_model, graphs, spine, staging, state, tuning
+from . import adapters, cache, gdn, gdn_model, graphs, spine, staging, state, tuning
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
     "open": spine.opens,
+    "cache": cache.sizes,
     "run": spine.runs,
     "overhead": spine.overhead,
     "staging": staging.staging,
