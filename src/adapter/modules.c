@@ -133,12 +133,11 @@ rabbet_status module_table_from_json(const json_t *json, json_t *map, arena *mem
 static rabbet_status parse_map(mapping file, json_t **out_map, rabbet_error *error) {
     if (file.size > LIMIT_RECORD_BYTES)
         return fail(error, RABBET_LIMIT_EXCEEDED, "it has more than %d bytes", LIMIT_RECORD_BYTES);
-    json_error_t problem;
     file = file_skip_byte_order_mark(file);
-    json_auto_t *map =
-        json_loadb(file.size ? (const char *)file.bytes : "", file.size, JSON_REJECT_DUPLICATES, &problem);
-    if (!map)
-        return fail(error, RABBET_CORRUPT_DATA, "line %d is not JSON in UTF-8: %s", problem.line, problem.text);
+    json_auto_t *map = NULL;
+    rabbet_status status = json_read(file.bytes, file.size, JSON_REJECT_DUPLICATES, &map, error);
+    if (status != RABBET_OK)
+        return fail_within(error, status, "it is not JSON in UTF-8");
     bool valid = json_is_object(map);
     const char *path;
     json_t *name;

@@ -102,11 +102,10 @@ rabbet_status peft_config_parse(mapping text, json_t **out_config, rabbet_error 
         return fail(error, RABBET_LIMIT_EXCEEDED, PEFT_CONFIG_FILE " has %zu bytes; the limit is %d", text.size,
                     LIMIT_CONFIG_BYTES);
     text = file_skip_byte_order_mark(text);
-    json_error_t problem;
-    json_auto_t *config = json_loadb((const char *)text.bytes, text.size, 0, &problem);
-    if (!config)
-        return fail(error, RABBET_CORRUPT_DATA, PEFT_CONFIG_FILE " is not valid JSON: line %d: %s", problem.line,
-                    problem.text);
+    json_auto_t *config = NULL;
+    rabbet_status status = json_read(text.bytes, text.size, 0, &config, error);
+    if (status != RABBET_OK)
+        return fail_within(error, status, PEFT_CONFIG_FILE " is not valid JSON");
     if (!json_is_object(config))
         return fail(error, RABBET_CORRUPT_DATA, PEFT_CONFIG_FILE " is not a JSON object");
     *out_config = json_incref(config);
@@ -120,7 +119,7 @@ static rabbet_status check_setting(const char *name, json_t *value, rabbet_error
             known = &settings[i];
     if (known->accepts(value) || text_in_list(name, harmless_settings) || text_in_list(name, dependent_settings))
         return RABBET_OK;
-    char *text = json_dumps(value, JSON_ENCODE_ANY);
+    char *text = json_write(value, JSON_ENCODE_ANY);
     if (!text)
         return fail_memory(reason);
     error_set(reason, RABBET_UNSUPPORTED, "the config sets %.200s to %.200s; %s", name, text, known->rule);

@@ -205,7 +205,7 @@ rabbet_status study_load_sample(study *work, size_t index, const trial *opened, 
 
 rabbet_status report_create(json_t *json, rabbet_report **out_report, rabbet_error *error) {
     json_auto_t *taken = json;
-    char *text = json_dumps(taken, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    char *text = json_write(taken, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
     const char *summary = json_text_at(taken, "summary");
     rabbet_report *report = text ? malloc(sizeof *report + strlen(summary) + 1) : NULL;
     if (!report) {

@@ -74,3 +74,13 @@ json_t *json_sizes(const int64_t *sizes, size_t count) {
         array = json_push(array, json_integer(sizes[i]));
     return array;
 }
+
+char *json_write(const json_t *json, size_t flags) {
+    /* Writing into a buffer that is large enough leaves no growth to fail. */
+    size_t size = json ? json_dumpb(json, NULL, 0, flags) : 0;
+    char *text = size ? calloc(size + 1, 1) : NULL;
+    if (text && json_dumpb(json, text, size, flags) == size)
+        return text;
+    free(text);
+    return NULL;
+}

@@ -3,9 +3,27 @@
 #define RABBET_BASE_JSON_H
 
 #include "base/arena.h"
+#include "rabbet/error.h"
 
 #include <jansson.h>
 #include <stdint.h>
+
+/* Jansson's own reader and writer drop bytes and go on when an allocation fails, so the library uses these. */
+
+/** Reads an object or an array. `flags` is 0 or JSON_REJECT_DUPLICATES. Bad text is RABBET_CORRUPT_DATA. */
+rabbet_status json_read(const void *text, size_t size, size_t flags, json_t **out_json, rabbet_error *error);
+
+/** The same, but with `out_used` anything may follow. */
+rabbet_status json_read_start(const void *text, size_t size, size_t flags, size_t *out_used, json_t **out_json,
+                              rabbet_error *error);
+
+/** The status of a read, for a caller that has another one for bad text. */
+static inline rabbet_status json_malformed_as(rabbet_status status, rabbet_status other) {
+    return status == RABBET_CORRUPT_DATA ? other : status;
+}
+
+/** Takes Jansson's flags. The caller frees the text. NULL for NULL, and when memory has run out. */
+char *json_write(const json_t *json, size_t flags);
 
 /** A string for people to read: bytes that are not UTF-8 become '?'. NULL when memory has run out. */
 json_t *json_readable(const char *text);

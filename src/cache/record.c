@@ -55,8 +55,9 @@ static rabbet_status decode(const char *text, size_t size, const char *path, jso
         const char *content = text + head_length;
         size_t length = size - head_length - strlen(tail);
         if (memcmp(text, head_for(content, length).text, head_length) == 0 &&
-            memcmp(content + length, tail, strlen(tail)) == 0)
-            *out_content = json_loadb(content, length, 0, NULL);
+            memcmp(content + length, tail, strlen(tail)) == 0 &&
+            json_read(content, length, 0, out_content, NULL) == RABBET_OUT_OF_MEMORY)
+            return fail_memory(error);
     }
     return *out_content ? RABBET_OK : fail(error, RABBET_CORRUPT_METADATA, "'%s' is damaged", path);
 }
@@ -89,7 +90,7 @@ rabbet_status record_read(int folder, const char *path, json_t **out_content, ra
 }
 
 char *record_encode(const json_t *content) {
-    char *body = content ? json_dumps(content, JSON_COMPACT) : NULL;
+    char *body = json_write(content, JSON_COMPACT);
     char *text = NULL;
     int size = body ? asprintf(&text, "%s%s%s", head_for(body, strlen(body)).text, body, tail) : -1;
     free(body);

@@ -41,15 +41,17 @@ static rabbet_status read_index(mapping file, json_t **out_index, mapping *out_c
         return fail_memory(error);
     for (size_t i = 0; i < size; i++)
         text[i] = (char)file.bytes[file.size - 1 - i];
-    json_error_t end;
-    *out_index = json_loadb(text, size, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &end);
+    size_t index_size = 0;
+    rabbet_status status = json_read_start(text, size, JSON_REJECT_DUPLICATES, &index_size, out_index, NULL);
     free(text);
+    if (status == RABBET_OUT_OF_MEMORY)
+        return fail_memory(error);
     size_t count = json_array_size(json_object_get(*out_index, "nodes"));
     if (!count || count > LIMIT_ARTEFACTS)
         return fail(error, RABBET_CORRUPT_DATA,
                     "the Core ML blob does not end with an index of at most %d files; it is damaged or cut short",
                     LIMIT_ARTEFACTS);
-    *out_content = (mapping){file.bytes, file.size - (size_t)end.position};
+    *out_content = (mapping){file.bytes, file.size - index_size};
     return RABBET_OK;
 }
 
@@ -184,7 +186,9 @@ static rabbet_status put_in_order(coreml_features *features, const json_t *metad
 
 static rabbet_status apply_metadata(const archive *self, coreml_model *model, rabbet_error *error) {
     const named_bytes *file = find_file(self, COREML_METADATA);
-    json_auto_t *metadata = file ? json_loadb((const char *)file->bytes.bytes, file->bytes.size, 0, NULL) : NULL;
+    json_auto_t *metadata = NULL;
+    if (file && json_read(file->bytes.bytes, file->bytes.size, 0, &metadata, NULL) == RABBET_OUT_OF_MEMORY)
+        return fail_memory(error);
     if (!metadata)
         return fail(error, RABBET_CORRUPT_METADATA, "the blob's " COREML_METADATA " is missing or damaged");
     for (size_t i = 0; i < model->function_count; i++) {
@@ -218,7 +222,9 @@ rabbet_status coreml_follow_reference(mapping *blob, const named_bytes *named_da
     *out_function = NULL;
     if (!file_has_magic(*blob, 0, magic))
         return RABBET_OK;
-    json_auto_t *reference = json_loadb((const char *)blob->bytes + strlen(magic), blob->size - strlen(magic), 0, NULL);
+    json_auto_t *reference = NULL;
+    if (json_read(blob->bytes + strlen(magic), blob->size - strlen(magic), 0, &reference, NULL) == RABBET_OUT_OF_MEMORY)
+        return fail_memory(error);
     const char *key = json_text_at(reference, "key");
     const char *function = json_text_at(reference, "functionName");
     if (!key[0] || !json_is_integer(json_object_get(reference, "version")))

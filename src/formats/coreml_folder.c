@@ -13,14 +13,15 @@
 #include <string.h>
 
 static rabbet_status parse(mapping file, const char *name, json_t **out_json, rabbet_error *error) {
-    json_error_t problem = {.text = "it is empty or too large"};
-    *out_json = file.size && file.size <= LIMIT_RECORD_BYTES
-                    ? json_loadb((const char *)file.bytes, file.size, JSON_REJECT_DUPLICATES, &problem)
-                    : NULL;
-    if (*out_json)
+    *out_json = NULL;
+    if (!file.size || file.size > LIMIT_RECORD_BYTES)
+        return fail(error, RABBET_CORRUPT_METADATA, "%s is damaged: it is empty or too large", name);
+    rabbet_status status = json_read(file.bytes, file.size, JSON_REJECT_DUPLICATES, out_json, error);
+    if (status == RABBET_OK)
         return RABBET_OK;
-    return fail(error, RABBET_CORRUPT_METADATA, "%s is damaged: %s", name,
-                impostor_explain(file) ? impostor_explain(file) : problem.text);
+    if (impostor_explain(file))
+        return fail(error, RABBET_CORRUPT_METADATA, "%s is damaged: %s", name, impostor_explain(file));
+    return fail_within(error, json_malformed_as(status, RABBET_CORRUPT_METADATA), "%s is damaged", name);
 }
 
 rabbet_status coreml_read_manifest(mapping file, arena *memory, const char **out_path, rabbet_error *error) {
@@ -60,11 +61,19 @@ static rabbet_status add_shapes(const json_t *list, bool is_range, arena *memory
     return coreml_add_range(feature, memory, json_array_size(list), lower, upper, error);
 }
 
-/* Each of these is JSON again, within a string. */
+/* JSON again, within a string. Anything else gives NULL. */
+static rabbet_status read_inner_json(const json_t *item, const char *key, json_t **out_json, rabbet_error *error) {
+    const char *text = json_text_at(item, key);
+    return json_read(text, strlen(text), 0, out_json, NULL) == RABBET_OUT_OF_MEMORY ? fail_memory(error) : RABBET_OK;
+}
+
 static rabbet_status read_shapes(const json_t *item, arena *memory, coreml_feature *feature, rabbet_error *error) {
-    json_auto_t *enumerated = json_loads(json_text_at(item, "enumeratedShapes"), 0, NULL);
-    json_auto_t *range = json_loads(json_text_at(item, "shapeRange"), 0, NULL);
-    json_auto_t *shape = json_loads(json_text_at(item, "shape"), 0, NULL);
+    json_auto_t *enumerated = NULL;
+    json_auto_t *range = NULL;
+    json_auto_t *shape = NULL;
+    TRY(read_inner_json(item, "enumeratedShapes", &enumerated, error));
+    TRY(read_inner_json(item, "shapeRange", &range, error));
+    TRY(read_inner_json(item, "shape", &shape, error));
     for (size_t i = 0; i < json_array_size(enumerated); i++)
         TRY(add_shapes(json_array_get(enumerated, i), false, memory, feature, error));
     if (range)

@@ -24,9 +24,10 @@ static rabbet_status parse(mapping file, json_t **out_root, rabbet_error *error)
         return fail(error, RABBET_LIMIT_EXCEEDED, "it has %zu bytes; the limit is %d", file.size, LARGEST_FILE);
     /* Editors on Windows put this mark first. */
     size_t skipped = file_has_magic(file, 0, "\xef\xbb\xbf") ? 3 : 0;
-    json_error_t problem;
-    *out_root = json_loadb((const char *)file.bytes + skipped, file.size - skipped, 0, &problem);
-    return *out_root ? RABBET_OK : fail(error, RABBET_CORRUPT_METADATA, "line %d: %s", problem.line, problem.text);
+    rabbet_error cause;
+    rabbet_status status = json_read(file.bytes + skipped, file.size - skipped, 0, out_root, &cause);
+    status = json_malformed_as(status, RABBET_CORRUPT_METADATA);
+    return status == RABBET_OK ? status : fail(error, status, "%s", cause.message);
 }
 
 rabbet_status genai_config_read(const char *model_path, genai_config *out_config, rabbet_error *error) {

@@ -52,10 +52,9 @@ static rabbet_status parse_trailer(mapping rest, json_t **out_trailer, rabbet_er
         return fail(error, RABBET_LIMIT_EXCEEDED, "the RKNN file has %zu bytes of JSON; the limit is %d", size,
                     LIMIT_RECORD_BYTES);
     const char *text = (const char *)rest.bytes + sizeof(uint64_t);
-    json_error_t cause;
-    *out_trailer = json_loadb(text, strnlen(text, size), 0, &cause);
-    return *out_trailer ? RABBET_OK
-                        : fail(error, RABBET_CORRUPT_MODEL, "the RKNN file's JSON is damaged: %s", cause.text);
+    rabbet_status status =
+        json_malformed_as(json_read(text, strnlen(text, size), 0, out_trailer, error), RABBET_CORRUPT_MODEL);
+    return status == RABBET_OK ? status : fail_within(error, status, "the RKNN file's JSON is damaged");
 }
 
 static rabbet_status unpack(mapping file, container *out_parts, json_t **out_trailer, rabbet_error *error) {

@@ -79,8 +79,10 @@ static rabbet_status read_record(json_t *entry, mapping data, tensor_record *rec
     json_error_t problem;
     if (json_unpack_ex(entry, &problem, 0, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets",
                        &begin, &end) != 0)
-        return fail(error, RABBET_CORRUPT_DATA, "the entry of tensor '%.200s' is not valid: %s", record->name,
-                    problem.text);
+        return json_error_code(&problem) == json_error_out_of_memory
+                   ? fail_memory(error)
+                   : fail(error, RABBET_CORRUPT_DATA, "the entry of tensor '%.200s' is not valid: %s", record->name,
+                          problem.text);
     if (begin < 0 || end < begin)
         return fail(error, RABBET_CORRUPT_DATA, "tensor '%.200s' has the impossible range %lld to %lld", record->name,
                     begin, end);
@@ -122,10 +124,10 @@ rabbet_status safetensors_read(mapping file, arena *memory, stored_tensors *out_
         return fail(error, RABBET_CORRUPT_DATA,
                     "the file is cut short: it has %zu bytes, and its safetensors header needs %zu", file.size,
                     LENGTH_BYTES + size);
-    json_error_t problem;
-    json_auto_t *header = json_loadb((const char *)file.bytes + LENGTH_BYTES, size, JSON_REJECT_DUPLICATES, &problem);
-    if (!header)
-        return fail(error, RABBET_CORRUPT_DATA, "the safetensors header is not valid: %s", problem.text);
+    json_auto_t *header = NULL;
+    rabbet_status status = json_read(file.bytes + LENGTH_BYTES, size, JSON_REJECT_DUPLICATES, &header, error);
+    if (status != RABBET_OK)
+        return fail_within(error, status, "the safetensors header is not valid");
     mapping data = {file.bytes + LENGTH_BYTES + size, file.size - LENGTH_BYTES - size};
     return read_entries(header, data, memory, out_tensors, error);
 }

@@ -60,7 +60,7 @@ rabbet_status saved_state_write(const saved_state *state, rabbet_tensor **out_by
     json_auto_t *header = json_pack("{s:s, s:I, s:b, s:b, s:o, s:o}", "model", state->model, "position",
                                     (json_int_t)state->position, "needs_mask", state->needs_mask, "needs_positions",
                                     state->needs_positions, "state", tensors, "hidden", describe(state->hidden));
-    char *text = header ? json_dumps(header, JSON_COMPACT) : NULL;
+    char *text = json_write(header, JSON_COMPACT);
     rabbet_status status = text ? assemble(state, text, out_bytes, error) : fail_memory(error);
     free(text);
     return status;
@@ -131,7 +131,9 @@ rabbet_status saved_state_read(mapping file, arena *memory, saved_state *out_sta
                     "the saved state is damaged or cut short: it does not match its checksum");
     if (start.header_size > size - sizeof start || start.header_size > LIMIT_RECORD_BYTES)
         return fail(error, RABBET_CORRUPT_METADATA, "the saved state's header is not valid");
-    json_auto_t *header = json_loadb((const char *)file.bytes + sizeof start, start.header_size, 0, NULL);
+    json_auto_t *header = NULL;
+    if (json_read(file.bytes + sizeof start, start.header_size, 0, &header, NULL) == RABBET_OUT_OF_MEMORY)
+        return fail_memory(error);
     size_t used = sizeof start + start.header_size;
     return read_contents(header, (mapping){file.bytes + used, size - used}, memory, out_state, error);
 }

@@ -144,7 +144,7 @@ static rabbet_status write_plan(const compilation *work, json_t *methods, rabbet
     TRY(path_format(&path, error, "%s/" PLAN_FILE, work->request->artefact_dir));
     json_auto_t *plan = json_pack("{s:I, s:O, s:O}", "blobs", (json_int_t)work->blob_count, "cells", work->plan.cells,
                                   "methods", methods);
-    char *text = json_dumps(plan, JSON_COMPACT);
+    char *text = json_write(plan, JSON_COMPACT);
     rabbet_status status = text ? file_create(path.text, text, strlen(text), error) : fail_memory(error);
     free(text);
     return status;

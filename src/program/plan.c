@@ -105,8 +105,11 @@ rabbet_status plan_read(program_plan *plan, const char *folder, rabbet_error *er
     TRY(file_map_path(path.text, &plan->data, error));
     TRY(path_format(&path, error, "%s/" PLAN_FILE, folder));
     TRY(file_map_path(path.text, &text, error));
-    json_auto_t *json = json_loadb((const char *)text.bytes, text.size, 0, NULL);
+    json_auto_t *json = NULL;
+    rabbet_status status = json_read(text.bytes, text.size, 0, &json, NULL);
     file_unmap(&text);
+    if (status == RABBET_OUT_OF_MEMORY)
+        return fail_memory(error);
     size_t blob_count = (size_t)json_integer_value(json_object_get(json, "blobs"));
     if (!json || blob_count > LIMIT_ARTEFACTS)
         return fail_damaged(error);

@@ -20,7 +20,7 @@ static rabbet_status find_path(const opening *task, path_buffer *out_path, rabbe
         if (json_object_get(task->choices, keys[i]) &&
             json_object_set(chosen, keys[i], json_object_get(task->choices, keys[i])) != 0)
             return fail_memory(error);
-    char *text = json_dumps(chosen, JSON_COMPACT | JSON_SORT_KEYS);
+    char *text = json_write(chosen, JSON_COMPACT | JSON_SORT_KEYS);
     if (!text)
         return fail_memory(error);
     digest_state key;
@@ -74,7 +74,7 @@ rabbet_status tuned_store(opening *task, json_t *choice, const json_t *tried, ra
     json_auto_t *record = json_pack("{s:i, s:o, s:O, s:o, s:o}", "version", TUNED_FORMAT_VERSION, "source",
                                     json_readable(task->source.name), "choice", choice, "machine", describe_machine(),
                                     "runtimes", describe_runtimes(task, tried));
-    char *text = json_dumps(record, JSON_INDENT(2));
+    char *text = json_write(record, JSON_INDENT(2));
     rabbet_status status =
         text ? cache_put_file(dir, "tuned", path_last_part(path.text), text, error) : fail_memory(error);
     free(text);
@@ -132,7 +132,8 @@ json_t *tuned_recall(opening *task) {
     if (!task->environment.cache_dir || find_path(task, &path, NULL) != RABBET_OK ||
         file_map_path(path.text, &file, NULL) != RABBET_OK)
         return NULL;
-    json_auto_t *record = json_loadb((const char *)file.bytes, file.size, 0, NULL);
+    json_auto_t *record = NULL;
+    json_read(file.bytes, file.size, 0, &record, NULL);
     file_unmap(&file);
     const char *objection = find_objection(task, record);
     if (objection)

@@ -28,7 +28,7 @@ bool frame_send(int channel, json_t *message, const rabbet_named_tensor *tensors
         list = json_push(list, json_pack("[o, i, o]", json_readable(tensors[i].name), tensor->dtype,
                                          json_sizes(tensor->shape, tensor->rank)));
     }
-    char *text = json_object_set_new(message, "tensors", list) == 0 ? json_dumps(message, JSON_COMPACT) : NULL;
+    char *text = json_object_set_new(message, "tensors", list) == 0 ? json_write(message, JSON_COMPACT) : NULL;
     uint64_t size = text ? strlen(text) : 0;
     errno = ENOMEM;
     bool sent = text && send_all(channel, &size, sizeof size) && send_all(channel, text, size);
@@ -67,7 +67,9 @@ rabbet_status frame_receive(frame_reader *read_exactly, void *user, json_t **out
                     LIMIT_RECORD_BYTES);
     char *text = malloc(size + 1);
     rabbet_status status = text ? read_exactly(user, text, size, error) : fail_memory(error);
-    *out_message = status == RABBET_OK ? json_loadb(text, size, 0, NULL) : NULL;
+    *out_message = NULL;
+    if (status == RABBET_OK && json_read(text, size, 0, out_message, NULL) == RABBET_OUT_OF_MEMORY)
+        status = fail_memory(error);
     free(text);
     TRY(status);
     if (!*out_message)

@@ -39,7 +39,7 @@ rabbet_status ml_record_write(const char *artefact_dir, const char *name, const 
         "{s:s, s:s?, s:o, s:o, s:I, s:b, s:i}", "folder", record->folder, "function", record->function.name, "inputs",
         features_to_json(&record->function.inputs), "outputs", features_to_json(&record->function.outputs), "watched",
         (json_int_t)record->watched_count, "stateful", record->stateful, "precision", record->precision);
-    char *text = json_dumps(json, JSON_COMPACT);
+    char *text = json_write(json, JSON_COMPACT);
     if (!text)
         return fail_memory(error);
     rabbet_status status = file_create(path.text, text, strlen(text), error);
@@ -83,8 +83,11 @@ rabbet_status ml_record_read(const char *artefact_dir, const char *name, arena *
     mapping file;
     TRY(path_format(&path, error, "%s/%s.json", artefact_dir, name));
     TRY(file_map_path(path.text, &file, error));
-    json_auto_t *json = json_loadb((const char *)file.bytes, file.size, 0, NULL);
+    json_auto_t *json = NULL;
+    rabbet_status status = json_read(file.bytes, file.size, 0, &json, NULL);
     file_unmap(&file);
+    if (status == RABBET_OUT_OF_MEMORY)
+        return fail_memory(error);
     const char *function = json_string_value(json_object_get(json, "function"));
     *out_record = (ml_record){
         .folder = arena_string(memory, json_text_at(json, "folder")),

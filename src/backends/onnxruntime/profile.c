@@ -50,16 +50,18 @@ static rabbet_status report_events(const json_t *events, profile_sink *sink, are
 }
 
 /* It quotes the model's names as they are, which need not be UTF-8. */
-static json_t *load_events(const char *path, arena *memory, json_error_t *problem) {
+static rabbet_status read_events(const char *path, arena *memory, json_t **out_events, rabbet_error *error) {
     mapping file;
-    if (file_map_path(path, &file, NULL) != RABBET_OK)
-        return NULL;
+    TRY(file_map_path(path, &file, error));
     char *text = arena_array(memory, file.size + 1, 1);
     if (text && file.size)
         memcpy(text, file.bytes, file.size);
     file_unmap(&file);
     json_auto_t *readable = text ? json_readable(text) : NULL;
-    return readable ? json_loads(json_string_value(readable), JSON_DECODE_ANY, problem) : NULL;
+    if (!readable)
+        return fail_memory(error);
+    return json_malformed_as(json_read(json_string_value(readable), json_string_length(readable), 0, out_events, error),
+                             RABBET_RUN_FAILED);
 }
 
 /* Runs that failed have left files too. The names end in the time, so the last is this run's. */
@@ -67,16 +69,17 @@ static rabbet_status report_last(const char *folder, profile_sink *sink, arena *
     const char **names;
     size_t count;
     json_auto_t *events = NULL;
-    json_error_t problem = {.text = "there is no file"};
     TRY(folder_list(folder, SIZE_MAX, memory, &names, &count, error));
+    rabbet_status status = count ? RABBET_OK : fail(error, RABBET_RUN_FAILED, "there is no file");
     for (size_t i = 0; i < count; i++) {
         path_buffer path;
         TRY(path_format(&path, error, "%s/%s", folder, names[i]));
-        events = i == count - 1 ? load_events(path.text, memory, &problem) : NULL;
+        if (i == count - 1)
+            status = read_events(path.text, memory, &events, error);
         unlink(path.text);
     }
-    return events ? report_events(events, sink, memory, error)
-                  : fail(error, RABBET_RUN_FAILED, "the vendor's profile cannot be read: %s", problem.text);
+    return status == RABBET_OK ? report_events(events, sink, memory, error)
+                               : fail_within(error, status, "the vendor's profile cannot be read");
 }
 
 rabbet_status ort_report_profile(const char *folder, profile_sink *sink, rabbet_error *error) {

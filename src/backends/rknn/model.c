@@ -29,7 +29,7 @@ rabbet_status rockchip_compile(rabbet_backend_runtime *runtime, const rabbet_bac
     json_auto_t *record =
         json_pack("{s:o, s:o, s:O, s:i}", "toolkit", json_readable(origin.toolkit), "chips",
                   json_readable(origin.chips), "channels_last", channels_last, "shapes", (int)origin.shapes);
-    char *text = record ? json_dumps(record, JSON_COMPACT) : NULL;
+    char *text = json_write(record, JSON_COMPACT);
     rabbet_status status = text ? file_create(path.text, text, strlen(text), error) : fail_memory(error);
     free(text);
     return status;
@@ -55,10 +55,11 @@ static rabbet_status read_artefacts(rabbet_backend_model *model, const rabbet_ba
     mapping file;
     TRY(path_format(&path, error, "%s/" ORIGIN_FILE, folder));
     TRY(file_map_path(path.text, &file, error));
-    json_auto_t *record = json_loadb((const char *)file.bytes, file.size, 0, NULL);
+    json_auto_t *record = NULL;
+    rabbet_status status = json_read(file.bytes, file.size, 0, &record, error);
     file_unmap(&file);
-    if (!record)
-        return fail(error, RABBET_CORRUPT_METADATA, "'%s' is not JSON", path.text);
+    if (status != RABBET_OK)
+        return fail_within(error, json_malformed_as(status, RABBET_CORRUPT_METADATA), "'%s' is not JSON", path.text);
     rknn_origin *origin = &model->origin;
     text_append(origin->toolkit, sizeof origin->toolkit, "%s", json_text_at(record, "toolkit"));
     text_append(origin->chips, sizeof origin->chips, "%s", json_text_at(record, "chips"));
