@@ -15,6 +15,8 @@
 typedef struct ort_library {
     /** First, so that the allocator's callbacks can find the rest. */
     ortc_allocator allocator;
+    /** From the C++ library that the vendor's uses. Without it, the vendor keeps its own allocator. */
+    ortc_function throw_bad_alloc;
     void *handle;
     ortc_api api;
     OrtMemoryInfo *cpu;

@@ -21,7 +21,9 @@ static ort_library *libraries;
 rabbet_status ort_check(const ortc_api *api, OrtStatus *result, rabbet_status status, rabbet_error *error) {
     if (!result)
         return RABBET_OK;
-    error_set(error, status, "%s", api->GetErrorMessage(result));
+    const char *message = api->GetErrorMessage(result);
+    status = strstr(message, "std::bad_alloc") ? RABBET_OUT_OF_MEMORY : status;
+    error_set(error, status, "%s", message);
     api->ReleaseStatus(result);
     return never_ok(status);
 }
@@ -85,9 +87,12 @@ void ort_turn_end(pthread_mutex_t *turn) {
         pthread_mutex_unlock(turn);
 }
 
+/* The vendor uses the result unchecked, since its own allocator throws. So this one throws too. */
 static void *allocate(OrtAllocator *self, size_t size) {
-    (void)self;
-    return pool_allocate(size);
+    void *memory = pool_allocate(size);
+    if (!memory)
+        ((const ort_library *)self)->throw_bad_alloc();
+    return memory;
 }
 
 static void deallocate(OrtAllocator *self, void *memory) {
@@ -146,12 +151,22 @@ static rabbet_status find_library(const rabbet_backend_host *host, const ortc_ba
     if (!ort_stop_telemetry(host->library))
         vendor_log(host, RABBET_LOG_WARNING, vendor_name, "telemetry may be on; set ORT_DISABLE_TELEMETRY=1");
     library->allocator = (ortc_allocator){ORTC_API_VERSION, allocate, deallocate, allocator_info, allocate};
+    library->throw_bad_alloc = (ortc_function)dlsym(host->library, "_ZSt17__throw_bad_allocv");
     library->handle = host->library;
     pthread_mutex_init(&library->search_lock, NULL);
     pthread_mutex_init(&library->turn_lock, NULL);
     library->next = libraries;
     *out_library = libraries = library;
     return RABBET_OK;
+}
+
+static void register_allocator(ort_library *library, const rabbet_backend_host *host) {
+    const ortc_api *api = &library->api;
+    OrtStatus *refusal = api->RegisterAllocator(library->environment, (OrtAllocator *)&library->allocator);
+    library->allocator_registered = !refusal;
+    if (refusal)
+        vendor_log(host, RABBET_LOG_INFO, vendor_name, api->GetErrorMessage(refusal));
+    api->ReleaseStatus(refusal);
 }
 
 static rabbet_status use_library(ort_library *library, const rabbet_backend_host *host, rabbet_error *error) {
@@ -161,11 +176,8 @@ static rabbet_status use_library(ort_library *library, const rabbet_backend_host
             api, api->CreateEnvWithCustomLogger(ort_log, NULL, ort_log_severity(host), "rabbet", &library->environment),
             RABBET_BACKEND_UNAVAILABLE, error));
         api->ReleaseStatus(api->DisableTelemetryEvents(library->environment));
-        OrtStatus *refusal = api->RegisterAllocator(library->environment, (OrtAllocator *)&library->allocator);
-        library->allocator_registered = !refusal;
-        if (refusal)
-            vendor_log(host, RABBET_LOG_INFO, vendor_name, api->GetErrorMessage(refusal));
-        api->ReleaseStatus(refusal);
+        if (library->throw_bad_alloc)
+            register_allocator(library, host);
     }
     library->users++;
     return RABBET_OK;

@@ -56,6 +56,7 @@ rabbet_status vino_check(const ovc_api *api, int result, rabbet_status status, r
         api->free(message);
     if (!cause[0])
         snprintf(cause, sizeof cause, "status %d", result);
+    status = strstr(cause, "std::bad_alloc") ? RABBET_OUT_OF_MEMORY : status;
     return never_ok(fail(error, status, "%s", cause));
 }
 
