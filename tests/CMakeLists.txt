@@ -75,6 +75,7 @@ foreach(file ${conformance_tests})
   endforeach()
 endforeach()
 
+add_subdirectory(endurance)
 add_subdirectory(program)
 add_subdirectory(coreml)
 add_subdirectory(rknn)

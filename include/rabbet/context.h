@@ -29,6 +29,7 @@ typedef enum rabbet_log_level {
 
 /** What an open or a run is doing. */
 typedef enum rabbet_stage {
+    /** Not begun, or waiting for a turn under `max_compiles`. */
     RABBET_STAGE_QUEUED,
     /** Loading a vendor's library, in the application or in the worker. */
     RABBET_STAGE_RUNTIME,
@@ -46,6 +47,7 @@ typedef enum rabbet_stage {
     RABBET_STAGE_LOAD,
     RABBET_STAGE_PREWARM,
     RABBET_STAGE_RUN,
+    /** A job's last event, which comes once however it ends. The detail is the name of its status. */
     RABBET_STAGE_DONE,
     /** Converting an input from float32, or an output to it. */
     RABBET_STAGE_CONVERT,
@@ -117,6 +119,8 @@ typedef struct rabbet_context_options {
     uint64_t cache_max_bytes;
     /** Read the most recently used entry from disk in the background, so that opening it next waits less. */
     bool prewarm_cache;
+    /** How many opens may parse or compile a model at once. The default is one for each core, from 2 to 4. */
+    uint32_t max_compiles;
 } rabbet_context_options;
 
 /** What was found of a backend's runtime. It lives as long as the context. */

@@ -119,6 +119,8 @@ typedef struct rabbet_open_options {
      */
     const char *const *watch;
     size_t watch_count;
+    /** Compile even if the cache remembers that this compile crashed or was refused. */
+    bool retry_compile;
 } rabbet_open_options;
 
 /** How an open really went. It lives as long as the model. */

@@ -15,6 +15,10 @@ struct signature;
 /** The backend takes a convolution whose weight has a dynamic shape. The table is of no further use. */
 #define DYNAMIC_CONVOLUTION_EXTENSION "dynamic_convolution"
 
+/** The backend compiles and checks without its device, so its worker gets no drivers. The table is of no further use.
+ */
+#define DRIVERLESS_COMPILE_EXTENSION "driverless_compile"
+
 /** The table is a vendor_gaps, of rewrite/gaps/gaps.h. */
 #define GAPS_EXTENSION "gaps"
 

@@ -39,7 +39,7 @@ static digest digest_of_pair(const char *first, const char *second) {
 }
 
 static rabbet_status make_key(attempt *job, rabbet_error *error) {
-    char *text = json_dumps(job->recipe, JSON_COMPACT | JSON_SORT_KEYS);
+    char *text = json_write(job->recipe, JSON_COMPACT | JSON_SORT_KEYS);
     if (!text)
         return fail_memory(error);
     job->key = digest_of_pair(job->source->content.hex, text);
@@ -75,16 +75,25 @@ static rabbet_status look_up(attempt *job, rabbet_error *error) {
 static digest refusal_name(const attempt *job) {
     const worker_settings *worker = &job->environment->worker;
     char limits[96];
-    snprintf(limits, sizeof limits, RABBET_VERSION " %" PRIu64 " %" PRIu64 " %d", worker->memory_bytes,
-             worker->output_bytes, worker->sandbox == RABBET_SANDBOX_OFF);
+    snprintf(limits, sizeof limits, RABBET_VERSION " %" PRIu64 " %" PRIu64 " %d %d", worker->memory_bytes,
+             worker->output_bytes, worker->sandbox == RABBET_SANDBOX_OFF, process_has_limits());
     return digest_of_pair(job->key.hex, limits);
 }
 
 static rabbet_status recall_refusal(const attempt *job, rabbet_error *error) {
-    json_auto_t *note =
-        job->recall_refusal ? note_read(job->environment->cache_dir, "refusal", refusal_name(job).hex) : NULL;
+    const char *cache_dir = job->environment->cache_dir;
+    digest name = refusal_name(job);
+    json_auto_t *note = note_read(cache_dir, "refusal", name.hex);
     rabbet_status status = status_from_name(json_text_at(note, "status"), RABBET_OK);
-    return status == RABBET_OK ? status : fail(error, status, "%s (at an earlier open)", json_text_at(note, "message"));
+    if (status != RABBET_OK && job->environment->retry) {
+        json_auto_t *blank = json_object();
+        note_write(cache_dir, "refusal", name.hex, blank);
+        return RABBET_OK;
+    }
+    if (status == RABBET_OK || (status != RABBET_COMPILE_CRASHED && !job->recall_refusal))
+        return RABBET_OK;
+    return fail(error, status, "%s (at an earlier open; retry_compile or --retry-compile tries again)",
+                json_text_at(note, "message"));
 }
 
 static void remember_refusal(const attempt *job, rabbet_status status, const rabbet_error *error) {

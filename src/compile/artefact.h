@@ -24,8 +24,8 @@ typedef struct artefact {
 bool failure_is_refusal(rabbet_status status);
 
 /**
- * With `recall_refusal`, a refusal that the cache remembers is repeated without compiling. Close the artefact even
- * after a failure.
+ * A crash that the cache remembers is repeated without compiling, and with `recall_refusal` so is any refusal. Close
+ * the artefact even after a failure.
  */
 rabbet_status artefact_obtain(model_source *source, const compile_environment *environment, backend *vendor,
                               json_t *recipe, bool recall_refusal, artefact *out_artefact, rabbet_error *error);

@@ -107,9 +107,13 @@ static rabbet_status run_task(model_source *source, const compile_environment *e
                               json_t **out_result, rabbet_error *error) {
     if (!order->task)
         return fail_memory(error);
-    if (environment->worker.sandbox == RABBET_SANDBOX_OFF)
-        return run_here(source, environment->work, order->task, (backend *)order->vendor, out_result, error);
-    return run_in_worker(source, environment, order, out_result, error);
+    TRY(turn_take(environment->turns, environment->work, error));
+    rabbet_status status =
+        environment->worker.sandbox == RABBET_SANDBOX_OFF
+            ? run_here(source, environment->work, order->task, (backend *)order->vendor, out_result, error)
+            : run_in_worker(source, environment, order, out_result, error);
+    turn_give_back(environment->turns);
+    return status;
 }
 
 static rabbet_status check_file_unchanged(int file, const char *name, const file_identity *before, progress *work,

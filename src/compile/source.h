@@ -3,6 +3,7 @@
 #define RABBET_COMPILE_SOURCE_H
 
 #include "cache/notes.h"
+#include "compile/turns.h"
 #include "compile/worker.h"
 #include "formats/format.h"
 #include "graph/graph.h"
@@ -16,6 +17,9 @@ typedef struct compile_environment {
     bool require_cache;
     uint32_t threads;
     worker_settings worker;
+    compile_turns *turns;
+    /** Forget a remembered refusal instead of repeating it. */
+    bool retry;
     progress *work;
 } compile_environment;
 

@@ -38,6 +38,8 @@ typedef struct conversation {
     bool ran_short;
     json_t *isolation;
     json_t *reply;
+    /** The signal that the worker said it was dying of, with 0 for an exit; or NULL. */
+    json_t *last_signal;
     /** The end of what the worker printed: often the only word on a crash. */
     char printed[400];
 } conversation;
@@ -103,6 +105,8 @@ static void take_message(conversation *talk, json_t *message) {
     talk->ran_short |= strstr(json_text_at(message, "log"), "bad_alloc") != NULL;
     if (!talk->isolation)
         talk->isolation = json_incref(json_object_get(message, "isolation"));
+    if (!talk->last_signal)
+        talk->last_signal = json_incref(json_object_get(message, "signal"));
     if (!talk->reply && json_object_get(message, "status"))
         talk->reply = json_incref(message);
 }
@@ -121,7 +125,9 @@ static rabbet_status receive_messages(conversation *talk, rabbet_error *error) {
     char *end = fresh + (count > 0 ? count : 0);
     char *line = larger;
     for (char *newline; (newline = memchr(fresh, '\n', (size_t)(end - fresh))); line = fresh = newline + 1) {
-        json_auto_t *message = json_loadb(line, (size_t)(newline - line), 0, NULL);
+        json_auto_t *message = NULL;
+        if (json_read(line, (size_t)(newline - line), 0, &message, NULL) == RABBET_OUT_OF_MEMORY)
+            return fail_memory(error);
         take_message(talk, message);
     }
     talk->pending_size = (size_t)(end - line);
@@ -155,9 +161,10 @@ static rabbet_status over_output_limit(const conversation *talk, rabbet_error *e
 
 static rabbet_status check_output(const conversation *talk, rabbet_error *error) {
     const char *folder = talk->order->output_dir;
-    return folder && folder_size(folder, LIMIT_ARTEFACTS) > talk->settings->output_bytes
-               ? over_output_limit(talk, error)
-               : RABBET_OK;
+    uint64_t size = folder ? folder_size(folder, LIMIT_ARTEFACTS) : 0;
+    if (size == UINT64_MAX)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "the worker wrote more than %d files", LIMIT_ARTEFACTS);
+    return size > talk->settings->output_bytes ? over_output_limit(talk, error) : RABBET_OK;
 }
 
 static rabbet_status follow(conversation *talk, rabbet_error *error) {
@@ -175,7 +182,11 @@ static rabbet_status follow(conversation *talk, rabbet_error *error) {
             checked_ms = elapsed_ms;
             TRY(check_output(talk, error));
         }
-        if (poll(sources, COUNT_OF(sources), PROGRESS_POLL_MS) <= 0)
+        /* Asked first, so that silence afterwards means that all it sent has been read. */
+        bool had_ended = process_has_ended(&talk->child);
+        int ready = poll(sources, COUNT_OF(sources), PROGRESS_POLL_MS);
+        talk->closed = had_ended && ready == 0;
+        if (ready <= 0)
             continue;
         if (sources[1].revents && !receive_output(talk))
             sources[1].fd = -1;
@@ -193,8 +204,16 @@ static rabbet_status over_memory_limit(const conversation *talk, rabbet_error *e
                 inherited_limits());
 }
 
+/* 0 if there was none, or if that is not known. */
+static int ending_signal(const conversation *talk, int wait_status) {
+    if (wait_status >= 0)
+        return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+    json_int_t told = json_integer_value(talk->last_signal);
+    return told > 0 && told < NSIG ? (int)told : 0;
+}
+
 static rabbet_status explain_silence(const conversation *talk, int wait_status, rabbet_error *error) {
-    int signal_number = wait_status >= 0 && WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+    int signal_number = ending_signal(talk, wait_status);
     if (signal_number == SIGXFSZ)
         return over_output_limit(talk, error);
     if (tells_of_no_memory(talk->printed))
@@ -209,7 +228,9 @@ static rabbet_status explain_silence(const conversation *talk, int wait_status, 
     /* Until it is confined it has not looked at the model, so the fault is not the model's. */
     if (!talk->isolation)
         return fail(error, RABBET_WORKER_UNAVAILABLE, "the worker ended before it was ready%s", how);
-    if (signal_number == SIGKILL || signal_number == SIGTERM || signal_number == SIGINT || signal_number == SIGHUP)
+    bool vanished = wait_status < 0 && !talk->last_signal;
+    if (vanished || signal_number == SIGKILL || signal_number == SIGTERM || signal_number == SIGINT ||
+        signal_number == SIGHUP)
         return fail(error, RABBET_SYSTEM_ERROR, "the worker was killed from outside in the %s stage%s",
                     rabbet_stage_name(talk->work->stage), how);
     return fail(error, RABBET_COMPILE_CRASHED, "the worker crashed in the %s stage%s",
@@ -227,8 +248,10 @@ static rabbet_status conclude(const conversation *talk, int wait_status, json_t 
         return fail(error, status, "%s", message);
     TRY(check_output(talk, error));
     json_t *result = json_object_get(talk->reply, "result");
-    if (!json_is_string(talk->isolation) || json_object_set(result, "isolation", talk->isolation) != 0)
+    if (!json_is_string(talk->isolation) || !json_is_object(result))
         return fail(error, RABBET_COMPILE_FAILED, "the worker's reply is not complete");
+    if (json_object_set(result, "isolation", talk->isolation) != 0)
+        return fail_memory(error);
     *out_result = json_incref(result);
     return RABBET_OK;
 }
@@ -238,9 +261,12 @@ rabbet_status worker_run(const worker_settings *settings, const worker_order *or
     *out_result = NULL;
     conversation talk = {.settings = settings, .order = order, .work = work};
     progress_begin(work, RABBET_STAGE_RUNTIME);
-    if (start_worker(&talk, error) != RABBET_OK)
+    rabbet_status status = start_worker(&talk, error);
+    if (status == RABBET_OUT_OF_MEMORY)
+        return status;
+    if (status != RABBET_OK)
         return fail_within(error, RABBET_WORKER_UNAVAILABLE, "the worker is not available");
-    rabbet_status status = send_order(&talk, error);
+    status = send_order(&talk, error);
     if (status == RABBET_OK)
         status = follow(&talk, error);
     int wait_status = process_finish(&talk.child);
@@ -250,11 +276,12 @@ rabbet_status worker_run(const worker_settings *settings, const worker_order *or
     free(talk.pending);
     json_decref(talk.isolation);
     json_decref(talk.reply);
+    json_decref(talk.last_signal);
     return status;
 }
 
 bool worker_send(int channel, bool from_parent, const json_t *message) {
-    char *line = message ? json_dumps(message, JSON_COMPACT) : NULL;
+    char *line = json_write(message, JSON_COMPACT);
     if (!line) {
         errno = ENOMEM;
         return false;

@@ -2,6 +2,7 @@
 #include "compile/worker.h"
 
 #include "backends/devices.h"
+#include "backends/extensions.h"
 #include "backends/locate.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -77,8 +78,10 @@ static rabbet_status prepare_backend(worker *self, rabbet_error *error) {
 
 /* A vendor's own name for a processor may stand for a plugin, which needs what a driver does. */
 static bool needs_drivers(const worker *self) {
-    return self->recipe && (strcmp(json_text_at(self->recipe, "device_kind"), "cpu") != 0 ||
-                            !text_in_list(json_text_at(self->recipe, "device"), self->vendor->identity->devices));
+    if (!self->recipe || backend_extension(&self->vendor->table, DRIVERLESS_COMPILE_EXTENSION))
+        return false;
+    return strcmp(json_text_at(self->recipe, "device_kind"), "cpu") != 0 ||
+           !text_in_list(json_text_at(self->recipe, "device"), self->vendor->identity->devices);
 }
 
 static rabbet_status find_device_again(worker *self, rabbet_error *error) {
@@ -205,6 +208,7 @@ int worker_serve(void) {
         fputs("rabbet-worker is started by the rabbet library, not by hand\n", stderr);
         return 2;
     }
+    process_announce_own_end();
     rabbet_error error = {0};
     json_t *result = NULL;
     rabbet_status status = serve(&self, &result, &error);

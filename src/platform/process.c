@@ -87,6 +87,12 @@ rabbet_status process_spawn(const char *path, char *const *environment, int file
     return RABBET_OK;
 }
 
+bool process_has_ended(const child_process *child) {
+    siginfo_t facts = {0};
+    return waitid(P_PID, (id_t)child->pid, &facts, WEXITED | WNOHANG | WNOWAIT) == 0 ? facts.si_pid != 0
+                                                                                     : errno == ECHILD;
+}
+
 int process_finish(child_process *child) {
     int wait_status = -1;
     pid_t ended = waitpid(child->pid, &wait_status, WNOHANG);

@@ -34,8 +34,19 @@ rabbet_status process_spawn(const char *path, char *const *environment, int file
  */
 int process_finish(child_process *child);
 
-/** The child's first call: closes what it inherited by accident, and has it die with its parent: on Linux, with the
- * thread that started it. */
+/** A closed channel does not tell this for sure: a process that the host forks during the spawn keeps it open. */
+bool process_has_ended(const child_process *child);
+
+/**
+ * The child's first call: closes what it inherited by accident, and has it die with its parent. On Linux that is the
+ * thread that started it, so that thread must be the one that calls process_finish.
+ */
 void process_become_child(void);
+
+/**
+ * In the child: has a crash or a call of exit first write the line {"signal": N} to CHILD_CHANNEL, with 0 for an exit.
+ * A parent whose host reaps children gets no wait status, and could not otherwise tell those from a kill.
+ */
+void process_announce_own_end(void);
 
 #endif

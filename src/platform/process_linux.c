@@ -1,9 +1,12 @@
 /* Child processes, on Linux. */
 #include "platform/process.h"
 
+#include "base/checked.h"
+#include "platform/file.h"
 #include "platform/system.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -23,8 +26,23 @@ void system_kill_process(pid_t pid, int handle) {
         kill(pid, SIGKILL);
 }
 
+/* The maker of the channel is asked after as well, since a process that it forked may hold its end open. */
+static bool parent_has_gone(void) {
+    struct ucred maker;
+    if (getsockopt(CHILD_CHANNEL, SOL_SOCKET, SO_PEERCRED, &maker, &(socklen_t){sizeof maker}) != 0)
+        return false;
+    int handle = system_open_process(maker.pid);
+    bool gone = handle < 0 && errno == ESRCH;
+    struct pollfd signs[] = {{.fd = CHILD_CHANNEL}, {.fd = handle, .events = POLLIN}};
+    gone |= poll(signs, COUNT_OF(signs), 0) > 0;
+    file_close(&handle);
+    return gone;
+}
+
 void process_become_child(void) {
-    /* If the parent died before this call, the child learns it from the closed channel. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     closefrom(CHILD_DESCRIPTOR_END);
+    /* A parent that died before that sends no signal, and its order may be waiting in the channel. */
+    if (parent_has_gone())
+        _exit(1);
 }

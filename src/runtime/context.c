@@ -81,6 +81,7 @@ rabbet_status rabbet_context_create(const rabbet_context_options *given, rabbet_
     context->sink = (observer){options.log_level, options.log, options.event, options.user};
     context->threads = options.threads ? options.threads : machine_core_count();
     context->spin = options.spin;
+    context->turns.limit = options.max_compiles;
     context->no_cache = options.no_cache;
     budget_init(&context->budget, context->threads);
     pthread_mutex_init(&context->models_lock, NULL);

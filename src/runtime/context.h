@@ -5,6 +5,7 @@
 #include "backends/registry.h"
 #include "base/references.h"
 #include "cache/read_ahead.h"
+#include "compile/turns.h"
 #include "runtime/thread_budget.h"
 
 struct rabbet_context {
@@ -15,6 +16,7 @@ struct rabbet_context {
     uint32_t threads;
     bool spin;
     thread_budget budget;
+    compile_turns turns;
     bool no_cache;
     /** NULL when the cache is off or has no folder. */
     const char *cache_dir;

@@ -1,12 +1,15 @@
 /* Jobs: an opening on a thread of its own. */
 #include "rabbet/job.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "platform/file.h"
 #include "platform/thread.h"
 #include "runtime/opening.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct rabbet_job {
     opening task;
@@ -44,16 +47,30 @@ static void *run_job(void *argument) {
     rabbet_job *job = argument;
     rabbet_model *model;
     rabbet_error error = {0};
+    uint64_t start_ns = clock_ns();
     rabbet_status status = opening_run(&job->task, &model, &error);
     if (!end_job(job, status, error.message, model))
         rabbet_model_release(model);
+    const progress *work = &job->task.work;
+    observer_event(work->sink, RABBET_STAGE_DONE, work->model_id, start_ns, rabbet_status_name(job->outcome.status));
     return NULL;
+}
+
+/* In a host that closed its stdio, whatever was printed would otherwise end up in the pipe, and look like the end. */
+static bool keep_off_stdio(int *descriptor) {
+    if (*descriptor > STDERR_FILENO)
+        return true;
+    int copy = fcntl(*descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    file_close(descriptor);
+    *descriptor = copy;
+    return copy >= 0;
 }
 
 static rabbet_status start(rabbet_job *job, rabbet_context *context, const rabbet_source *source,
                            const rabbet_open_options *options, rabbet_error *error) {
     TRY(opening_init(&job->task, context, source, options, error));
-    if (!file_make_pipe(job->signal_ends))
+    if (!file_make_pipe(job->signal_ends) || !keep_off_stdio(&job->signal_ends[0]) ||
+        !keep_off_stdio(&job->signal_ends[1]))
         return fail_system(error, "cannot make the job's descriptor");
     TRY(thread_start(&job->thread, run_job, job, error));
     job->started = true;

@@ -67,6 +67,8 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
         .require_cache = options->require_cache,
         .threads = task->threads,
         .work = &task->work,
+        .turns = &task->context->turns,
+        .retry = options->retry_compile,
         .worker.path = context->worker_path,
         .worker.sandbox = options->sandbox,
         .worker.timeout_ms = options->compile_timeout_ms ? options->compile_timeout_ms : DEFAULT_TIMEOUT_MS,

@@ -1,4 +1,5 @@
 /* How "auto" chooses a backend, and what it remembers. */
+#include "support/files.h"
 #include "support/tensors.h"
 
 static void crash_the_optimiser(fixture *test) {
@@ -41,12 +42,60 @@ TEST(test_crashed_optimiser_is_turned_off_and_not_tried_again) {
     assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], 0);
 }
 
-TEST(test_named_backend_neither_falls_back_nor_recalls_a_refusal) {
+static void expect_crash(fixture *test, const char *phrase, unsigned compiles) {
+    expect_failure(open_path(test, "models/increment.onnx"), RABBET_COMPILE_CRASHED, phrase);
+    assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], compiles);
+}
+
+TEST(test_named_backend_does_not_fall_back_and_recalls_a_crash_until_the_caller_asks) {
     crash_the_optimiser(test);
     expect_ok(open_path(test, "models/increment.onnx"));
     test->options.backend = "double";
-    expect_failure(open_path(test, "models/increment.onnx"), RABBET_COMPILE_CRASHED, "compile stage");
-    assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], 1);
+    expect_crash(test, "at an earlier open", 0);
+    test->options.retry_compile = true;
+    expect_crash(test, "compile stage", 1);
+    test->options.retry_compile = false;
+    expect_crash(test, "at an earlier open", 0);
+}
+
+TEST(test_named_backend_does_not_recall_a_plain_refusal) {
+    set_vendor_option(test, "fault", "refuse");
+    for (int round = 0; round < 2; round++) {
+        expect_failure(open_path(test, "models/increment.onnx"), RABBET_COMPILE_FAILED, "refuse");
+        assert_int_equal(test->event_counts[RABBET_STAGE_COMPILE], 1);
+    }
+}
+
+TEST(test_crash_is_forgotten_when_the_runtime_changes) {
+    static const char *const upgraded[] = {"upgraded.so"};
+    set_vendor_option(test, "fault", "crash");
+    expect_crash(test, "compile stage", 1);
+    expect_crash(test, "at an earlier open", 0);
+    release_context(test);
+    rabbet_source library = read_file(TEST_DOUBLE);
+    const char *build = memmem(library.bytes, library.byte_size, "double 1.2.3", strlen("double 1.2.3"));
+    expect(build);
+    write_file(upgraded[0], library.bytes, library.byte_size);
+    flip_byte(upgraded[0], build - (const char *)library.bytes);
+    test->context_options.backend_paths = upgraded;
+    expect_crash(test, "compile stage", 1);
+}
+
+TEST(test_retry_that_works_forgets_the_refusal_for_good) {
+    hide_vendors(test);
+    test->options.sandbox = RABBET_SANDBOX_OFF;
+    set_vendor_option(test, "fault", "read");
+    set_vendor_option(test, "path", "needed");
+    expect_failure(open_path(test, "models/increment.onnx"), RABBET_COMPILE_FAILED, "No such file");
+    write_file("needed", "", 0);
+    expect_failure(open_path(test, "models/increment.onnx"), RABBET_COMPILE_FAILED, "at an earlier open");
+    test->options.retry_compile = true;
+    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "miss");
+    release_model(test);
+    remove_tree("cache/entries");
+    test->options.retry_compile = false;
+    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "miss");
+    expect(model_info(test)->optimized);
 }
 
 TEST(test_refusal_is_forgotten_when_the_limit_is_raised) {

@@ -5,7 +5,9 @@
 #include "support/host.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 static rabbet_status attempt(fixture *test, const char *deed, const char *path, rabbet_sandbox sandbox) {
     static test_path target;
@@ -74,6 +76,34 @@ TEST(test_socket_cannot_be_made) {
 
 TEST(test_process_cannot_be_started) {
     expect_denied(test, "fork", "", "not permitted");
+}
+
+TEST(test_process_cannot_be_signalled) {
+    static const char *const devices[] = {"cpu", "npu"};
+    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+        pid_t target = fork();
+        if (target == 0) {
+            sleep(PATIENCE_MS / 1000);
+            _exit(0);
+        }
+        char number[16];
+        snprintf(number, sizeof number, "%d", (int)target);
+        set_vendor_option(test, "process", number);
+        test->options.device = devices[i];
+        expect_denied(test, "signal", "", "not permitted");
+        int status;
+        expect(waitpid(target, &status, 0) == target && WIFSIGNALED(status) && WTERMSIG(status) == SIGUSR1);
+    }
+}
+
+TEST(test_link_cannot_be_made_in_staging) {
+    static const char *const deeds[] = {"link", "hard_link"};
+    for (size_t i = 0; i < COUNT_OF(deeds); i++) {
+        expect_failure(attempt(test, deeds[i], "neighbour", RABBET_SANDBOX_BEST), RABBET_COMPILE_FAILED,
+                       "not permitted");
+        expect_failure(attempt(test, deeds[i], "neighbour", RABBET_SANDBOX_OFF), RABBET_COMPILE_FAILED,
+                       "not a plain file");
+    }
 }
 
 TEST(test_worker_for_a_device_reads_what_drivers_need_and_no_more) {

@@ -58,6 +58,14 @@ TEST(test_output_is_capped_in_one_file_and_in_all) {
     }
 }
 
+TEST(test_worker_that_fills_staging_is_stopped_while_it_runs) {
+    test->options.compile_output_bytes = 256 << 10;
+    expect_failure(open_with_fault(test, "fill", "compile"), RABBET_LIMIT_EXCEEDED, "too much in the compile stage");
+    expect_failure(open_with_fault(test, "empty_files", "compile"), RABBET_LIMIT_EXCEEDED, "more than 4096 files");
+    assert_int_equal(count_paths("cache/staging/*"), 0);
+    expect_ok(open_with_fault(test, "fill", "never"));
+}
+
 TEST(test_compiler_may_leave_neither_a_manifest_nor_a_link) {
     expect_failure(open_with_fault(test, "manifest", "compile"), RABBET_COMPILE_FAILED, "not a plain file");
     test->options.sandbox = RABBET_SANDBOX_OFF;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,6 +49,30 @@ static bool leave_link(const rabbet_backend_request *request) {
     return symlink(option(request, "path", ""), path) == 0;
 }
 
+static bool leave_hard_link(const rabbet_backend_request *request) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/link", request->artefact_dir);
+    return link(option(request, "path", ""), path) == 0;
+}
+
+/* Then it waits, so that only the application's watch on the folder can end it. */
+static bool fill_and_wait(const rabbet_backend_request *request, size_t file_size) {
+    for (int i = 0; i < 5000; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", i);
+        if (!write_artefact(request, name, file_size))
+            return false;
+    }
+    return sleep(60) == 0;
+}
+
+static bool signal_process(const rabbet_backend_request *request) {
+    pid_t target = (pid_t)strtol(option(request, "process", ""), NULL, 10);
+    errno = EINVAL;
+    return target > 1 && (kill(target, SIGUSR1) == 0 || sigqueue(target, SIGUSR1, (union sigval){0}) == 0 ||
+                          tgkill(target, target, SIGUSR1) == 0);
+}
+
 static bool take_memory(void) {
     const size_t size = (size_t)512 << 20;
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -78,6 +103,12 @@ static void stop_working(const char *fault) {
     }
     if (strcmp(fault, "exit") == 0)
         _exit(0);
+    if (strcmp(fault, "quit") == 0)
+        exit(3);
+    if (strcmp(fault, "bad_access") == 0)
+        *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
+    if (strcmp(fault, "hang") == 0)
+        fprintf(stderr, "process %d hangs\n", (int)getpid());
     while (strcmp(fault, "hang") == 0)
         sleep(1);
 }
@@ -97,6 +128,14 @@ static bool attempt(const rabbet_backend_request *request, const char *fault) {
         return write_artefact(request, "manifest.json", 0);
     if (strcmp(fault, "link") == 0)
         return leave_link(request);
+    if (strcmp(fault, "hard_link") == 0)
+        return leave_hard_link(request);
+    if (strcmp(fault, "fill") == 0)
+        return fill_and_wait(request, 4096);
+    if (strcmp(fault, "empty_files") == 0)
+        return fill_and_wait(request, 0);
+    if (strcmp(fault, "signal") == 0)
+        return signal_process(request);
     if (strcmp(fault, "environment") == 0)
         return see_environment();
     if (strcmp(fault, "descriptor") == 0)

@@ -1,7 +1,7 @@
 /* What the double can be told to do wrong, by vendor option.
  *
  * "fault" names the deed; see faults.c. "stage" says when: "prepare", "compile" (the default), "optimize" (a compile
- * with the optimiser on), "check" or "load". "path" is the file that a deed is aimed at.
+ * with the optimiser on), "check" or "load". "path" is the file that a deed is aimed at, and "process" the process.
  */
 #ifndef RABBET_TESTS_DOUBLES_FAULTS_H
 #define RABBET_TESTS_DOUBLES_FAULTS_H

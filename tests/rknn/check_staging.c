@@ -57,6 +57,7 @@ NPU_TEST(test_auto_finds_the_npu_through_the_worker_and_the_cache) {
         expect_ok(open_spec(test, DOUBLING(.shape = "[4]", .type = "int8", .scale = 0.25, .zero_point = 3)));
         assert_string_equal(model_info(test)->cache, warm ? "hit" : "miss");
         assert_string_equal(model_info(test)->device, "npu");
+        expect(!strstr(model_info(test)->isolation, "device"));
         assert_string_equal(model_info(test)->precision, "int8");
         const rabbet_port *x = rabbet_model_input(test->model, 0);
         expect(x->channel_count == 1 && x->scales[0] == 0.25F && x->zero_points[0] == 3);

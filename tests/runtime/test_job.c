@@ -77,6 +77,76 @@ TEST(test_job_that_waits_for_another_says_so_and_can_be_cancelled) {
     rabbet_job_release(first);
 }
 
+static size_t count_at_stage(rabbet_job *const *jobs, size_t count, rabbet_stage stage) {
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        found += rabbet_job_stage(jobs[i]) == stage;
+    return found;
+}
+
+TEST(test_compiles_beyond_the_bound_are_queued_and_hits_are_not) {
+    static const char *const keys[] = {"a", "b", "c", "d", "e"};
+    rabbet_job *jobs[COUNT_OF(keys)];
+    test->context_options.max_compiles = 2;
+    expect_ok(open_path(test, "models/increment.onnx"));
+    set_vendor_option(test, "fault", "hang");
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        set_vendor_option(test, "key", keys[i]);
+        expect_ok(start_job(test, "models/increment.onnx"));
+        jobs[i] = test->job;
+        test->job = NULL;
+        if (i < 2)
+            wait_until(rabbet_job_stage(jobs[i]) == RABBET_STAGE_COMPILE);
+    }
+    wait_until(count_paths("cache/staging/*") == 5 && count_at_stage(jobs, 5, RABBET_STAGE_QUEUED) == 3);
+    test->options.vendor_option_count = 0;
+    assert_string_equal(cache_outcome(test, "models/increment.onnx"), "hit");
+
+    rabbet_job_release(jobs[4]);
+    assert_int_equal(count_at_stage(jobs, 4, RABBET_STAGE_QUEUED), 2);
+    rabbet_job_cancel(jobs[0]);
+    wait_until(count_at_stage(jobs, 4, RABBET_STAGE_COMPILE) == 2);
+    assert_int_equal(count_at_stage(jobs, 4, RABBET_STAGE_QUEUED), 1);
+    for (size_t i = 0; i < 4; i++)
+        rabbet_job_release(jobs[i]);
+    assert_string_equal(cache_outcome(test, "models/static.onnx"), "miss");
+}
+
+static void *cancel(void *job) {
+    rabbet_job_cancel(job);
+    return NULL;
+}
+
+static rabbet_status cancel_from_two_threads(fixture *test) {
+    pthread_t other;
+    expect(pthread_create(&other, NULL, cancel, test->job) == 0);
+    rabbet_job_cancel(test->job);
+    pthread_join(other, NULL);
+    return finish(test);
+}
+
+TEST(test_end_is_reported_once_whenever_a_job_is_cancelled_or_released) {
+    test->context_options.no_cache = true;
+    uint64_t start_ns = clock_ns();
+    expect_ok(open_path(test, "models/increment.onnx"));
+    uint64_t open_us = (clock_ns() - start_ns) / 1000;
+    for (int round = 0; round < (getenv("RABBET_TEST_FULL") ? 1000 : 20); round++) {
+        expect_ok(start_job(test, "models/increment.onnx"));
+        int descriptor = dup(rabbet_job_descriptor(test->job));
+        usleep((useconds_t)(random_next(test) % (open_us * 3 / 2)));
+        const char *told = round % 2 ? rabbet_status_name(cancel_from_two_threads(test)) : NULL;
+        release_model(test);
+        char bytes[2];
+        assert_int_equal(read(descriptor, bytes, sizeof bytes), 1);
+        close(descriptor);
+        assert_int_equal(test->event_counts[RABBET_STAGE_DONE], 1);
+        const char *detail = test->last_details[RABBET_STAGE_DONE];
+        expect(strcmp(detail, "ok") == 0 || strcmp(detail, "cancelled") == 0);
+        expect(!told || strcmp(told, detail) == 0);
+        assert_int_equal(count_paths("tmp/*"), 0);
+    }
+}
+
 enum {
     CONTEXT,
     JOB,

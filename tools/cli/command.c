@@ -117,6 +117,7 @@ rabbet_open_options invocation_open_options(invocation *call) {
         .shapes = options->shapes.items,
         .shape_count = options->shapes.count,
         .no_optimize = options->no_optimize,
+        .retry_compile = options->retry_compile,
         .no_rewrite = options->no_rewrite,
         .last_token = options->last_token,
 

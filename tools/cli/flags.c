@@ -121,6 +121,7 @@ static const flag all_flags[] = {
     {"no-cache", NULL, NULL, AT(no_cache), FLAGS_OPEN, "compile afresh, and keep nothing"},
     {"sandbox", "MODE", parse_sandbox, AT(sandbox), FLAGS_OPEN,
      "best (default), full to demand all of it, off to compile in-process"},
+    {"retry-compile", NULL, NULL, AT(retry_compile), FLAGS_OPEN, "compile again what crashed or was refused before"},
     {"compile-timeout", "SECONDS", parse_positive_number, AT(compile_timeout), FLAGS_OPEN,
      "the worker's time limit (default 600)"},
     {"compile-memory", "SIZE", parse_size, AT(compile_memory), FLAGS_OPEN,

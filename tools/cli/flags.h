@@ -64,6 +64,7 @@ typedef struct flags {
     pair_list vendor_options;
     shape_list shapes;
     bool no_optimize;
+    bool retry_compile;
     bool no_rewrite;
     bool last_token;
     bool prewarm;

@@ -77,8 +77,9 @@ static rabbet_status read_exactly(void *user, void *bytes, size_t size, rabbet_e
         uint64_t elapsed_ms = clock_ns() / NS_PER_MS - wait->start_ms;
         if (elapsed_ms > wait->limit_ms)
             return explain_end(wait, true, error);
-        if (poll(sources, COUNT_OF(sources), (int)size_min(wait->limit_ms - elapsed_ms, 1000) + 1) <= 0)
-            continue;
+        bool had_ended = process_has_ended(child);
+        if (poll(sources, COUNT_OF(sources), (int)size_min(wait->limit_ms - elapsed_ms, 1000) + 1) == 0 && had_ended)
+            return explain_end(wait, false, error);
         wait->output_ended |= sources[1].revents && !take_output(wait->run);
         ssize_t count = recv(child->channel, (char *)bytes + done, size - done, MSG_DONTWAIT);
         if (count == 0 || (count < 0 && errno != EINTR && errno != EAGAIN))

@@ -99,7 +99,7 @@ static rabbet_status open_adapter(server *self, const json_t *given, rabbet_erro
     if (!file)
         return RABBET_OK;
     rabbet_source source = {sizeof source, RABBET_SOURCE_BYTES, .bytes = file->data, .byte_size = file->byte_size};
-    rabbet_adapter_options options = {sizeof options, json_dumps(json_object_get(given, "config"), 0),
+    rabbet_adapter_options options = {sizeof options, json_write(json_object_get(given, "config"), 0),
                                       json_number_value(json_object_get(given, "scale_without_config"))};
     return rabbet_adapter_open_source(&source, &options, &self->adapter, error);
 }
@@ -121,6 +121,7 @@ static rabbet_status open_model(server *self, float scale, rabbet_error *error) 
         .last_token = flag_at(given, "last_token"),
         .require_device = flag_at(given, "require_device"),
         .sandbox = (rabbet_sandbox)count_at(given, "sandbox"),
+        .retry_compile = flag_at(given, "retry"),
         .compile_timeout_ms = count_at(given, "timeout_ms"),
         .compile_memory_bytes = count_at(given, "memory_bytes"),
         .compile_output_bytes = count_at(given, "output_bytes"),

@@ -62,7 +62,8 @@ json_t *trial_settings(const opening *task, const rabbet_state_options *state, c
         as_integer(worker->output_bytes), "state", describe_state(state), "adapter",
         describe_adapter(&task->adapters, adapter_scale), "adapter_slots", json_path(task->adapters.slots),
         "adapter_map", json_path(task->adapters.map_path));
-    if (json_object_update(settings, task->choices) == 0)
+    if (json_object_set_new(settings, "retry", json_boolean(task->environment.retry)) == 0 &&
+        json_object_update(settings, task->choices) == 0)
         return settings;
     json_decref(settings);
     return NULL;

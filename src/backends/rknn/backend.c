@@ -12,6 +12,8 @@ static const void *extension(const char *name) {
     static const npu_extension npu = {rockchip_choose_core, last_run_ns};
     if (strcmp(name, DEVICE_BUFFER_EXTENSION) == 0)
         return &rockchip_device_buffers;
+    if (strcmp(name, DRIVERLESS_COMPILE_EXTENSION) == 0)
+        return &rknn_backend;
     return strcmp(name, NPU_EXTENSION) == 0 ? &npu : NULL;
 }
 
