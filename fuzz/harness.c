@@ -1,9 +1,11 @@
 /* What the fuzzers share. */
 #include "harness.h"
 
+#include "platform/folder.h"
 #include "tensor/dtype.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 void require(bool condition) {
     if (!condition)
@@ -48,4 +50,26 @@ void check_model(const model_format *format, mapping file) {
 rabbet_dtype pick_dtype(uint8_t choice) {
     rabbet_dtype dtype = (rabbet_dtype)(choice % DTYPE_END);
     return dtype_traits_of(dtype) ? dtype : RABBET_FLOAT32;
+}
+
+static path_buffer folder;
+
+static void remove_folder(void) {
+    folder_remove(folder.text);
+}
+
+const char *scratch_folder(void) {
+    if (!folder.text[0]) {
+        require(folder_make_temporary(&folder, NULL) == RABBET_OK);
+        atexit(remove_folder);
+    }
+    return folder.text;
+}
+
+const char *scratch_file(const char *name, const void *bytes, size_t size) {
+    static path_buffer path;
+    require(path_format(&path, NULL, "%s/%s", scratch_folder(), name) == RABBET_OK);
+    unlink(path.text);
+    require(file_create(path.text, bytes, size, NULL) == RABBET_OK);
+    return path.text;
 }

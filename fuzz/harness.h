@@ -23,4 +23,8 @@ void check_model(const model_format *format, mapping file);
 /** Any element type, chosen by a byte of the input. */
 rabbet_dtype pick_dtype(uint8_t choice);
 
+/** For readers that take a path. The folder is removed at exit, and a path lasts until the next call. */
+const char *scratch_folder(void);
+const char *scratch_file(const char *name, const void *bytes, size_t size);
+
 #endif

@@ -151,12 +151,57 @@ def onnx_adapter(scratch: Path) -> bytes:
     return (scratch / "seed.onnx_adapter").read_bytes()
 
 
+def as_json(value: object) -> bytes:
+    return json.dumps(value).encode()
+
+
+def rewritable_models() -> list[bytes]:
+    """A projection to logits, and the node that rabbet's own kernel replaces."""
+    weight = numpy_helper.from_array(np.ones((2, 3), "f4"), "lm_head.weight")
+    head = [helper.make_node("Relu", ["q"], ["h"]), helper.make_node("MatMul", ["h", weight.name], ["logits"], "/head")]
+    names = ["q", "k", "v", "state", "decay", "beta"]
+    attention = helper.make_node(
+        "LinearAttention", names, ["logits", "final"], domain="com.microsoft", q_num_heads=1, kv_num_heads=1
+    )
+    inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "n", 2]) for name in names]
+    logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, "n", 3])
+    opsets = [helper.make_opsetid("", 22), helper.make_opsetid("com.microsoft", 1)]
+    graphs = [helper.make_graph(nodes, "main", inputs, [logits], [weight]) for nodes in (head, [attention])]
+    return [helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString() for graph in graphs]
+
+
+def json_corpora() -> dict[str, list[bytes]]:
+    config = (Path(__file__).parents[1] / "tests/decoders/genai-llama/genai_config.json").read_bytes()
+    module = {"path": "q", "names": ["MatMul_1", "out", "w"], "kind": 0, "shape": [2, 2], "print": [1, 2, 3]}
+    given, result, variable = ([cell, TensorProto.FLOAT, False, [2]] for cell in range(3))
+    steps = [
+        {"blob": 0, "inputs": [given], "outputs": [result]},
+        {"blob": -1, "inputs": [result], "outputs": [variable]},
+    ]
+    method = {"inputs": [given], "outputs": [result], "steps": steps}
+    feature = ["x", 0x10020, [[[1, 2], [4, 2]]]]
+    frame = as_json({"status": "ok", "tensors": [["y", TensorProto.FLOAT, [2, 1]]]})
+    version_1 = b'{"version": 1, "checksum": "' + b"0" * 32 + b'", "content": {}}\n'
+    return {
+        "adapter_map": [as_json({"layers.0.q": "MatMul_1"}) + b"\0" + as_json({"modules": [module], "traces": {}})],
+        "cache_record": [version_1, frame],
+        "coreml_record": [as_json({"folder": "m", "function": "f", "inputs": [feature], "outputs": [feature]})],
+        "genai_config": [config],
+        "json": [config, as_json(["\U0001f600\u00e9\n", -1.5e-300, 2**63 - 1, None, True, {"": []}])],
+        "program_plan": [
+            as_json({"blobs": 1, "cells": [[0, 8, -1], [0, 8, -1], [2, 8, 0]], "methods": [method, None]})
+        ],
+        "trial_frame": [len(frame).to_bytes(8, "little") + frame + bytes(8)],
+    }
+
+
 def corpora(scratch: Path) -> dict[str, list[bytes]]:
     port = {"name": "x", "dtype": "float32", "dimensions": [[-1, "batch"], [3, None]]}
     others = [bytes(16), b"<!DOCTYPE html><html>", b"version https://git-lfs", b"PK\x03\x04 archive/data.pkl"]
     files = npy_files() + onnx_tensors() + LITERALS + others
     return {
         **coreml_files(),
+        **json_corpora(),
         "flags": [line.replace(" ", "\0").encode() for line in COMMAND_LINES],
         "literal": [bytes([dtype]) + text for text in LITERALS for dtype in (TensorProto.FLOAT, TensorProto.INT64)],
         "media": [
@@ -166,7 +211,9 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         "npy": npy_files(),
         "onnx_adapter": [onnx_adapter(scratch)],
         "onnx_model": onnx_models(scratch),
+        "onnx_rewrite": rewritable_models() + onnx_models(scratch),
         "onnx_tensor": onnx_tensors(),
+        "openvino_blob": [b"RR_UPCVO" + bytes(4) + (8).to_bytes(8, "little") + b"2026.5.1"],
         "openvino_ir": [openvino_ir(scratch)],
         "ort_model": [ort_model(scratch)],
         "peft_config": peft_configs(),
