@@ -1,4 +1,4 @@
-/* Limits on what rabbet accepts, set far above real use. docs/c-api.md lists them. */
+/* Limits on what rabbet accepts, set far above real use. docs/limits.md lists them. */
 #ifndef RABBET_BASE_LIMITS_H
 #define RABBET_BASE_LIMITS_H
 

@@ -214,9 +214,11 @@ static rabbet_status add_port(signature *ports, port_list *list, arena *memory, 
     /* A port of unknown rank looks like a scalar. Only a Parameter's own data tells them apart. */
     bool is_input = list == &ports->inputs;
     bool unranked = is_input ? strcmp(attribute(child(layer, "data"), "shape"), "...") == 0 : rank == 0;
+    const char *name = choose_name(names, attribute(layer, "name"), memory);
+    if (!name)
+        return fail_memory(error);
     port *added;
-    TRY(port_list_add(list, memory, choose_name(names, attribute(layer, "name"), memory), dtype,
-                      unranked ? RABBET_UNKNOWN_RANK : rank, &added, error));
+    TRY(port_list_add(list, memory, name, dtype, unranked ? RABBET_UNKNOWN_RANK : rank, &added, error));
     size_t axis = 0;
     for (const element *size = child(source, "dim"); size && !unranked; size = next_named(size->next, "dim"))
         TRY(port_set_dimension(added, memory, axis++, strtoll(size->text, NULL, 10), NULL, error));

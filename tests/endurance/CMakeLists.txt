@@ -12,7 +12,6 @@ target_link_libraries(check_races PRIVATE test_support rabbet_internal)
 if(RABBET_SANITIZE STREQUAL thread)
   foreach(backend double onnxruntime openvino litert)
     add_c_test(endurance/check_races.c:${backend} check_races ${backend})
-    # The sanitizer cannot see how the vendors' libraries order their own threads.
     set_property(TEST endurance/check_races.c:${backend} APPEND PROPERTY ENVIRONMENT
                  TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/races.supp TBB_ENABLE_SANITIZERS=1)
   endforeach()

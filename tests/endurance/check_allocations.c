@@ -154,7 +154,8 @@ static void for_each_format(fixture *test, scenario plan) {
 
 TEST(test_cold_open_with_the_workers_part_in_this_process) {
     test->options.sandbox = RABBET_SANDBOX_OFF;
-    for_each_format(test, (scenario){open_and_increment, reopen_and_empty_cache, 6});
+    test->context_options.no_cache = true;
+    for_each_format(test, (scenario){open_and_increment, end_model, 10});
 }
 
 TEST(test_warm_open) {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 int main(void) {
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     /* Otherwise OpenVINO's thread library loads a part of itself in a way that the sanitizer refuses. */
     setenv("TBB_ENABLE_SANITIZERS", "1", 1);
 #endif
