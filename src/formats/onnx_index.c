@@ -112,16 +112,17 @@ bool onnx_node_is(const Onnx__Node *node, const char *domain, const char *op_typ
     return strcmp(node->op_type, op_type) == 0 && strcmp(own, domain) == 0;
 }
 
+/* Here and below, NULL is the maker of a graph's input: a node with nothing. */
 const char *onnx_input(const Onnx__Node *node, size_t slot) {
-    return slot < node->n_input ? node->input[slot] : "";
+    return node && slot < node->n_input ? node->input[slot] : "";
 }
 
 const char *onnx_output(const Onnx__Node *node, size_t slot) {
-    return slot < node->n_output ? node->output[slot] : "";
+    return node && slot < node->n_output ? node->output[slot] : "";
 }
 
 const Onnx__Attribute *onnx_attribute(const Onnx__Node *node, const char *name) {
-    for (size_t i = 0; i < node->n_attribute; i++)
+    for (size_t i = 0; node && i < node->n_attribute; i++)
         if (node->attribute[i]->name && strcmp(node->attribute[i]->name, name) == 0)
             return node->attribute[i];
     return NULL;
