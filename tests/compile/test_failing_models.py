@@ -12,7 +12,9 @@ from onnx import numpy_helper
 
 CRASHING, EXPLODING = "transpose_cast_matmul", "fold_large_tables"
 needs_failing_allocations = pytest.mark.skipif(UNDER_ASAN, reason="ASan aborts where an allocation would fail")
-needs_3_gib = pytest.mark.skipif(not os.environ.get("RABBET_TEST_FULL"), reason="needs 3 GiB; set RABBET_TEST_FULL=1")
+only_in_full = pytest.mark.skipif(
+    not os.environ.get("RABBET_TEST_FULL"), reason="slow, or needs 3 GiB; set RABBET_TEST_FULL=1"
+)
 
 
 def model_and_data(case: str) -> tuple:
@@ -44,12 +46,13 @@ def test_verify_tells_of_a_remembered_crash_as_of_a_fresh_one(rabbet):
 
 
 @needs_failing_allocations
+@pytest.mark.parametrize("backend", ["onnxruntime", pytest.param("openvino", marks=only_in_full)])
 def test_an_explosion_stops_at_the_memory_limit(rabbet, backend):
     line = ("compile", model_and_data(EXPLODING)[0], "--backend", backend, "--compile-memory", "400M")
     assert re.search("ran out of memory in the .* stage; its limit is 400 MiB", rabbet.error(*line))
 
 
-@needs_3_gib
+@only_in_full
 def test_an_explosion_stops_at_the_time_limit(rabbet, backend):
     start = time.monotonic()
     line = ("compile", model_and_data(EXPLODING)[0], "--backend", backend, "--compile-timeout", "0.5")
@@ -57,7 +60,7 @@ def test_an_explosion_stops_at_the_time_limit(rabbet, backend):
     assert time.monotonic() - start < 10
 
 
-@needs_3_gib
+@only_in_full
 @needs_failing_allocations
 @pytest.mark.parametrize("flags", [(), ("--compile-memory", "400M")])
 def test_auto_runs_what_explodes(rabbet, flags):

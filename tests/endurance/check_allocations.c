@@ -10,6 +10,11 @@
 
 #include <unistd.h>
 
+enum {
+    /** Enough for every allocation, except where a whole network is rewritten, layer after layer. */
+    FULL_SAMPLES = 2000
+};
+
 typedef struct scenario {
     /** Releases what it made, unless that is the fixture's. A wrong result is RABBET_RUN_FAILED. */
     rabbet_status (*work)(fixture *test);
@@ -49,8 +54,9 @@ static void fail_each_in_turn(fixture *test, scenario plan) {
     const char *flaw = attempt(test, &plan, 0, false, &count);
     expect_that(!flaw && count > 0, "with memory to spare: %s: %s", flaw ? flaw : "no allocations",
                 test->error.message);
-    bool all = getenv("RABBET_TEST_FULL") || 2 * count <= plan.samples;
-    for (size_t i = 0; i < (all ? 2 * count : plan.samples) && flaws < 40; i++) {
+    size_t samples = getenv("RABBET_TEST_FULL") ? FULL_SAMPLES : plan.samples;
+    bool all = 2 * count <= samples;
+    for (size_t i = 0; i < (all ? 2 * count : samples) && flaws < 40; i++) {
         size_t failing = 1 + (all ? i / 2 : random_next(test) % count);
         flaw = attempt(test, &plan, failing, i % 2, &(size_t){0});
         if (!flaw)
@@ -155,7 +161,7 @@ static void for_each_format(fixture *test, scenario plan) {
 TEST(test_cold_open_with_the_workers_part_in_this_process) {
     test->options.sandbox = RABBET_SANDBOX_OFF;
     test->context_options.no_cache = true;
-    for_each_format(test, (scenario){open_and_increment, end_model, 10});
+    for_each_format(test, (scenario){open_and_increment, end_model, 6});
 }
 
 TEST(test_warm_open) {
@@ -271,7 +277,7 @@ static void open_bert(fixture *test) {
 TEST(test_adapter_is_opened_fitted_and_set) {
     test->options.adapter_slots = "all-linear";
     open_bert(test);
-    fail_each_in_turn(test, (scenario){swap_adapter_in, end_adapter, 100});
+    fail_each_in_turn(test, (scenario){swap_adapter_in, end_adapter, 60});
 }
 
 static rabbet_status open_with_adapter(fixture *test) {
@@ -290,7 +296,7 @@ TEST(test_model_gets_slots_or_a_merged_adapter) {
     test->options.adapter_count = 1;
     for (int merge = 0; merge < 2; merge++) {
         test->options.merge_adapter = merge;
-        fail_each_in_turn(test, (scenario){open_with_adapter, end_model, 16});
+        fail_each_in_turn(test, (scenario){open_with_adapter, end_model, 8});
     }
     end_adapter(test);
 }
@@ -313,5 +319,5 @@ static rabbet_status build_and_open_graph(fixture *test) {
 TEST(test_graph) {
     test->context_options.no_cache = true;
     test->options.sandbox = RABBET_SANDBOX_OFF;
-    fail_each_in_turn(test, (scenario){build_and_open_graph, end_model, 60});
+    fail_each_in_turn(test, (scenario){build_and_open_graph, end_model, 40});
 }

@@ -94,7 +94,6 @@ BOUNDARIES = {
     "tflite name": (lambda n: tflite([1], "x" * n), 4096, "the limit is 4096"),
     "npy header": (npy_header, 65536, "the limit is 65536"),
     "json nesting": (lambda n: adapter({"extra": nested(n - 1)}), 100, "nested more than 100"),
-    "patterns": (lambda n: adapter({"rank_pattern": {f"k{i}": 1 for i in range(n)}}), 65536, "the limit is 65536"),
 }
 
 # These are tried only past the limit.
@@ -123,7 +122,7 @@ EXCESSES = {
 }
 
 
-SLOW_TO_WRITE = {"onnx ports", "onnx files", "entries"}
+SLOW_TO_WRITE = {"onnx ports", "onnx files", "entries", "folder files"}
 
 
 def cases(table: dict) -> list:
@@ -142,3 +141,8 @@ def test_the_limit_is_taken_and_one_more_is_refused(rabbet, name):
 def test_excess_is_refused(rabbet, name):
     make, words = EXCESSES[name]
     assert words in rabbet.error(*make())
+
+
+def test_too_many_patterns_make_an_adapter_that_cannot_be_applied(rabbet):
+    line = adapter({"rank_pattern": {f"k{i}": 1 for i in range(65537)}})
+    assert "the limit is 65536" in rabbet.json(*line)["obstacle"]
