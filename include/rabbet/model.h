@@ -163,6 +163,20 @@ typedef struct rabbet_model_info {
     const char *miss_reason;
 } rabbet_model_info;
 
+/** What an ONNX or ORT file says of itself. A text is "" where it says nothing, as in all other formats. */
+typedef struct rabbet_metadata {
+    uint32_t struct_size;
+    const char *producer;
+    const char *domain;
+    const char *description;
+    const char *graph_name;
+    const char *graph_description;
+    int64_t version;
+    /** The author's own keys and values, in the file's order. */
+    const rabbet_option *pairs;
+    size_t pair_count;
+} rabbet_metadata;
+
 /** Opens the file at `path`, compiling it unless the cache has it. `options` may be NULL. */
 RABBET_API rabbet_status rabbet_model_open(rabbet_context *context, const char *path,
                                            const rabbet_open_options *options, rabbet_model **out_model,
@@ -176,6 +190,9 @@ RABBET_API rabbet_status rabbet_model_open_source(rabbet_context *context, const
 RABBET_API void rabbet_model_release(rabbet_model *model);
 
 RABBET_API const rabbet_model_info *rabbet_model_get_info(const rabbet_model *model);
+
+/** It lives as long as the model. */
+RABBET_API const rabbet_metadata *rabbet_model_get_metadata(const rabbet_model *model);
 
 RABBET_API size_t rabbet_model_input_count(const rabbet_model *model);
 RABBET_API size_t rabbet_model_output_count(const rabbet_model *model);

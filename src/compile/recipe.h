@@ -12,7 +12,7 @@
 
 /** Raise it whenever rabbet would make other artefacts from the same recipe. */
 enum {
-    RECIPE_VERSION = 6
+    RECIPE_VERSION = 7
 };
 
 /** The part that comes from the caller's options, checked. */

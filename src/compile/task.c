@@ -180,8 +180,9 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
 
     progress_begin(work, RABBET_STAGE_CHECK);
     TRY(load_back(runner_for(vendor, format), &request, error));
-    *out_result = json_pack("{s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",
-                            json_readable_array(graph.names, graph.count));
+    *out_result =
+        json_pack("{s:o, s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",
+                  json_readable_array(graph.names, graph.count), "metadata", metadata_to_json(&model.metadata));
     return *out_result ? RABBET_OK : fail_memory(error);
 }
 

@@ -2,6 +2,7 @@
 #ifndef RABBET_FORMATS_FORMAT_H
 #define RABBET_FORMATS_FORMAT_H
 
+#include "formats/metadata.h"
 #include "platform/file.h"
 #include "rabbet/context.h"
 #include "tensor/signature.h"
@@ -48,6 +49,8 @@ typedef struct description {
 
     /** May be NULL. */
     const char *producer;
+    /** All zero in a format without any. */
+    rabbet_metadata metadata;
     size_t node_count;
     /** For a format whose reader counts them: sorted by name, each once. */
     operator_count *operators;

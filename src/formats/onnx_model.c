@@ -95,6 +95,18 @@ static rabbet_status add_external_file(ProtobufCMessage *message, void *user, ra
     return description_add_file(state->model, state->memory, range.file, range.offset + range.length, error);
 }
 
+static rabbet_status read_metadata(reader *state, const Onnx__Model *model, arena *scratch, rabbet_error *error) {
+    rabbet_metadata found = {.producer = model->producer_name,
+                             .domain = model->domain,
+                             .description = model->doc_string,
+                             .graph_name = model->graph->name,
+                             .graph_description = model->graph->doc_string,
+                             .version = model->model_version};
+    for (size_t i = 0; i < model->n_metadata_props; i++)
+        TRY(metadata_add(&found, scratch, model->metadata_props[i]->key, model->metadata_props[i]->value, error));
+    return metadata_copy(&found, state->memory, &state->model->metadata, error);
+}
+
 static rabbet_status read_model(reader *state, mapping file, arena *scratch, rabbet_error *error) {
     ProtobufCMessage *message;
     rabbet_status status = onnx_unpack(&onnx__model__descriptor, file, scratch, &message, error);
@@ -110,6 +122,7 @@ static rabbet_status read_model(reader *state, mapping file, arena *scratch, rab
         state->model->producer =
             arena_format(state->memory, "%s%s%s", model->producer_name, version[0] ? " " : "", version);
     onnx_index index;
+    TRY(read_metadata(state, model, scratch, error));
     TRY(add_ports(state, model->graph, scratch, error));
     TRY(onnx_index_build(model->graph, scratch, &index, error));
     TRY(onnx_annotate_ports(&index, state->ports, state->memory, error));

@@ -14,7 +14,14 @@ enum {
     SESSION_VERSION = 0,
     SESSION_MODEL = 1,
     MODEL_PRODUCER = 2,
-    MODEL_GRAPH = 7
+    MODEL_DOMAIN = 4,
+    MODEL_VERSION = 5,
+    MODEL_DESCRIPTION = 6,
+    MODEL_GRAPH = 7,
+    MODEL_GRAPH_DESCRIPTION = 8,
+    MODEL_PAIRS = 9,
+    PAIR_KEY = 0,
+    PAIR_VALUE = 1
 };
 enum {
     GRAPH_INITIALIZERS = 0,
@@ -122,6 +129,23 @@ static rabbet_status read_graph(reader *state, flat_table graph, rabbet_error *e
     return RABBET_OK;
 }
 
+static rabbet_status read_metadata(flat_table model, arena *memory, rabbet_metadata *out_metadata,
+                                   rabbet_error *error) {
+    int64_t version = (int64_t)flat_scalar(model, MODEL_VERSION, 8);
+    rabbet_metadata found = {.producer = flat_string(model, MODEL_PRODUCER),
+                             .domain = flat_string(model, MODEL_DOMAIN),
+                             .description = flat_string(model, MODEL_DESCRIPTION),
+                             .graph_description = flat_string(model, MODEL_GRAPH_DESCRIPTION),
+                             /* The vendor writes the largest number for a model that has none. */
+                             .version = version == INT64_MAX ? 0 : version};
+    flat_vector pairs = flat_offsets(model, MODEL_PAIRS);
+    for (size_t i = 0; i < pairs.count; i++) {
+        flat_table pair = flat_table_at(pairs, i);
+        TRY(metadata_add(&found, memory, flat_string(pair, PAIR_KEY), flat_string(pair, PAIR_VALUE), error));
+    }
+    return metadata_copy(&found, memory, out_metadata, error);
+}
+
 static rabbet_status describe(mapping file, arena *memory, description *out, rabbet_error *error) {
     flatbuffer buffer;
     flat_table session = flat_root(&buffer, file);
@@ -132,6 +156,8 @@ static rabbet_status describe(mapping file, arena *memory, description *out, rab
     const char *producer = flat_string(model, MODEL_PRODUCER);
     out->producer = producer[0] ? arena_string(memory, producer) : NULL;
     rabbet_status status = read_graph(&(reader){.memory = memory, .model = out}, graph, error);
+    if (status == RABBET_OK)
+        status = read_metadata(model, memory, &out->metadata, error);
     if (buffer.damaged || !graph.position)
         return fail(error, RABBET_CORRUPT_MODEL, "the file is cut short or damaged");
     return status;

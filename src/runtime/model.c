@@ -4,6 +4,7 @@
 #include "adapter/modules.h"
 #include "base/error.h"
 #include "compile/recipe.h"
+#include "formats/metadata.h"
 #include "program/program.h"
 #include "tensor/tensor.h"
 
@@ -118,6 +119,7 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     model->extras.shares_buffers &= strcmp(request.device, "cpu") == 0;
     prepare_profile(model, plan, &request);
     TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
+    TRY(metadata_from_json(json_object_get(facts, "metadata"), &model->memory, &model->metadata, error));
     TRY(model->table->load_model(runtime, &request, &model->loaded, &info->precision, error));
     if (strcmp(info->precision, request.precision) != 0)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes in %s on this device, not %s",
@@ -195,6 +197,10 @@ void rabbet_model_release(rabbet_model *model) {
 
 const rabbet_model_info *rabbet_model_get_info(const rabbet_model *model) {
     return model ? &model->info : NULL;
+}
+
+const rabbet_metadata *rabbet_model_get_metadata(const rabbet_model *model) {
+    return model ? &model->metadata : NULL;
 }
 
 size_t rabbet_model_input_count(const rabbet_model *model) {

@@ -18,6 +18,7 @@ struct rabbet_model {
     /** The entry that was opened. */
     const signature *ports;
     rabbet_model_info info;
+    rabbet_metadata metadata;
     /** All zero for a backend without the extension. */
     state_extension extras;
     /** The digest of the source, and its path or NULL. */
