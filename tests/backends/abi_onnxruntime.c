@@ -70,6 +70,8 @@ TEST(test_enumerations_have_the_vendors_numbers) {
     assert_int_equal(ORTC_OPTIONAL, INPUT_OUTPUT_OPTIONAL);
     assert_int_equal(ORTC_OPTIMIZE_NONE, ORT_DISABLE_ALL);
     assert_int_equal(ORTC_OPTIMIZE_BASIC, ORT_ENABLE_BASIC);
+    assert_int_equal(ORTC_OPTIMIZE_EXTENDED, ORT_ENABLE_EXTENDED);
+    assert_int_equal(ORTC_OPTIMIZE_LAYOUT, ORT_ENABLE_LAYOUT);
     assert_int_equal(ORTC_OPTIMIZE_ALL, ORT_ENABLE_ALL);
     assert_int_equal(ORTC_DEVICE_ALLOCATOR, OrtDeviceAllocator);
     assert_int_equal(ORTC_DEFAULT_MEMORY, OrtMemTypeDefault);

@@ -22,6 +22,8 @@ enum {
 enum {
     ORTC_OPTIMIZE_NONE = 0,
     ORTC_OPTIMIZE_BASIC = 1,
+    ORTC_OPTIMIZE_EXTENDED = 2,
+    ORTC_OPTIMIZE_LAYOUT = 3,
     ORTC_OPTIMIZE_ALL = 99
 };
 enum {

@@ -1,6 +1,7 @@
 /* Building ONNX Runtime's session options from a request. */
 #include "backends/onnxruntime/settings.h"
 
+#include "base/checked.h"
 #include "base/error.h"
 
 #include <string.h>
@@ -25,6 +26,32 @@ void settings_set(settings *config, const char *key, const char *value) {
     settings_note(config, config->api->AddSessionConfigEntry(config->options, key, value));
 }
 
+/* It is not passed on: older releases ignore it, and newer ones would optimise the artefact again at each load. */
+static const char level_key[] = "session.graph_optimization_level";
+
+static rabbet_status find_level(const rabbet_backend_request *request, unsigned *out_level, rabbet_error *error) {
+    static const struct {
+        const char *name;
+        unsigned level;
+    } levels[] = {{"disable_all", ORTC_OPTIMIZE_NONE},
+                  {"enable_basic", ORTC_OPTIMIZE_BASIC},
+                  {"enable_extended", ORTC_OPTIMIZE_EXTENDED},
+                  {"enable_layout", ORTC_OPTIMIZE_LAYOUT},
+                  {"enable_all", ORTC_OPTIMIZE_ALL}};
+    const char *name = "enable_all";
+    for (size_t i = 0; i < request->option_count; i++)
+        if (strcmp(request->options[i].key, level_key) == 0)
+            name = request->options[i].value;
+    for (size_t i = 0; i < COUNT_OF(levels); i++) {
+        *out_level = levels[i].level;
+        if (strcmp(levels[i].name, name) == 0)
+            return RABBET_OK;
+    }
+    return fail(error, RABBET_INVALID_ARGUMENT,
+                "%s is '%.200s'; it must be disable_all, enable_basic, enable_extended, enable_layout or enable_all",
+                level_key, name);
+}
+
 rabbet_status settings_begin(settings *config, const rabbet_backend_runtime *runtime,
                              const rabbet_backend_request *request, const ort_device *device, bool optimize,
                              rabbet_error *error) {
@@ -32,11 +59,13 @@ rabbet_status settings_begin(settings *config, const rabbet_backend_runtime *run
     const ortc_api *api = &library->api;
     const rabbet_backend_host *host = runtime->listener.host;
     *config = (settings){.api = api, .environment = library->environment, .request = request, .device = device};
+    unsigned level;
+    TRY(find_level(request, &level, error));
     TRY(ort_check(api, api->CreateSessionOptions(&config->options), RABBET_OUT_OF_MEMORY, error));
     settings_note(config, api->SetUserLoggingFunction(config->options, ort_log, (void *)host));
     settings_note(config, api->SetSessionLogSeverityLevel(config->options, (int)ort_log_severity(host)));
-    settings_note(config, api->SetSessionGraphOptimizationLevel(config->options,
-                                                                optimize ? ORTC_OPTIMIZE_ALL : ORTC_OPTIMIZE_NONE));
+    settings_note(config,
+                  api->SetSessionGraphOptimizationLevel(config->options, optimize ? level : ORTC_OPTIMIZE_NONE));
     /* An explicit count also keeps the vendor from pinning its threads. */
     settings_note(config, api->SetIntraOpNumThreads(config->options, (int)request->threads));
     if (request->rewritten)
@@ -104,7 +133,7 @@ static void add_callers_options(settings *config, provider_options *for_provider
         const char *key = config->device ? provider_key(config->device->provider, option->key) : NULL;
         if (key)
             put_option(for_provider, key, option->value);
-        else
+        else if (strcmp(option->key, level_key) != 0)
             settings_note(config, config->api->AddSessionConfigEntry(config->options, option->key, option->value));
     }
 }
