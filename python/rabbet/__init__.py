@@ -1,0 +1,53 @@
+"""Opens a model, compiles it once in a sandbox, caches the result, and runs it on NumPy or DLPack tensors.
+
+    model = rabbet.Model("model.onnx")
+    outputs = model.run({"x": x})
+
+After `import rabbet as ort`, ordinary ONNX Runtime code runs too. docs/python.md is the manual.
+"""
+
+from . import _abi, errors
+from ._adapter import Adapter
+from ._analysis import CheckOptions, Report, tune, verify
+from ._context import Backend, Context
+from ._descriptions import Entry, Metadata, ModelInfo, Port
+from ._gdn import gated_delta_net
+from ._graph import Graph, Operand
+from ._model import Model
+from ._opening import OpenOptions
+from ._ort_options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from ._ort_session import InferenceSession, ModelMetadata, NodeArg, get_available_providers
+from ._session import Session
+from .errors import Error
+
+__version__ = _abi.decode(_abi.library.rabbet_version())
+
+__all__ = [
+    "Adapter",
+    "Backend",
+    "CheckOptions",
+    "Context",
+    "Entry",
+    "Error",
+    "ExecutionMode",
+    "Graph",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "Metadata",
+    "Model",
+    "ModelInfo",
+    "ModelMetadata",
+    "NodeArg",
+    "OpenOptions",
+    "Operand",
+    "Port",
+    "Report",
+    "RunOptions",
+    "Session",
+    "SessionOptions",
+    "errors",
+    "gated_delta_net",
+    "get_available_providers",
+    "tune",
+    "verify",
+]

@@ -1,0 +1,117 @@
+"""Models: compiled once, and shared between threads."""
+
+from __future__ import annotations
+
+import select
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ._abi import decode, library
+from ._adapter import Adapter
+from ._calls import Handle, Resource, absolute, call, check_keywords, items_of, pass_on_logs
+from ._descriptions import read_entry, read_info, read_metadata
+from ._graph import Graph
+from ._opening import OpenOptions, Source, open_arguments, portable
+from ._session import Session, Shared, State
+from ._tensors import Array, TensorLike
+from .errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_LOG_INTERVAL_MS = 100
+
+
+def _open(source: Source, options: OpenOptions) -> Handle:
+    """As a job, so that this thread waits in Python, where a signal's handler can raise."""
+    model = Handle(library.rabbet_model_release)
+    job = Handle(library.rabbet_job_release)
+    with open_arguments(source, options) as arguments:
+        try:
+            call(library.rabbet_job_start, *arguments, job.out)
+            ending = select.poll()
+            ending.register(library.rabbet_job_descriptor(job), select.POLLIN)
+            while not ending.poll(_LOG_INTERVAL_MS):
+                pass_on_logs()
+            call(library.rabbet_job_wait, job, model.out)
+        finally:
+            # A traceback would keep the job going, on borrowed memory.
+            job.release()
+    return model
+
+
+class Model(Resource):
+    """Opens a file, bytes or a graph, compiling it in the sandbox unless the cache has it.
+
+    It pickles as its path or bytes, and its options. Unpickling opens it again.
+    """
+
+    def __init__(self, source: Source, **options: Unpack[OpenOptions]) -> None:
+        check_keywords(options, OpenOptions)
+        if not isinstance(source, bytes | bytearray | memoryview | Graph):
+            source = absolute(source)
+        self._options = portable(options)
+        handle = _open(source, self._options)
+        self._source = source if isinstance(source, str | bytes) else None
+        self.info = read_info(library.rabbet_model_get_info(handle).contents)
+        self.metadata = read_metadata(library.rabbet_model_get_metadata(handle).contents)
+        entries = (entry.contents for entry in items_of(library.rabbet_model_entry, handle))
+        self.entries = {decode(entry.name): read_entry(entry) for entry in entries}
+        self.inputs = self.entries[self.info.entry].inputs
+        self.outputs = self.entries[self.info.entry].outputs
+        shared = Shared(handle, self.entries, self.info.entry)
+        lora = self._options.get("lora")
+        self._lora = lora if isinstance(lora, Adapter) and not self.info.adapter_merged else None
+        if self._lora:
+            shared.fit(self._lora)
+        self._shared: Shared | None = shared
+        # Sessions for `run`, of which each caller takes one.
+        self._idle: list[Session] = []
+        self._may_have_variables = self.info.format not in ("onnx", "ort")
+
+    def session(self, *, state: State = False, max_length: int | None = None, float32: bool = False) -> Session:
+        """A new session, with the model's `lora` set.
+
+        `state` gives the outputs to feed back and their inputs, or is True to have them found. `max_length` is the most
+        positions that a decoder takes. With `float32`, that type stands in for 16-bit floats and scaled 8-bit integers.
+        """
+        shared = self._shared
+        if shared is None:
+            raise InvalidArgumentError("the model is closed")
+        session = Session(shared, state, max_length, float32)
+        if self._lora:
+            session.set_adapter(self._lora, self._options.get("lora_scale", 1))
+        return session
+
+    def _borrow(self) -> tuple[Session, list[Session]]:
+        """Also gives the list to put it back in, which closing the model abandons."""
+        idle = self._idle
+        try:
+            return idle.pop(), idle
+        except IndexError:
+            return self.session(), idle
+
+    def run(self, inputs: Mapping[str, TensorLike], outputs: Iterable[str] | None = None) -> dict[str, Array]:
+        """One run that carries no state. Any number of threads may be in it at once."""
+        session, idle = self._borrow()
+        try:
+            if self._may_have_variables:
+                session.reset()
+            return session._run_by_name(inputs, outputs)
+        finally:
+            idle.append(session)
+
+    def close(self) -> None:
+        """Its sessions, its results and any run in progress carry on, and keep it in memory."""
+        self._shared = None
+        self._idle = []
+
+    def __repr__(self) -> str:
+        name = repr(self._source) if isinstance(self._source, str) else "from memory"
+        return f"<rabbet.Model {name}, on {self.info.backend}, {self.info.device}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._source is None:
+            raise TypeError("only a model that was opened from a path or from bytes can be pickled")
+        return partial(Model, self._source, **self._options), ()
