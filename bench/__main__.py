@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import adapters, cache, gdn, gdn_model, graphs, spine, staging, state, tuning
+from . import adapters, cache, gdn, gdn_model, graphs, python_package, spine, staging, state, tuning
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
@@ -20,6 +20,8 @@ BENCHMARKS = {
     "adapters": adapters.adapters,
     "graphs": graphs.graphs,
     "tune": tuning.tuning,
+    "python-call": python_package.call,
+    "python-script": python_package.script,
 }
 
 
