@@ -43,7 +43,7 @@ static digest name_source(const model_source *source) {
 }
 
 static json_t *digest_json(const json_t *value, const char *more) {
-    char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+    char *text = json_write(value, JSON_COMPACT | JSON_SORT_KEYS);
     if (!text)
         return NULL;
     digest_state state;

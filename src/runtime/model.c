@@ -64,13 +64,9 @@ static void prepare_profile(rabbet_model *model, const model_plan *plan, rabbet_
 
 /* They are moved, since they may lie in the cache's staging, which the next builder empties. */
 static rabbet_status keep_files(rabbet_model *model, artefact *compiled, rabbet_error *error) {
+    TRY(scratch_make(&model->own_folder, error));
     path_buffer folder;
-    TRY(folder_make_temporary(&folder, error));
-    model->own_folder = arena_string(&model->memory, folder.text);
-    if (!model->own_folder) {
-        folder_remove(folder.text);
-        return fail_memory(error);
-    }
+    TRY(path_format(&folder, error, "%s/compiled", model->own_folder.path));
     if (rename(compiled->entry.folder.text, folder.text) != 0)
         return fail_system(error, "cannot move the compiled model to '%s'", folder.text);
     compiled->entry.folder = folder;
@@ -188,8 +184,7 @@ void rabbet_model_release(rabbet_model *model) {
     json_decref(model->map);
     rabbet_tensor_release(model->zeros);
     entry_end_use(&model->entry_hold);
-    if (model->own_folder)
-        folder_remove(model->own_folder);
+    scratch_remove(&model->own_folder);
     arena_free(&model->memory);
     free(model);
     rabbet_context_release(context);

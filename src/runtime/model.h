@@ -38,8 +38,8 @@ struct rabbet_model {
     budget_claim claim;
     /** Keeps the cache entry marked as in use; -1 if there is none. */
     int entry_hold;
-    /** Artefacts that are in no cache and still needed, to be removed with the model; or NULL. */
-    const char *own_folder;
+    /** Artefacts that are in no cache and still needed, to be removed with the model. */
+    scratch_folder own_folder;
     /** In the context's list of live models. */
     rabbet_model *next;
     rabbet_model **link;

@@ -20,8 +20,8 @@ def save_sum(output, state):
 def test_a_decoder_needs_only_its_tokens(rabbet, model):
     result = rabbet("verify", model, "--data", model.parent, "--json")
     assert result.json["passed"]
-    assert len(result.json["state"]) == 4
     assert result.err == ""
+    assert len(rabbet.json("run", model, "--data", model.parent)["state"]) == 4
 
 
 def test_caches_are_written_without_their_spare_room(rabbet):

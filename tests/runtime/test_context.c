@@ -67,7 +67,7 @@ TEST(test_bad_open_options_are_named) {
         const char *phrase;
     } cases[] = {
         {{.threads = 3}, RABBET_INVALID_ARGUMENT, "budget is 2"},
-        {{.backend = "absent"}, RABBET_NOT_FOUND, "onnxruntime, litert, openvino, double"},
+        {{.backend = "absent"}, RABBET_NOT_FOUND, "onnxruntime, litert, openvino, coreml, rknn, double"},
         {{.backend = good.backend, .device = "gpu"}, RABBET_UNSUPPORTED, "cpu, npu"},
         {{.precision = "f8"}, RABBET_INVALID_ARGUMENT, "f8"},
         {{.sandbox = (rabbet_sandbox)7}, RABBET_INVALID_ARGUMENT, "sandbox"},
@@ -103,10 +103,13 @@ TEST(test_null_is_refused_without_an_error_struct) {
 }
 
 TEST(test_each_backend_is_listed_and_describes_itself) {
-    static const char *const names[] = {"onnxruntime", "litert", "openvino", "double"};
+    static const char *const names[] = {"onnxruntime", "litert", "openvino", "coreml", "rknn", "double"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const rabbet_backend_info *info;
         assert_string_equal(rabbet_context_backend_name(context_of(test), i), names[i]);
+        /* These two are probed through their stand-ins, in tests of their own. */
+        if (strcmp(names[i], "coreml") == 0 || strcmp(names[i], "rknn") == 0)
+            continue;
         expect_ok(probe(test, names[i], &info));
         expect(info->version[0] && info->device_count > 0);
         assert_string_equal(info->devices[0], "cpu");
