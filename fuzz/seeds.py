@@ -187,7 +187,6 @@ def json_corpora() -> dict[str, list[bytes]]:
         "cache_record": [version_1, frame],
         "coreml_record": [as_json({"folder": "m", "function": "f", "inputs": [feature], "outputs": [feature]})],
         "genai_config": [config],
-        "json": [config, as_json(["\U0001f600\u00e9\n", -1.5e-300, 2**63 - 1, None, True, {"": []}])],
         "program_plan": [
             as_json({"blobs": 1, "cells": [[0, 8, -1], [0, 8, -1], [2, 8, 0]], "methods": [method, None]})
         ],

@@ -1,6 +1,7 @@
 /* Additions to Jansson. */
 #include "base/json.h"
 
+#include "base/error.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -73,6 +74,24 @@ json_t *json_sizes(const int64_t *sizes, size_t count) {
     for (size_t i = 0; i < count; i++)
         array = json_push(array, json_integer(sizes[i]));
     return array;
+}
+
+rabbet_status json_read_start(const void *text, size_t size, size_t flags, size_t *out_used, json_t **out_json,
+                              rabbet_error *error) {
+    json_error_t problem = {0};
+    *out_json = json_loadb(size ? text : "", size, flags | (out_used ? JSON_DISABLE_EOF_CHECK : 0), &problem);
+    if (out_used)
+        *out_used = (size_t)problem.position;
+    if (*out_json)
+        return RABBET_OK;
+    /* Jansson has no words for a value that it could not allocate. */
+    if (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory)
+        return fail_memory(error);
+    return fail(error, RABBET_CORRUPT_DATA, "line %d: %s", problem.line, problem.text);
+}
+
+rabbet_status json_read(const void *text, size_t size, size_t flags, json_t **out_json, rabbet_error *error) {
+    return json_read_start(text, size, flags, NULL, out_json, error);
 }
 
 char *json_write(const json_t *json, size_t flags) {

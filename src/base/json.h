@@ -8,8 +8,6 @@
 #include <jansson.h>
 #include <stdint.h>
 
-/* Jansson's own reader and writer drop bytes and go on when an allocation fails, so the library uses these. */
-
 /** Reads an object or an array. `flags` is 0 or JSON_REJECT_DUPLICATES. Bad text is RABBET_CORRUPT_DATA. */
 rabbet_status json_read(const void *text, size_t size, size_t flags, json_t **out_json, rabbet_error *error);
 

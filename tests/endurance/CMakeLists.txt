@@ -2,7 +2,7 @@
 add_executable(check_allocations check_allocations.c allocator.c)
 target_link_libraries(check_allocations PRIVATE test_support rabbet_internal)
 foreach(name malloc calloc realloc strdup strndup asprintf free pool_allocate pool_free
-             arena_array arena_copy arena_string arena_format arena_grow)
+             arena_array arena_copy arena_string arena_format arena_grow json_loadb)
   target_link_options(check_allocations PRIVATE LINKER:--wrap=${name})
 endforeach()
 add_c_test(endurance/check_allocations.c check_allocations onnxruntime)

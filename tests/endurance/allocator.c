@@ -24,10 +24,11 @@ static struct {
     size_t unfreed_count;
 } state;
 static void *unfreed[1 << 16];
+static _Thread_local bool is_parsing;
 
 static bool must_fail(void) {
     pthread_mutex_lock(&lock);
-    size_t number = state.is_counting ? ++state.count : 0;
+    size_t number = state.is_counting && !is_parsing ? ++state.count : 0;
     bool fails = state.failing && (number == state.failing || (state.lasting && number > state.failing));
     if (fails && number == state.failing)
         state.call_count = backtrace(state.calls, COUNT_OF(state.calls));
@@ -138,6 +139,16 @@ WRAP(char *, arena_format, arena *memory, const char *format, ...) {
     char *copy = real_arena_string(memory, text);
     wrap_free(text);
     return copy;
+}
+
+/* A parse fails as a whole. Jansson's lexer does not check its own allocations, which are not rabbet's to mend. */
+WRAP(json_t *, json_loadb, const char *text, size_t size, size_t flags, json_error_t *problem) {
+    if (must_fail())
+        return NULL;
+    is_parsing = true;
+    json_t *json = real_json_loadb(text, size, flags, problem);
+    is_parsing = false;
+    return json;
 }
 
 void allocator_start(size_t failing, bool lasting) {

@@ -67,10 +67,6 @@ def adapter(config: dict | None = None, header: dict = FACTORS) -> tuple:
     return "inspect", write("adapter_model.safetensors", len(text).to_bytes(8, "little") + text + bytes(8))
 
 
-def nested(depth: int) -> list:
-    return [nested(depth - 1)] if depth > 1 else []
-
-
 def with_file(line: tuple, path: str, size: int) -> tuple:
     padded(path, b"{", size)
     return line
@@ -93,7 +89,6 @@ BOUNDARIES = {
     "tflite rank": (lambda n: tflite([1] * n), 32, "the limit is 32"),
     "tflite name": (lambda n: tflite([1], "x" * n), 4096, "the limit is 4096"),
     "npy header": (npy_header, 65536, "the limit is 65536"),
-    "json nesting": (lambda n: adapter({"extra": nested(n - 1)}), 100, "nested more than 100"),
 }
 
 # These are tried only past the limit.
@@ -115,6 +110,10 @@ EXCESSES = {
     "genai config": (
         lambda: with_file(("run", models.linear(), "--random"), "genai_config.json", 16 * MIB + 1),
         f"the limit is {16 * MIB}",
+    ),
+    "json nesting": (
+        lambda: ("inspect", write("a.safetensors", (8192).to_bytes(8, "little") + b'{"a":'.ljust(8192, b"["))),
+        "maximum parsing depth",
     ),
     "threads": (lambda: ("compile", models.linear(), "--threads", 1025), "the limit is 1024"),
     "folder files": (lambda: compiled_folder(4096, "d"), "more than 4096 files"),
