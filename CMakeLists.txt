@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-file(STRINGS include/rabbet/version.h version_line REGEX "define RABBET_VERSION")
+file(STRINGS include/rabbet/version.h version_line REGEX "define RABBET_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(rabbet VERSION ${version} LANGUAGES C)
 

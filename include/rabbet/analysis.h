@@ -22,7 +22,7 @@ typedef struct rabbet_sample {
     size_t expected_count;
 } rabbet_sample;
 
-/** What verifying and tuning share. */
+/** What verifying and tuning share. Both apply the first adapter of the open's options. */
 typedef struct rabbet_check_options {
     uint32_t struct_size;
     /** Generate the inputs that a sample lacks. With no samples, all are generated, in several sets. */
@@ -30,8 +30,7 @@ typedef struct rabbet_check_options {
     const rabbet_sample *samples;
     size_t sample_count;
     uint64_t seed;
-    /** An element agrees within `atol + rtol * |expected|`. NULL is a default that follows the precision and the
-     * values. */
+    /** An element agrees within `atol + rtol * |expected|`. The defaults follow the precision and the values. */
     const double *atol;
     const double *rtol;
     const double *min_cosine;
@@ -41,13 +40,12 @@ typedef struct rabbet_check_options {
     uint64_t run_timeout_ms;
     /** As for rabbet_session_keep_state; NULL keeps none. Each run starts afresh. */
     const rabbet_state_options *state;
-    /** What multiplies the scale of the open's adapter, which is set; NULL for 1. */
-    const float *adapter_scale;
+
 } rabbet_check_options;
 
-/** How one model takes an image: as `(sample - mean) / std` for each channel. A list has one value, or one a channel.
- */
+/** How one model takes an image: as `(sample - mean) / std`. A list has one value, or one for each channel. */
 typedef struct rabbet_preprocessing {
+    uint32_t struct_size;
     /** "nchw" or "nhwc". The default is judged from the input's shape. */
     const char *layout;
     const double *mean;
@@ -70,8 +68,8 @@ typedef struct rabbet_verify_options {
     /** Another file for that backend to run, such as the source of a converted model. */
     const char *against_model;
     /** Samples are in the model's own layout. Inputs and outputs go by name, and failing that by position. */
-    rabbet_preprocessing preprocessing;
-    rabbet_preprocessing against_preprocessing;
+    const rabbet_preprocessing *preprocessing;
+    const rabbet_preprocessing *against_preprocessing;
     /** The name of an output, and that of the other model's. With any, only these are compared. */
     const rabbet_option *output_map;
     size_t output_map_count;
@@ -86,14 +84,15 @@ typedef enum rabbet_goal {
 typedef struct rabbet_tune_options {
     uint32_t struct_size;
     rabbet_goal goal;
-    /** The default is 30 seconds. It is overrun until some candidate agrees and has been timed. */
-    uint64_t budget_ms;
+
     /** Also try f16 and bf16, each held to its own tolerance. */
     bool allow_lower_precision;
     /** Let the samples' shapes be fixed, so that the model then takes no others. */
     bool allow_fixed_shapes;
     /** Store a choice that was checked only on generated inputs. */
     bool store_generated;
+    /** The default is 30 seconds. It is overrun until some candidate agrees and has been timed. */
+    uint64_t budget_ms;
 } rabbet_tune_options;
 
 typedef struct rabbet_report {

@@ -46,9 +46,9 @@ typedef enum rabbet_stage {
     RABBET_STAGE_STORE,
     RABBET_STAGE_LOAD,
     RABBET_STAGE_PREWARM,
-    RABBET_STAGE_RUN,
     /** A job's last event, which comes once however it ends. The detail is the name of its status. */
     RABBET_STAGE_DONE,
+    RABBET_STAGE_RUN,
     /** Converting an input from float32, or an output to it. */
     RABBET_STAGE_CONVERT,
     /** One operator of a run of a model that was opened with `profile`. The detail is its name. */
@@ -63,13 +63,12 @@ typedef struct rabbet_event {
     rabbet_stage stage;
     /** The id that the model has, or will have if it opens. */
     uint64_t model_id;
-    /** On CLOCK_MONOTONIC. */
+    /** On CLOCK_MONOTONIC. Operators for which the vendor gives no start follow one another. */
     uint64_t start_ns;
     uint64_t duration_ns;
     /** The file that was hashed, "hit" or "miss", or the like. Never NULL. */
     const char *detail;
-    /** For an operator, in the vendor's words; otherwise NULL. Where the vendor gives no start, they follow one
-     * another. */
+    /** For an operator, in the vendor's words; otherwise NULL. */
     const char *operator_type;
     const char *device;
     /** For an operator that the vendor does not time: its estimate of the operator's share of the run. Otherwise 0. */
@@ -94,16 +93,28 @@ typedef struct rabbet_context_options {
     uint32_t threads;
     /** Let helpers spin between runs, which trades idle CPU time for latency. */
     bool spin;
+    /** How many opens may parse or compile a model at once. The default is one for each core, from 2 to 4. */
+    uint32_t max_compiles;
+
+    /** The default is RABBET_CACHE_DIR, else rabbet/ in the user's cache folder. */
+    const char *cache_dir;
+    /**
+     * Storing an entry evicts the least recently used ones past this size, but none in use. The default is
+     * RABBET_CACHE_MAX_SIZE, such as "512M", else 10 GiB.
+     */
+    uint64_t cache_max_bytes;
     /** Compile into a temporary folder at every open. */
     bool no_cache;
+    /** Read the most recently used entry from disk in the background, so that opening it next waits less. */
+    bool prewarm_cache;
+
     /** The most detailed level that reaches `log`. */
     rabbet_log_level log_level;
     rabbet_log_callback *log;
     rabbet_event_callback *event;
     /** Passed to the callbacks until the context and all of its children are released. */
     void *user;
-    /** The default is RABBET_CACHE_DIR, else rabbet/ in the user's cache folder. */
-    const char *cache_dir;
+
     /** The default is RABBET_WORKER, else rabbet/rabbet-worker beside the library. */
     const char *worker_path;
     /** A backend's name, and the path of its vendor's library or of the folder that holds it. */
@@ -112,15 +123,6 @@ typedef struct rabbet_context_options {
     /** Paths of shared libraries that each add a backend; see backend.h. */
     const char *const *backend_paths;
     size_t backend_path_count;
-    /**
-     * Storing an entry evicts the least recently used ones past this size, but none in use. The default is
-     * RABBET_CACHE_MAX_SIZE, such as "512M", else 10 GiB.
-     */
-    uint64_t cache_max_bytes;
-    /** Read the most recently used entry from disk in the background, so that opening it next waits less. */
-    bool prewarm_cache;
-    /** How many opens may parse or compile a model at once. The default is one for each core, from 2 to 4. */
-    uint32_t max_compiles;
 } rabbet_context_options;
 
 /** What was found of a backend's runtime. It lives as long as the context. */

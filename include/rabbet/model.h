@@ -58,39 +58,42 @@ typedef struct rabbet_open_options {
     uint32_t struct_size;
     /** Threads for one run, at most the context's budget, which is the default. With 1, a run never waits. */
     uint32_t threads;
-    /** The default, "auto", is the choice that tuning stored, or else the first backend that is present and accepts the
+    /**
+     * The default, "auto", is the choice that tuning stored, or else the first backend that is present and accepts the
      * model. A named one never falls back.
      */
     const char *backend;
-    /** "cpu" (the default), "gpu", "npu", or a vendor's own name. One that is absent is an error. An ExecuTorch program
-     * or a .rknn file names its own, and any other is an error. */
+    /**
+     * "cpu" (the default), "gpu", "npu", or a vendor's own name. One that is absent is an error. An ExecuTorch program
+     * or a .rknn file names its own, and any other is an error.
+     */
     const char *device;
-    /** A signature, method or function. The default is "serving_default" or "forward", or else the model's first. */
-    const char *entry;
     /** "f32" (the default), "f16" or "bf16". */
     const char *precision;
+    /** A signature, method or function. The default is "serving_default" or "forward", or else the model's first. */
+    const char *entry;
+    /** Needed only for a delegate's bare blob: "openvino-blob". Its compile specs go in `vendor_options`. */
+    const char *format;
     /** Passed on as they are: ONNX Runtime's session config entries, OpenVINO's properties, LiteRT's options. */
     const rabbet_option *vendor_options;
     size_t vendor_option_count;
     const rabbet_fixed_shape *shapes;
     size_t shape_count;
+
     /** Turn the vendor's optimiser off. */
     bool no_optimize;
     /** Skip rabbet's own speed passes. */
     bool no_rewrite;
     /** Give an ONNX decoder's logits for the last position alone, and skip the work for the others. */
     bool last_token;
-    /** Fail when the result cannot be stored in the cache. */
-    bool require_cache;
     /** Fail when the device leaves part of the graph to the CPU. */
     bool require_device;
-    /** Run once before the open ends. A failure of that run is only logged. */
-    bool prewarm;
+    /** Fail when the result cannot be stored in the cache. */
+    bool require_cache;
+    /** Compile even if the cache remembers that this compile crashed or was refused. */
+    bool retry_compile;
+
     rabbet_sandbox sandbox;
-    /** Inputs for that run, whose data is borrowed like a source's bytes. The rest are zeros, of size 1 where dynamic.
-     */
-    const rabbet_named_tensor *prewarm_inputs;
-    size_t prewarm_input_count;
     /** The worker's time limit. The default is 10 minutes. */
     uint64_t compile_timeout_ms;
     /** Memory that compiling may add to the worker. The default is three quarters of the machine's. */
@@ -105,22 +108,22 @@ typedef struct rabbet_open_options {
     const char *adapter_slots;
     /** A JSON file that gives, for a module's path, the name of its node, output or weight. */
     const char *adapter_map;
+    /** Multiplies the adapter's own scale where rabbet applies it: in a merge, a verify or a tune. NULL for 1. */
+    const float *adapter_scale;
     /** Fold the one adapter into the weights instead. One that uses DoRA always is. */
     bool merge_adapter;
-    /** What multiplies a merged adapter's own scale; NULL for 1. */
-    const float *merge_scale;
-    /** Needed only for a delegate's bare blob: "openvino-blob". Its compile specs go in `vendor_options`. */
-    const char *format;
+
+    /** Run once before the open ends. A failure of that run is only logged. */
+    bool prewarm;
+    /** For that run. Their data is borrowed like a source's bytes. The rest are zeros, of size 1 where dynamic. */
+    const rabbet_named_tensor *prewarm_inputs;
+    size_t prewarm_input_count;
 
     /** Have the vendor's profiler tell the event callback of each operator, which slows the runs. */
     bool profile;
-    /** Names of inner tensors for the event callback. An ONNX model's become outputs, which may keep it from fusing
-     * there.
-     */
+    /** Inner tensors for the event callback. An ONNX model's become outputs, which may keep it from fusing there. */
     const char *const *watch;
     size_t watch_count;
-    /** Compile even if the cache remembers that this compile crashed or was refused. */
-    bool retry_compile;
 } rabbet_open_options;
 
 /** How an open really went. It lives as long as the model. */
@@ -140,27 +143,29 @@ typedef struct rabbet_model_info {
     /** What of the graph another device left to the CPU, in words; NULL if nothing. */
     const char *left_on_cpu;
     const char *precision;
-    /** What confined the compile, whenever that was: "full", "seccomp", "landlock", "process" or "none"; or, with the
-     * wider rules that drivers need, "device", "device-seccomp" or "device-landlock". */
+    /**
+     * What confined the compile, whenever that was: "full", "seccomp", "landlock", "process" or "none"; or, with the
+     * wider rules that drivers need, "device", "device-seccomp" or "device-landlock".
+     */
     const char *isolation;
     /** "hit", "miss", or "off" when the cache was turned off or could not be written. */
     const char *cache;
-    /** The passes that changed the graph. */
-    const char *const *rewrites;
-    size_t rewrite_count;
-    /** Whether the vendor's optimiser was left on. */
-    bool optimized;
-    /** The adapter is in the weights, so there is nothing to fit or set. */
-    bool adapter_merged;
-    /** The part of the open that went on loading vendors' libraries into the application. */
-    uint64_t runtime_load_ns;
-    /** The settings are those that tuning stored. */
-    bool tuned;
     /**
      * For a miss: "model changed", "runtime changed", "options differ", "machine changed", "rabbet changed", "entry
      * damaged" or "entry removed". NULL if the cache did not know the source, and for any other outcome.
      */
     const char *miss_reason;
+    /** The passes that changed the graph. */
+    const char *const *rewrites;
+    size_t rewrite_count;
+    /** Whether the vendor's optimiser was left on. */
+    bool optimized;
+    /** The settings are those that tuning stored. */
+    bool tuned;
+    /** The adapter is in the weights, so there is nothing to fit or set. */
+    bool adapter_merged;
+    /** The part of the open that went on loading vendors' libraries into the application. */
+    uint64_t runtime_load_ns;
 } rabbet_model_info;
 
 /** What an ONNX or ORT file says of itself. A text is "" where it says nothing, as in all other formats. */
@@ -201,8 +206,7 @@ RABBET_API size_t rabbet_model_output_count(const rabbet_model *model);
 RABBET_API const rabbet_port *rabbet_model_input(const rabbet_model *model, size_t index);
 RABBET_API const rabbet_port *rabbet_model_output(const rabbet_model *model, size_t index);
 
-/** Each signature, method or function that the model was opened with; NULL past the last. It lives as long as the
- * model. */
+/** Each signature, method or function that was opened; NULL past the last. It lives as long as the model. */
 RABBET_API const rabbet_entry *rabbet_model_entry(const rabbet_model *model, size_t index);
 
 #ifdef __cplusplus

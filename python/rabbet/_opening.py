@@ -86,7 +86,7 @@ def _options_struct(options: OpenOptions, adapters: list[Handle]) -> Any:
         adapter_slots=options.get("lora_slots"),
         adapter_map=path_of(options.get("lora_map")),
         merge_adapter=options.get("merge_lora"),
-        merge_scale=_abi.optional(c_float, options.get("lora_scale")),
+        adapter_scale=_abi.optional(c_float, options.get("lora_scale")),
     )
 
 

@@ -25,8 +25,8 @@ rabbet_status bridge_check(const rabbet_verify_options *options, rabbet_error *e
     for (size_t i = 0; i < options->output_map_count; i++)
         if (!options->output_map || !options->output_map[i].key || !options->output_map[i].value)
             return fail(error, RABBET_INVALID_ARGUMENT, "the map of outputs needs two names in each pair");
-    TRY(check_side(&options->preprocessing, error));
-    return check_side(&options->against_preprocessing, error);
+    TRY(check_side(options->preprocessing, error));
+    return check_side(options->against_preprocessing, error);
 }
 
 /* Of the model's first image. */
@@ -84,8 +84,8 @@ static bool is_preprocessed(const rabbet_preprocessing *side) {
 static rabbet_status convert_input(const bridge *sides, bool for_other, const rabbet_port *own, const rabbet_port *info,
                                    const rabbet_tensor *raw, rabbet_tensor **out_tensor, rabbet_error *error) {
     const rabbet_preprocessing *side =
-        for_other ? &sides->options->against_preprocessing : &sides->options->preprocessing;
-    bool from_last = has_channels_last(&sides->options->preprocessing, sides->own);
+        for_other ? sides->options->against_preprocessing : sides->options->preprocessing;
+    bool from_last = has_channels_last(sides->options->preprocessing, sides->own);
     bool to_last = has_channels_last(side, for_other ? sides->other : sides->own);
     bool is_index = dtype_is_exact(raw->dtype) && rabbet_dtype_bits(raw->dtype) > 16;
     bool moves = raw->rank == 4 && from_last != to_last;
@@ -95,7 +95,7 @@ static rabbet_status convert_input(const bridge *sides, bool for_other, const ra
     bool takes_real =
         !dtype_is_exact(info->dtype) || (info->channel_count && (is_preprocessed(side) || !dtype_is_exact(raw->dtype)));
     /* With no word on what the other model takes, it takes what this one's integers stand for. */
-    bool dequantises = takes_real && !is_preprocessed(side) && !is_preprocessed(&sides->options->preprocessing);
+    bool dequantises = takes_real && !is_preprocessed(side) && !is_preprocessed(sides->options->preprocessing);
     TRY(tensor_to_real(dequantises ? own : NULL, raw, out_tensor, error));
     TRY(normalize(*out_tensor, side, from_last, error));
     if (moves)
@@ -161,8 +161,8 @@ static bool differ_only_in_ones(const rabbet_tensor *a, const rabbet_tensor *b) 
 
 static rabbet_status convert_output(const bridge *sides, const rabbet_tensor *own, const rabbet_port *info,
                                     const rabbet_tensor *other, rabbet_tensor **out_tensor, rabbet_error *error) {
-    bool own_last = has_channels_last(&sides->options->preprocessing, sides->own);
-    bool other_last = has_channels_last(&sides->options->against_preprocessing, sides->other);
+    bool own_last = has_channels_last(sides->options->preprocessing, sides->own);
+    bool other_last = has_channels_last(sides->options->against_preprocessing, sides->other);
     if (dtype_is_exact(other->dtype) && !info->channel_count)
         TRY(tensor_clone(other, out_tensor, error));
     else

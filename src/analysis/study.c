@@ -96,7 +96,7 @@ rabbet_status study_begin(study *work, rabbet_context *context, const rabbet_sou
         return fail_within(error, status, "%s", task->source.name);
     if (task->source.lowered.piece_count)
         return fail(error, RABBET_UNSUPPORTED, "a graph with constants this large must be saved to be checked");
-    work->settings = trial_settings(task, work->check.state ? &state : NULL, work->check.adapter_scale);
+    work->settings = trial_settings(task, work->check.state ? &state : NULL);
     return work->settings ? RABBET_OK : fail_memory(error);
 }
 

@@ -277,6 +277,11 @@ static rabbet_status make_report(verification *check, json_t **out_report, rabbe
 rabbet_status verify_study(study *work, const rabbet_verify_options *given, json_t **out_report, rabbet_error *error) {
     rabbet_verify_options options;
     TRY(sized_copy(&options, sizeof options, given, "rabbet_verify_options", error));
+    rabbet_preprocessing sides[2];
+    TRY(sized_copy(&sides[0], sizeof sides[0], options.preprocessing, "rabbet_preprocessing", error));
+    TRY(sized_copy(&sides[1], sizeof sides[1], options.against_preprocessing, "rabbet_preprocessing", error));
+    options.preprocessing = &sides[0];
+    options.against_preprocessing = &sides[1];
     TRY(bridge_check(&options, error));
     options.locate |= options.repro_dir != NULL;
     if (options.locate && options.against_model)

@@ -16,7 +16,7 @@ static rabbet_status check_options(const rabbet_open_options *options, rabbet_er
     if (must_merge && options->adapter_count != 1)
         return fail(error, RABBET_INVALID_ARGUMENT, "a merge takes one adapter, not %zu%s", options->adapter_count,
                     options->merge_adapter ? "" : ", and DoRA is always merged");
-    if (options->merge_scale && !isfinite(*options->merge_scale))
+    if (options->adapter_scale && !isfinite(*options->adapter_scale))
         return fail(error, RABBET_INVALID_ARGUMENT, "the adapter's scale is not a finite number");
     return RABBET_OK;
 }
@@ -32,7 +32,7 @@ rabbet_status adapting_init(adapting *plan, const rabbet_open_options *options, 
         reference_add(&options->adapters[plan->count]->references);
     }
     plan->merge = options->merge_adapter || (plan->count && adapter_must_be_merged(plan->adapters[0]));
-    plan->scale = options->merge_scale ? *options->merge_scale : 1;
+    plan->scale = options->adapter_scale ? *options->adapter_scale : 1;
     if (!options->adapter_map)
         return RABBET_OK;
     plan->map_path = arena_string(memory, options->adapter_map);

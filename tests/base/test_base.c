@@ -73,9 +73,9 @@ TEST(test_utf8_is_judged_as_jansson_judges_it_and_any_path_survives_json) {
 }
 
 TEST(test_statuses_and_stages_have_names) {
-    for (rabbet_status status = RABBET_OK; status <= RABBET_SYSTEM_ERROR; status++)
+    for (rabbet_status status = RABBET_OK; status <= RABBET_ADAPTER_MISMATCH; status++)
         assert_int_equal(status_from_name(rabbet_status_name(status), RABBET_OK), status);
-    for (rabbet_stage stage = RABBET_STAGE_QUEUED; stage <= RABBET_STAGE_DONE; stage++)
+    for (rabbet_stage stage = RABBET_STAGE_QUEUED; stage <= RABBET_STAGE_TENSOR; stage++)
         assert_string_not_equal(rabbet_stage_name(stage), "unknown");
     assert_string_equal(rabbet_status_name((rabbet_status)1000), "unknown");
     assert_string_equal(rabbet_stage_name((rabbet_stage)1000), "unknown");

@@ -43,7 +43,7 @@ def test_the_libraries_give_only_the_public_functions(prefix):
     headers = "".join(path.read_text() for path in (prefix / "include/rabbet").iterdir())
     assert shared == static and "rabbet_model_open" in shared
     assert [name for name in shared if not name.startswith("rabbet_") or f"{name}(" not in headers] == []
-    assert "[librabbet.so.0]" in output_of("readelf", "-d", prefix / "lib/librabbet.so")
+    assert "[librabbet.so.1]" in output_of("readelf", "-d", prefix / "lib/librabbet.so")
 
 
 def test_nothing_of_the_tests_is_installed(prefix):

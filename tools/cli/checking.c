@@ -116,7 +116,7 @@ rabbet_status invocation_study(invocation *call, study_body *body, rabbet_error 
         .steps = isnan(options->steps) ? NULL : &(uint32_t){(uint32_t)fmin(options->steps, UINT32_MAX)},
         .run_timeout_ms = seconds_to_ms(options->run_timeout),
         .state = &state,
-        .adapter_scale = settings.merge_scale,
+
     };
     study work;
     rabbet_status status = study_begin(&work, call->context, &source, &settings, &check, &supply, error);

@@ -131,7 +131,7 @@ rabbet_open_options invocation_open_options(invocation *call) {
         .adapter_slots = options->lora_slots,
         .adapter_map = options->lora_map,
         .merge_adapter = options->merge_lora,
-        .merge_scale = isnan(options->lora_scale) ? NULL : &call->lora_scale,
+        .adapter_scale = isnan(options->lora_scale) ? NULL : &call->lora_scale,
         .profile = call->profiles,
         .watch = options->watch.items,
         .watch_count = options->watch.count,

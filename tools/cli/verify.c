@@ -7,15 +7,22 @@
 
 static rabbet_status verify(invocation *call, study *work, json_t **out_report, rabbet_error *error) {
     const flags *given = &call->options;
+    rabbet_preprocessing own = {sizeof own,        given->layout,    given->mean.items,
+                                given->mean.count, given->std.items, given->std.count};
+    rabbet_preprocessing other = {sizeof other,
+                                  given->against_layout,
+                                  given->against_mean.items,
+                                  given->against_mean.count,
+                                  given->against_std.items,
+                                  given->against_std.count};
     rabbet_verify_options options = {
         .struct_size = sizeof options,
         .locate = given->locate,
         .repro_dir = given->repro_dir,
         .against = given->against,
         .against_model = given->against_model,
-        .preprocessing = {given->layout, given->mean.items, given->mean.count, given->std.items, given->std.count},
-        .against_preprocessing = {given->against_layout, given->against_mean.items, given->against_mean.count,
-                                  given->against_std.items, given->against_std.count},
+        .preprocessing = &own,
+        .against_preprocessing = &other,
         .output_map = given->output_map.items,
         .output_map_count = given->output_map.count,
     };

@@ -130,7 +130,7 @@ static rabbet_status open_model(server *self, float scale, rabbet_error *error) 
         .adapter_slots = text_at(self, given, "adapter_slots"),
         .adapter_map = text_at(self, given, "adapter_map"),
         .merge_adapter = flag_at(json_object_get(given, "adapter"), "merge"),
-        .merge_scale = &scale,
+        .adapter_scale = &scale,
         .format = text_at(self, given, "format"),
     };
     opening task;

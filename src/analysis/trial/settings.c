@@ -38,18 +38,15 @@ static json_t *describe_state(const rabbet_state_options *state) {
 }
 
 /* Its bytes go with the first message, as a tensor. */
-static json_t *describe_adapter(const adapting *adapters, const float *scale) {
+static json_t *describe_adapter(const adapting *adapters) {
     const rabbet_adapter *adapter = adapters->count ? adapters->adapters[0] : NULL;
     if (!adapter)
         return json_null();
     return json_pack("{s:O?, s:f, s:b, s:f}", "config", adapter->config, "scale_without_config",
-                     adapter->scale_without_config, "merge", adapters->merge, "scale",
-                     adapters->merge ? adapters->scale
-                     : scale         ? *scale
-                                     : 1.0);
+                     adapter->scale_without_config, "merge", adapters->merge, "scale", adapters->scale);
 }
 
-json_t *trial_settings(const opening *task, const rabbet_state_options *state, const float *adapter_scale) {
+json_t *trial_settings(const opening *task, const rabbet_state_options *state) {
     const worker_settings *worker = &task->environment.worker;
     const model_source *source = &task->source;
     json_t *settings = json_pack(
@@ -59,9 +56,8 @@ json_t *trial_settings(const opening *task, const rabbet_state_options *state, c
         json_path(task->device_name), "threads", task->has_own_threads ? (int)task->threads : 0, "optimize",
         task->optimize, "require_device", task->require_device, "untuned", false, "sandbox", worker->sandbox,
         "timeout_ms", as_integer(worker->timeout_ms), "memory_bytes", as_integer(worker->memory_bytes), "output_bytes",
-        as_integer(worker->output_bytes), "state", describe_state(state), "adapter",
-        describe_adapter(&task->adapters, adapter_scale), "adapter_slots", json_path(task->adapters.slots),
-        "adapter_map", json_path(task->adapters.map_path));
+        as_integer(worker->output_bytes), "state", describe_state(state), "adapter", describe_adapter(&task->adapters),
+        "adapter_slots", json_path(task->adapters.slots), "adapter_map", json_path(task->adapters.map_path));
     if (json_object_set_new(settings, "retry", json_boolean(task->environment.retry)) == 0 &&
         json_object_update(settings, task->choices) == 0)
         return settings;

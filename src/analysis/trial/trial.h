@@ -44,7 +44,7 @@ typedef struct trial_plan {
  * {path, backend, device, format, threads, optimize, precision, entry, rewrite, last_token, options, shapes, state,
  * adapter...}, as the open has them. NULL when memory has run out.
  */
-json_t *trial_settings(const opening *task, const rabbet_state_options *state, const float *adapter_scale);
+json_t *trial_settings(const opening *task, const rabbet_state_options *state);
 
 /** Ends what `run` was, and opens the model. A crash is RABBET_COMPILE_CRASHED, and a hang RABBET_TIMED_OUT. */
 rabbet_status trial_start(trial *run, const trial_plan *plan, rabbet_error *error);
