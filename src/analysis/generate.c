@@ -163,8 +163,12 @@ static void fill(const study *work, const char *name, size_t set, uint64_t *stat
     }
 }
 
-rabbet_status generate_inputs(study *work, const trial *opened, size_t set, int64_t dynamic_size, tensor_set *inputs,
-                              rabbet_error *error) {
+/*
+ * Adds the inputs that `opened` needs and `inputs` lacks. A size that nothing settles is `dynamic_size`, except for the
+ * first of several axes, which is 1.
+ */
+static rabbet_status generate_inputs(study *work, const trial *opened, size_t set, int64_t dynamic_size,
+                                     tensor_set *inputs, rabbet_error *error) {
     const port_list *ports = &opened->ports.inputs;
     uint64_t state = work->check.seed * GENERATED_SETS + set;
     json_auto_t *symbols = json_object();

@@ -10,13 +10,6 @@ enum {
 
 const char *generated_set_name(size_t set);
 
-/**
- * Adds the inputs that `opened` needs and `inputs` lacks. A size that nothing settles is `dynamic_size`, except for the
- * first of several axes, which is 1.
- */
-rabbet_status generate_inputs(study *work, const trial *opened, size_t set, int64_t dynamic_size, tensor_set *inputs,
-                              rabbet_error *error);
-
 /** Whether something can run the inputs. */
 typedef rabbet_status input_test(void *user, const tensor_set *inputs, rabbet_error *error);
 

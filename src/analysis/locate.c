@@ -2,6 +2,7 @@
 #include "analysis/locate.h"
 
 #include "analysis/onnx_parts.h"
+#include "analysis/onnx_test.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "formats/onnx_make.h"

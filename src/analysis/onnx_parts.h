@@ -1,5 +1,4 @@
-/* Models that are made from an ONNX model in order to look inside it. Each borrows from the original, and leaves it as
- * it is. */
+/* Models that are made from an ONNX model in order to look inside it. Each borrows from the original, unchanged. */
 #ifndef RABBET_ANALYSIS_ONNX_PARTS_H
 #define RABBET_ANALYSIS_ONNX_PARTS_H
 
@@ -35,12 +34,5 @@ rabbet_status onnx_cut(const Onnx__Model *whole, size_t first, size_t last, cons
 /** Has the message hold a copy of `values`, which are of its own type and shape. */
 rabbet_status onnx_replace_values(Onnx__Tensor *message, const rabbet_tensor *values, arena *memory,
                                   rabbet_error *error);
-
-/** Refuses a folder that has a model or a data set, which a new one would be mixed with. */
-rabbet_status onnx_check_test_folder(const char *folder, rabbet_error *error);
-
-/** Writes model.onnx and test_data_set_0. External data is read from `source_dir`, which changes the model. */
-rabbet_status onnx_save_test(Onnx__Model *model, const char *source_dir, const tensor_set *values, const char *folder,
-                             arena *memory, rabbet_error *error);
 
 #endif

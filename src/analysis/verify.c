@@ -5,6 +5,7 @@
 #include "analysis/generate.h"
 #include "analysis/locate.h"
 #include "analysis/onnx_parts.h"
+#include "analysis/onnx_test.h"
 #include "analysis/tally.h"
 #include "base/error.h"
 #include "base/json.h"

@@ -13,7 +13,8 @@ static const operator_kind *const families[] = {
     indexing_operators,    quantization_operators,  recurrent_operators, resampling_operators,
 };
 
-const operator_kind *operator_at(size_t index) {
+/* NULL past the last. */
+static const operator_kind *operator_at(size_t index) {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const operator_kind *kind = families[i]; kind->name; kind++)
             if (index-- == 0)

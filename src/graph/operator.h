@@ -69,8 +69,7 @@ extern const operator_kind activation_operators[], convolution_operators[], elem
     indexing_operators[], matrix_operators[], movement_operators[], normalization_operators[], pooling_operators[],
     quantization_operators[], recurrent_operators[], reduction_operators[], resampling_operators[];
 
-/** NULL past the last, and for an unknown name. */
-const operator_kind *operator_at(size_t index);
+/** NULL for an unknown name. */
 const operator_kind *operator_find(const char *name);
 /** `options` is the builder's own copy. The results are new operands. */
 rabbet_status operator_apply(sketch *draft, const operator_kind *kind, const rabbet_operand *const *operands,

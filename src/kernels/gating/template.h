@@ -3,10 +3,11 @@
 #define RABBET_KERNELS_GATING_TEMPLATE_H
 
 #include "base/checked.h"
+#include "kernels/gating/activations.h"
 #include "kernels/gating/variants.h"
-#include "kernels/gating/vector.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     /* Channels taken through all tokens together: few enough to stay in cache, and enough for the prefetcher. */
@@ -34,19 +35,19 @@ static TARGET ALWAYS_INLINE void write_present(const window *taps, size_t count,
             present[channel * (width - 1) + tap] = taps->rows[tap][channel];
 }
 
-static TARGET ALWAYS_INLINE floats convolve_lanes(const causal_convolution *call, const window *taps, size_t width,
+static TARGET ALWAYS_INLINE vector convolve_lanes(const causal_convolution *call, const window *taps, size_t width,
                                                   size_t first, size_t offset, size_t lanes) {
-    floats sum = call->bias ? load(call->bias + first + offset, lanes) : (floats){0};
+    vector sum = call->bias ? load_up_to(call->bias + first + offset, lanes) : (vector){0};
     for (size_t tap = 0; tap < width; tap++)
-        sum +=
-            load(call->weights + tap * call->channels + first + offset, lanes) * load(taps->rows[tap] + offset, lanes);
+        sum += load_up_to(call->weights + tap * call->channels + first + offset, lanes) *
+               load_up_to(taps->rows[tap] + offset, lanes);
     return silu(sum);
 }
 
 /* The past is copied before anything is written, which lets `present` be `past`. */
 static TARGET ALWAYS_INLINE void convolve_block(const causal_convolution *call, size_t width, size_t first,
                                                 size_t count) {
-    _Alignas(floats) float history[CONVOLUTION_MOST_WIDTH - 1][BLOCK];
+    _Alignas(vector) float history[CONVOLUTION_MOST_WIDTH - 1][BLOCK];
     if (call->past)
         transpose_past(call->past + first * (width - 1), count, width, history);
     else
@@ -60,9 +61,10 @@ static TARGET ALWAYS_INLINE void convolve_block(const causal_convolution *call, 
         float *output = call->output + token * call->channels + first;
         size_t offset = 0;
         for (; offset + LANES <= count; offset += LANES)
-            store(output + offset, convolve_lanes(call, &taps, width, first, offset, LANES), LANES);
+            store_up_to(output + offset, convolve_lanes(call, &taps, width, first, offset, LANES), LANES);
         if (offset < count)
-            store(output + offset, convolve_lanes(call, &taps, width, first, offset, count - offset), count - offset);
+            store_up_to(output + offset, convolve_lanes(call, &taps, width, first, offset, count - offset),
+                        count - offset);
         for (size_t tap = 0; tap + 1 < width; tap++)
             taps.rows[tap] = taps.rows[tap + 1];
     }
@@ -82,20 +84,20 @@ static TARGET void convolve(const causal_convolution *given, size_t first, size_
 }
 
 static TARGET ALWAYS_INLINE float sum_squares(const float *x, size_t size) {
-    floats sums = {0};
+    vector sums = {0};
     size_t index = 0;
     for (; index + LANES <= size; index += LANES)
-        sums += load(x + index, LANES) * load(x + index, LANES);
+        sums += load_up_to(x + index, LANES) * load_up_to(x + index, LANES);
     if (index < size) {
-        floats rest = load(x + index, size - index);
+        vector rest = load_up_to(x + index, size - index);
         sums += rest * rest;
     }
-    return sum_lanes(sums);
+    return sum_of(sums);
 }
 
 static TARGET ALWAYS_INLINE void gate_lanes(float *x, const float *gate, const float *weight, float scale,
                                             size_t lanes) {
-    store(x, load(x, lanes) * scale * (load(weight, lanes) * silu(load(gate, lanes))), lanes);
+    store_up_to(x, load_up_to(x, lanes) * scale * (load_up_to(weight, lanes) * silu(load_up_to(gate, lanes))), lanes);
 }
 
 static TARGET void normalize_row(float *x, const float *gate, const float *weight, size_t size, float epsilon) {
@@ -108,7 +110,7 @@ static TARGET void normalize_row(float *x, const float *gate, const float *weigh
 }
 
 static TARGET ALWAYS_INLINE void activate_lanes(activation function, const float *x, float *y, size_t lanes) {
-    store(y, function == ACTIVATION_GELU ? gelu(load(x, lanes)) : sigmoid(load(x, lanes)), lanes);
+    store_up_to(y, function == ACTIVATION_GELU ? gelu(load_up_to(x, lanes)) : sigmoid(load_up_to(x, lanes)), lanes);
 }
 
 static TARGET void activate_all(activation function, const float *x, float *y, size_t count) {

@@ -3,7 +3,7 @@
 #define RABBET_KERNELS_GDN_PANEL_H
 
 #include "kernels/gdn/variants.h"
-#include "kernels/gdn/vector.h"
+#include "kernels/vector.h"
 
 typedef struct panel {
     size_t first_column;

@@ -3,7 +3,7 @@
 #define RABBET_KERNELS_GDN_TOKEN_H
 
 #include "kernels/gdn/variants.h"
-#include "kernels/gdn/vector.h"
+#include "kernels/vector.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Vectors of LANES floats, in the compiler's portable notation. The including file defines LANES and TARGET. */
-#ifndef RABBET_KERNELS_GDN_VECTOR_H
-#define RABBET_KERNELS_GDN_VECTOR_H
+#ifndef RABBET_KERNELS_VECTOR_H
+#define RABBET_KERNELS_VECTOR_H
 
 #include "kernels/isa.h"
 

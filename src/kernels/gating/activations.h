@@ -1,0 +1,44 @@
+/* Activations on vectors. */
+#ifndef RABBET_KERNELS_GATING_ACTIVATIONS_H
+#define RABBET_KERNELS_GATING_ACTIVATIONS_H
+
+#include "kernels/vector.h"
+
+/* exp(x) is a normal float while |x| is at most this. */
+#define EXP_RANGE 87.0F
+
+static TARGET ALWAYS_INLINE vector zero_where(vector_bits mask, vector values) {
+    return (vector)(~mask & (vector_bits)values);
+}
+
+/* x / (1 + exp(-x)). Below -EXP_RANGE that is less than 2e-36 in size, and is taken as 0, even at minus infinity. */
+static TARGET ALWAYS_INLINE vector silu(vector x) {
+    return zero_where((vector_bits)(x < -EXP_RANGE), x / (1.0F + exponential(-x)));
+}
+
+static TARGET ALWAYS_INLINE vector choose(vector_bits mask, vector if_set, vector otherwise) {
+    return (vector)((mask & (vector_bits)if_set) | (~mask & (vector_bits)otherwise));
+}
+
+static TARGET ALWAYS_INLINE vector magnitude(vector x) {
+    return (vector)((vector_bits)x & 0x7fffffff);
+}
+
+static TARGET ALWAYS_INLINE vector sigmoid(vector x) {
+    vector small = exponential(-magnitude(x));
+    return choose((vector_bits)(x < 0), small, splat(1)) / (1.0F + small);
+}
+
+/* The error function is Abramowitz and Stegun's 7.1.26, within 1.5e-7. WebNN's suite holds results closer to that
+ * formula than to the true value, and OpenVINO uses it too. */
+static TARGET ALWAYS_INLINE vector gelu(vector x) {
+    vector t = 1.0F / (1.0F + 0.3275911F * 0.707106781F * magnitude(x));
+    vector series = t * 1.061405429F - 1.453152027F;
+    series = series * t + 1.421413741F;
+    series = series * t - 0.284496736F;
+    series = series * t + 0.254829592F;
+    vector tail = 0.5F * series * t * exponential(-0.5F * x * x);
+    return zero_where((vector_bits)(x < -EXP_RANGE), x * choose((vector_bits)(x < 0), tail, 1.0F - tail));
+}
+
+#endif
