@@ -58,8 +58,8 @@ rabbet_status cache_discard(const char *dir, const char *folder, int *lock, rabb
     path_buffer draft;
     rabbet_status status = move_aside(dir, folder, &draft, error);
     bool moved = status == RABBET_OK;
-    /* Even a new name needs room, and a full disk is when this matters most. */
-    if (!moved && (errno == ENOSPC || errno == EDQUOT)) {
+    /* Even a new name needs room. And an overlay, as in a container, cannot move a folder of its image. */
+    if (!moved && (errno == ENOSPC || errno == EDQUOT || errno == EXDEV)) {
         folder_remove(folder);
         status = path_leads_to(folder, *lock) ? status : RABBET_OK;
     }

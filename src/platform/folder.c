@@ -8,7 +8,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +18,10 @@
 #include <unistd.h>
 
 #define DRAFT_MARK ".rabbet-draft-"
+
+enum {
+    MOST_DEPTH = 128
+};
 
 rabbet_status path_format(path_buffer *path, rabbet_error *error, const char *format, ...) {
     va_list arguments;
@@ -159,31 +162,35 @@ uint64_t folder_size(const char *path, size_t limit) {
     return total;
 }
 
-static uint64_t tree_size_at(int parent, const char *path, int depth_left) {
+/* Not through a link. */
+static DIR *open_listing_at(int parent, const char *path) {
     int descriptor = openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *folder = descriptor >= 0 ? fdopendir(descriptor) : NULL;
-    if (!folder) {
-        if (descriptor >= 0)
-            close(descriptor);
+    if (!folder && descriptor >= 0)
+        close(descriptor);
+    return folder;
+}
+
+static uint64_t tree_size_at(int parent, const char *path, int depth_left) {
+    DIR *folder = open_listing_at(parent, path);
+    if (!folder)
         return 0;
-    }
     uint64_t total = 0;
     for (const char *name = next_name(folder); name; name = next_name(folder)) {
         struct stat facts;
-        if (fstatat(descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) != 0)
+        if (fstatat(dirfd(folder), name, &facts, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         if (!S_ISDIR(facts.st_mode))
             total += (uint64_t)facts.st_size;
         else if (depth_left)
-            total += tree_size_at(descriptor, name, depth_left - 1);
+            total += tree_size_at(dirfd(folder), name, depth_left - 1);
     }
     closedir(folder);
     return total;
 }
 
 uint64_t folder_tree_size(const char *path) {
-    const int most_depth = 100;
-    return tree_size_at(AT_FDCWD, path, most_depth);
+    return tree_size_at(AT_FDCWD, path, MOST_DEPTH);
 }
 
 bool folder_is_full(const char *path) {
@@ -194,19 +201,25 @@ bool folder_is_full(const char *path) {
     return (uint64_t)facts.f_bavail * facts.f_frsize < (4 << 20) || (facts.f_files && facts.f_favail < 16);
 }
 
-static int remove_item(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts;
-    (void)kind;
-    (void)place;
-    remove(path);
-    return 0;
+/* Only a folder's device tells of a mount: on an overlay, each file may have that of its layer. */
+static void remove_at(int parent, const char *path, dev_t device, int depth_left) {
+    struct stat facts;
+    if (fstatat(parent, path, &facts, AT_SYMLINK_NOFOLLOW) != 0)
+        return;
+    bool is_folder = S_ISDIR(facts.st_mode);
+    DIR *folder = is_folder && facts.st_dev == device && depth_left ? open_listing_at(parent, path) : NULL;
+    if (folder) {
+        for (const char *name = next_name(folder); name; name = next_name(folder))
+            remove_at(dirfd(folder), name, device, depth_left - 1);
+        closedir(folder);
+    }
+    unlinkat(parent, path, is_folder ? AT_REMOVEDIR : 0);
 }
 
 void folder_remove(const char *path) {
-    enum {
-        OPEN_FOLDERS = 8
-    };
-    nftw(path, remove_item, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    struct stat facts;
+    if (lstat(path, &facts) == 0)
+        remove_at(AT_FDCWD, path, facts.st_dev, MOST_DEPTH);
 }
 
 rabbet_status lock_open_file(const char *path, int *out_file, rabbet_error *error) {

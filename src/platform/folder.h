@@ -67,7 +67,7 @@ uint64_t folder_tree_size(const char *path);
 /** Whether the folder's file system has next to no room left, for bytes or for files. */
 bool folder_is_full(const char *path);
 
-/** Removes a tree as far as it can, following no links. */
+/** Removes a tree as far as it can, following no links and entering no mounts. */
 void folder_remove(const char *path);
 
 typedef enum lock_kind {

@@ -164,3 +164,14 @@ def test_a_copy_on_a_read_only_disk_gives_hits_whatever_its_modes(rabbet):
     result = on_own_disk(rabbet, "size=1m", script)
     assert (json.loads(result.stdout)["cache"], result.stderr) == ("hit", "")
     assert_same(np.load("out/y.npy"), Y)
+
+
+def test_purge_empties_an_overlay_whose_layers_are_on_two_disks(rabbet):
+    fill(rabbet, 1, flags=("--cache-dir", "image"))
+    layers = "userxattr,xino=off,lowerdir=image,upperdir=cache/upper,workdir=cache/work"
+    mount = f"mkdir -m 700 merged cache/upper cache/work; mount -t overlay -o {layers} none merged || exit 0"
+    purge = '"$rabbet" cache purge --cache-dir merged --json; find merged -mindepth 2 >left'
+    result = on_own_disk(rabbet, "size=1m", f"{mount}; {RUN} --sandbox off --cache-dir merged >/dev/null; {purge}")
+    if not result.stdout:
+        pytest.skip("a test cannot mount an overlay here")
+    assert (json.loads(result.stdout)["entries"], Path("left").read_text()) == ([], "")
