@@ -13,6 +13,9 @@
 #include "base/digest.h"
 #include "platform/folder.h"
 
+/** It tells a note, however damaged, from a file of the user's. */
+#define CACHE_NOTE_SUFFIX ".rabbet-note"
+
 /** RABBET_CACHE_DIR, else rabbet/ in the user's cache folder. */
 rabbet_status cache_default_dir(path_buffer *out_dir, rabbet_error *error);
 

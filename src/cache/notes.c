@@ -22,7 +22,7 @@ enum {
 json_t *note_read(const char *cache_dir, const char *kind, const char *name) {
     path_buffer path;
     json_t *content = NULL;
-    if (cache_dir && path_format(&path, NULL, "%s/notes/%s-%s.json", cache_dir, kind, name) == RABBET_OK &&
+    if (cache_dir && path_format(&path, NULL, "%s/notes/%s-%s" CACHE_NOTE_SUFFIX, cache_dir, kind, name) == RABBET_OK &&
         record_read(AT_FDCWD, path.text, &content, NULL) == RABBET_OK)
         inode_touch(AT_FDCWD, path.text);
     return content;
@@ -35,7 +35,7 @@ static bool is_turn_to_trim(const char *file_name) {
 
 void note_write(const char *cache_dir, const char *kind, const char *name, json_t *content) {
     path_buffer file_name;
-    if (!cache_dir || path_format(&file_name, NULL, "%s-%s.json", kind, name) != RABBET_OK)
+    if (!cache_dir || path_format(&file_name, NULL, "%s-%s" CACHE_NOTE_SUFFIX, kind, name) != RABBET_OK)
         return;
     char *text = record_encode(content);
     if (text && cache_put_file(cache_dir, "notes", file_name.text, text, NULL) == RABBET_OK &&

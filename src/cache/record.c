@@ -1,7 +1,6 @@
 /* The cache's small files. */
 #include "cache/record.h"
 
-#include "base/checked.h"
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/limits.h"
@@ -95,15 +94,4 @@ char *record_encode(const json_t *content) {
     int size = body ? asprintf(&text, "%s%s%s", head_for(body, strlen(body)).text, body, tail) : -1;
     free(body);
     return size < 0 ? NULL : text;
-}
-
-bool record_is_recognised(const char *path) {
-    int file;
-    file_stamp stamp;
-    char start[sizeof(record_head)] = "";
-    bool read = file_open(AT_FDCWD, path, O_NOFOLLOW, &file, NULL) == RABBET_OK &&
-                file_get_stamp(file, path, &stamp, NULL) == RABBET_OK &&
-                file_read(file, path, 0, start, size_min(stamp.size, sizeof start - 1), NULL) == RABBET_OK;
-    file_close(&file);
-    return read && (stamp.size == 0 || version_of(start) > 0);
 }

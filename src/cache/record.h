@@ -5,8 +5,6 @@
 #include "base/json.h"
 #include "rabbet/error.h"
 
-#include <stdbool.h>
-
 /** Raise RECIPE_VERSION with it, so that two releases that share a folder do not replace each other's entries. */
 enum {
     CACHE_FORMAT_VERSION = 1
@@ -20,8 +18,5 @@ rabbet_status record_read(int folder, const char *path, json_t **out_content, ra
 
 /** The text of a record, which the caller frees. NULL if `content` is, or memory has run out. */
 char *record_encode(const json_t *content);
-
-/** Whether a file starts like a record of any version, or is empty, as a power cut may leave one. */
-bool record_is_recognised(const char *path);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "cache/locks.h"
-#include "cache/record.h"
 #include "platform/inode.h"
 
 #include <stdlib.h>
@@ -68,7 +67,7 @@ typedef struct note_list {
 static void add_note(void *user, const char *path) {
     note_list *notes = user;
     inode_facts facts = inode_examine(path);
-    if (!facts.is_file || !text_ends_with(path, ".json"))
+    if (!facts.is_file || !text_ends_with(path, CACHE_NOTE_SUFFIX))
         return;
     note_file note = {arena_string(&notes->memory, path), facts.size > BLOCK_BYTES ? facts.size : BLOCK_BYTES,
                       facts.modified_ns};
@@ -92,8 +91,7 @@ void cache_trim_notes(const char *dir, uint64_t max_bytes) {
     if (notes.total_bytes > max_bytes)
         qsort(notes.items, notes.count, sizeof *notes.items, compare_oldest_first);
     for (size_t i = 0; i < notes.count && notes.total_bytes > max_bytes; i++) {
-        if (record_is_recognised(notes.items[i].path))
-            unlink(notes.items[i].path);
+        unlink(notes.items[i].path);
         notes.total_bytes -= notes.items[i].bytes;
     }
     arena_free(&notes.memory);

@@ -148,14 +148,23 @@ TEST(test_notes_alone_do_not_grow_without_bound_and_those_that_are_read_stay) {
     write_note("read");
     write_note("unread");
     /* It is sparse, so it takes no room. */
-    expect(truncate("cache/notes/test-unread.json", CACHE_NOTES_MAX_BYTES) == 0);
+    expect(truncate("cache/notes/test-unread" CACHE_NOTE_SUFFIX, CACHE_NOTES_MAX_BYTES) == 0);
     json_decref(note_read("cache", "test", "read"));
-    for (int i = 0; i < 2000 && count_paths("cache/notes/test-unread.json"); i++) {
+    for (int i = 0; i < 2000 && count_paths("cache/notes/test-unread" CACHE_NOTE_SUFFIX); i++) {
         char name[16];
         snprintf(name, sizeof name, "%d", i);
         write_note(name);
     }
-    expect(count_paths("cache/notes/test-unread.json") == 0 && count_paths("cache/notes/test-read.json") == 1);
+    expect(count_paths("cache/notes/test-unread" CACHE_NOTE_SUFFIX) == 0 &&
+           count_paths("cache/notes/test-read" CACHE_NOTE_SUFFIX) == 1);
+}
+
+TEST(test_purge_takes_a_damaged_note_and_leaves_the_users_empty_file) {
+    write_note("damaged");
+    flip_byte(only_path("cache/notes/*").text, 0);
+    write_file("cache/notes/agenda.json", "", 0);
+    expect_ok(rabbet_cache_purge(context_of(test), NULL, &test->error));
+    assert_string_equal(only_path("cache/notes/*").text, "cache/notes/agenda.json");
 }
 
 /* Whether its last page is in memory, if need be after asking the system to drop it. */
