@@ -68,8 +68,10 @@ static rabbet_status open_entry(const char *folder, int *out_descriptor, rabbet_
     *out_descriptor = folder_open(folder);
     if (*out_descriptor >= 0)
         return RABBET_OK;
-    return errno == EACCES ? fail(error, RABBET_CACHE_UNAVAILABLE, "this user may not read '%s'", folder)
-                           : fail_absent(folder, error);
+    if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
+        return fail_absent(folder, error);
+    error_set_system(error, "cannot open '%s'", folder);
+    return fail_within(error, RABBET_CACHE_UNAVAILABLE, "an entry cannot be read");
 }
 
 rabbet_status entry_hold(const char *folder, int *out_hold, rabbet_error *error) {

@@ -1,10 +1,12 @@
 /* The size limit, the calls that manage the cache, and prewarming. */
+#include "cache/eviction.h"
 #include "cache/notes.h"
 #include "cache/sweep.h"
 #include "cache/users.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 static rabbet_cache_report *report;
 
@@ -137,6 +139,20 @@ TEST(test_entry_that_cannot_be_removed_is_an_error) {
     protect_tree("cache");
     expect_failure(rabbet_cache_purge(test->context, NULL, &test->error), RABBET_CACHE_WRITE_FAILED, "cannot remove");
     assert_string_equal(listed(test), "1");
+}
+
+TEST(test_entry_that_cannot_be_opened_does_not_count_as_removed) {
+    cache_stock stock;
+    struct rlimit usual;
+    use(test, "1");
+    expect_ok(stock_take("cache", &stock, &test->error));
+    expect(getrlimit(RLIMIT_NOFILE, &usual) == 0 && setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}) == 0);
+    rabbet_status status = stock_trim(&stock, 0, &test->error);
+    expect(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    uint64_t left = stock.total_bytes;
+    stock_free(&stock);
+    expect_failure(status, RABBET_CACHE_UNAVAILABLE, "open files");
+    expect(left > 0);
 }
 
 static void write_note(const char *name) {
