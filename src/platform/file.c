@@ -59,8 +59,12 @@ bool file_stamps_equal(const file_stamp *a, const file_stamp *b) {
 }
 
 bool file_stamp_is_settled(const file_stamp *stamp) {
+    bool whole_seconds = stamp->changed_ns % ns_per_second == 0;
+    /* SquashFS, FAT and the like give the mtime as the ctime, and every build of an image may have the same one. */
+    if (whole_seconds && stamp->changed_ns == stamp->modified_ns)
+        return false;
     /* Kernels stamp files from a clock that ticks every 10 ms at worst. FAT rounds to two seconds. */
-    int64_t tick_ns = stamp->changed_ns % ns_per_second ? 50 * (int64_t)NS_PER_MS : 3 * ns_per_second;
+    int64_t tick_ns = whole_seconds ? 3 * ns_per_second : 50 * (int64_t)NS_PER_MS;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return stamp->changed_ns < to_ns(now) - tick_ns;

@@ -33,7 +33,7 @@ void file_close(int *file);
 rabbet_status file_get_stamp(int file, const char *name, file_stamp *out_stamp, rabbet_error *error);
 bool file_stamps_equal(const file_stamp *a, const file_stamp *b);
 
-/** Whether the stamp is old enough that any later write must alter it, given the file system's clock tick. */
+/** Whether any later change must alter the stamp: it has a true ctime, older than the file system's clock tick. */
 bool file_stamp_is_settled(const file_stamp *stamp);
 
 /** Maps the whole file, read-only. The mapping outlives the descriptor. */

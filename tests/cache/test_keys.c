@@ -47,6 +47,13 @@ TEST(test_settled_file_is_hashed_once_until_it_changes_even_with_its_time_set_ba
     expect_new_entry(test, "model.onnx");
 }
 
+TEST(test_stamp_of_a_file_system_without_a_ctime_proves_nothing) {
+    const int64_t long_ago_ns = INT64_C(1520598896000000000);
+    expect(!file_stamp_is_settled(&(file_stamp){.modified_ns = long_ago_ns, .changed_ns = long_ago_ns}));
+    expect(file_stamp_is_settled(&(file_stamp){.modified_ns = 0, .changed_ns = long_ago_ns}));
+    expect(file_stamp_is_settled(&(file_stamp){.modified_ns = long_ago_ns + 1, .changed_ns = long_ago_ns + 1}));
+}
+
 TEST(test_key_follows_each_option_that_changes_the_artefact) {
     const rabbet_open_options variants[] = {
         {0},
