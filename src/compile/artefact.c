@@ -1,6 +1,7 @@
 /* Getting a recipe's artefacts. The cache is disposable: when it cannot be written, only time is lost. */
 #include "compile/artefact.h"
 
+#include "backends/extensions.h"
 #include "base/error.h"
 #include "cache/eviction.h"
 #include "cache/sweep.h"
@@ -113,13 +114,14 @@ static rabbet_status compile(attempt *job, rabbet_error *error) {
     job->result->outcome = "off";
     rabbet_status status = source_compile(job->source, job->environment, job->vendor, job->recipe, entry->folder.text,
                                           &entry->facts, error);
-    if (status == RABBET_OK) {
+    bool compiled = status == RABBET_OK;
+    if (compiled)
         status = cache_vet(entry->folder.text, error);
-        /* Facts tell of files that are good. */
-        if (status != RABBET_OK)
-            cache_entry_close(entry);
+    /* Facts tell of files that are good. */
+    if (status != RABBET_OK)
+        cache_entry_close(entry);
+    if (compiled)
         return status;
-    }
     /* Vendors report a full disk as a failure of their own, or not at all. */
     if ((failure_is_refusal(status) || status == RABBET_SYSTEM_ERROR) && folder_is_full(entry->folder.text))
         return fail(error, RABBET_CACHE_WRITE_FAILED, "there is no room left for '%s'", entry->folder.text);
@@ -248,8 +250,8 @@ rabbet_status artefact_obtain(model_source *source, const compile_environment *e
             observer_log(environment->work->sink, RABBET_LOG_WARNING, "'%s' will not be cached: %s", source->name,
                          error->message);
         source->warned_uncached = true;
-        /* If only the publishing failed, the files in staging are good. */
-        if (out_artefact->entry.facts)
+        /* If only the publishing failed, the files in staging are good, but only until the key's lock is let go. */
+        if (out_artefact->entry.facts && !backend_extension(&vendor->table, LATE_READS_EXTENSION))
             return RABBET_OK;
         artefact_close(out_artefact);
     }

@@ -16,7 +16,7 @@ typedef struct artefact {
     bool temporary;
     /** Held while a temporary folder lies in the cache's staging. */
     key_lock lock;
-    /** A temporary folder that lies elsewhere. */
+    /** A temporary folder that lies elsewhere, as it always does for a backend that reads its files late. */
     scratch_folder scratch;
 } artefact;
 

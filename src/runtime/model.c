@@ -8,7 +8,6 @@
 #include "program/program.h"
 #include "tensor/tensor.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,22 +61,16 @@ static void prepare_profile(rabbet_model *model, const model_plan *plan, rabbet_
     model->watched_count = request->watch_count;
 }
 
-/* They are moved, since they may lie in the cache's staging, which the next builder empties. */
-static rabbet_status keep_files(rabbet_model *model, artefact *compiled, rabbet_error *error) {
-    TRY(scratch_make(&model->own_folder, error));
-    path_buffer folder;
-    TRY(path_format(&folder, error, "%s/compiled", model->own_folder.path));
-    if (rename(compiled->entry.folder.text, folder.text) != 0)
-        return fail_system(error, "cannot move the compiled model to '%s'", folder.text);
-    compiled->entry.folder = folder;
+static void keep_files(rabbet_model *model, artefact *compiled) {
+    model->own_folder = compiled->scratch;
+    compiled->scratch = (scratch_folder){0};
     compiled->temporary = false;
-    return RABBET_OK;
 }
 
 static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, const model_plan *plan,
                           artefact *compiled, rabbet_error *error) {
     if (compiled->temporary && backend_extension(&plan->vendor->table, LATE_READS_EXTENSION))
-        TRY(keep_files(model, compiled, error));
+        keep_files(model, compiled);
     const json_t *facts = compiled->entry.facts;
     rabbet_backend_request request;
     TRY(entry_list_from_json(json_object_get(facts, "entries"), &model->memory, &model->entries, error));

@@ -90,7 +90,7 @@ COREML_TEST(test_model_runs_without_a_cache) {
 COREML_TEST(test_model_that_cannot_be_published_is_not_loaded_from_staging) {
     expect(mkdir("cache", 0700) == 0 && symlink("nowhere", "cache/entries") == 0);
     expect_files_to_last_as_long_as_the_model(test, MODEL("increment"), "x");
-    expect(logged(test, "will not be cached") && vendor->compiles == 1);
+    expect(logged(test, "will not be cached") && vendor->compiles == 2);
 }
 
 COREML_TEST(test_each_run_reads_and_writes_the_callers_memory) {
