@@ -35,6 +35,14 @@ digest digest_end(digest_state *state) {
     return result;
 }
 
+digest digest_of_pair(const char *first, const char *second) {
+    digest_state state;
+    digest_begin(&state);
+    digest_add_text(&state, first);
+    digest_add_text(&state, second);
+    return digest_end(&state);
+}
+
 checksum checksum_of(const void *bytes, size_t size) {
     XXH128_canonical_t canonical;
     XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes, size));

@@ -23,6 +23,8 @@ void digest_add(digest_state *state, const void *bytes, size_t size);
 void digest_add_text(digest_state *state, const char *text);
 digest digest_end(digest_state *state);
 
+digest digest_of_pair(const char *first, const char *second);
+
 typedef struct checksum {
     char hex[33];
 } checksum;

@@ -6,12 +6,12 @@
 #include "cache/eviction.h"
 #include "cache/sweep.h"
 #include "compile/miss.h"
+#include "compile/recipe.h"
 #include "platform/inode.h"
 #include "platform/machine.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct attempt {
@@ -29,23 +29,6 @@ typedef struct attempt {
 bool failure_is_refusal(rabbet_status status) {
     return status == RABBET_COMPILE_FAILED || status == RABBET_COMPILE_CRASHED || status == RABBET_UNSUPPORTED ||
            status == RABBET_LIMIT_EXCEEDED || status == RABBET_TIMED_OUT || status == RABBET_BACKEND_UNAVAILABLE;
-}
-
-static digest digest_of_pair(const char *first, const char *second) {
-    digest_state state;
-    digest_begin(&state);
-    digest_add_text(&state, first);
-    digest_add_text(&state, second);
-    return digest_end(&state);
-}
-
-static rabbet_status make_key(attempt *job, rabbet_error *error) {
-    char *text = json_write(job->recipe, JSON_COMPACT | JSON_SORT_KEYS);
-    if (!text)
-        return fail_memory(error);
-    job->key = digest_of_pair(job->source->content.hex, text);
-    free(text);
-    return RABBET_OK;
 }
 
 /* RABBET_NOT_FOUND for a damaged entry too. */
@@ -241,7 +224,7 @@ rabbet_status artefact_obtain(model_source *source, const compile_environment *e
                    .recipe = recipe,
                    .recall_refusal = recall,
                    .result = out_artefact};
-    TRY(make_key(&job, error));
+    TRY(recipe_digest(source->content.hex, recipe, &job.key, error));
     if (environment->cache_dir) {
         rabbet_status status = sweep_and_obtain(&job, error);
         if ((status != RABBET_CACHE_UNAVAILABLE && status != RABBET_CACHE_WRITE_FAILED) || environment->require_cache)

@@ -1,8 +1,9 @@
 /* A source's note lists its latest entries. Each has a digest of every cause that can change a key. */
 #include "compile/miss.h"
 
+#include "compile/recipe.h"
+
 #include <limits.h>
-#include <stdlib.h>
 
 enum {
     MOST_REMEMBERED = 16
@@ -43,15 +44,8 @@ static digest name_source(const model_source *source) {
 }
 
 static json_t *digest_json(const json_t *value, const char *more) {
-    char *text = json_write(value, JSON_COMPACT | JSON_SORT_KEYS);
-    if (!text)
-        return NULL;
-    digest_state state;
-    digest_begin(&state);
-    digest_add_text(&state, text);
-    digest_add_text(&state, more);
-    free(text);
-    return json_string(digest_end(&state).hex);
+    digest sum;
+    return recipe_digest(more, value, &sum, NULL) == RABBET_OK ? json_string(sum.hex) : NULL;
 }
 
 /* NULL when memory has run out. */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "platform/machine.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static rabbet_status add_vendor_option(json_t *all, const rabbet_option *option, rabbet_error *error) {
@@ -62,6 +63,15 @@ json_t *recipe_for_backend(json_t *choices, const char *format, const backend *v
         return recipe;
     json_decref(recipe);
     return NULL;
+}
+
+rabbet_status recipe_digest(const char *text, const json_t *recipe, digest *out_digest, rabbet_error *error) {
+    char *written = json_write(recipe, JSON_COMPACT | JSON_SORT_KEYS);
+    if (!written)
+        return fail_memory(error);
+    *out_digest = digest_of_pair(text, written);
+    free(written);
+    return RABBET_OK;
 }
 
 rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena *memory,

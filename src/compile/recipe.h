@@ -7,6 +7,7 @@
 #define RABBET_COMPILE_RECIPE_H
 
 #include "backends/registry.h"
+#include "base/digest.h"
 #include "rabbet/model.h"
 #include "tensor/signature.h"
 
@@ -21,6 +22,9 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
 /** Completes `choices` for one started backend. NULL when memory has run out. */
 json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor,
                            const rabbet_backend_device *device, bool optimize);
+
+/** The digest of a text and a recipe, or a part of one. The order of its keys does not matter. */
+rabbet_status recipe_digest(const char *text, const json_t *recipe, digest *out_digest, rabbet_error *error);
 
 /** Fills in what a recipe and a model's entries decide, and zeroes the rest. The request borrows from all three. */
 rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena *memory,

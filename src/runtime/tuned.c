@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "cache/layout.h"
+#include "compile/recipe.h"
 #include "platform/machine.h"
 
 #include <fcntl.h>
@@ -20,15 +21,9 @@ static rabbet_status find_path(const opening *task, path_buffer *out_path, rabbe
         if (json_object_get(task->choices, keys[i]) &&
             json_object_set(chosen, keys[i], json_object_get(task->choices, keys[i])) != 0)
             return fail_memory(error);
-    char *text = json_write(chosen, JSON_COMPACT | JSON_SORT_KEYS);
-    if (!text)
-        return fail_memory(error);
-    digest_state key;
-    digest_begin(&key);
-    digest_add_text(&key, task->source.content.hex);
-    digest_add_text(&key, text);
-    free(text);
-    return path_format(out_path, error, "%s/tuned/%s.json", task->environment.cache_dir, digest_end(&key).hex);
+    digest key;
+    TRY(recipe_digest(task->source.content.hex, chosen, &key, error));
+    return path_format(out_path, error, "%s/tuned/%s.json", task->environment.cache_dir, key.hex);
 }
 
 static json_t *describe_machine(void) {

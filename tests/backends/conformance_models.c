@@ -168,8 +168,7 @@ TEST(test_bytes_find_external_data_beside_their_path_where_the_vendor_can) {
 
 TEST(test_model_over_two_gigabytes_runs) {
     skip_unless_onnx(test, "the model has external data");
-    const char *full = getenv("RABBET_TEST_FULL");
-    if (!full || strcmp(full, "1") != 0)
+    if (!is_full_run())
         skip_because("it writes over 2 GB, so it needs RABBET_TEST_FULL=1");
     const int64_t table_elements = 300000000;
     copy_file("models/large.onnx", "large.onnx");

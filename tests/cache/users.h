@@ -13,10 +13,6 @@ enum {
     WEIGHT_COUNT = 512
 };
 
-static inline bool is_full_run(void) {
-    return getenv("RABBET_TEST_FULL") != NULL;
-}
-
 static inline void write_weights(const char *path, float addend) {
     float weights[WEIGHT_COUNT];
     for (size_t i = 0; i < WEIGHT_COUNT; i++)

@@ -198,7 +198,7 @@ TEST(test_host_may_have_closed_its_standard_streams) {
 
 static void *open_cold_many_times(void *argument) {
     fixture *test = argument;
-    for (int round = 0; round < (getenv("RABBET_TEST_FULL") ? 50 : 2); round++) {
+    for (int round = 0; round < (is_full_run() ? 50 : 2); round++) {
         rabbet_model *model;
         if (rabbet_model_open(test->context, MODEL, &test->options, &model, NULL) != RABBET_OK)
             return NULL;

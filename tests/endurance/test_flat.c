@@ -64,7 +64,7 @@ static void run_once(fixture *test, size_t index) {
 static const char *const backends[] = {"double", "onnxruntime", "litert", "openvino"};
 
 TEST(test_opens) {
-    bool full = getenv("RABBET_TEST_FULL");
+    bool full = is_full_run();
     for (size_t i = 0; i < (full ? COUNT_OF(backends) : 1); i++) {
         test->options.backend = backends[i];
         expect_flat(test, open_and_run, full ? 10000 : 400);
@@ -75,6 +75,6 @@ TEST(test_runs) {
     for (size_t i = 0; i < COUNT_OF(backends); i++) {
         test->options.backend = backends[i];
         expect_ok(open_path(test, backend_is(test, "litert") ? "models/tflite/increment" : "models/increment.onnx"));
-        expect_flat(test, run_once, getenv("RABBET_TEST_FULL") ? 1000000 : 2000);
+        expect_flat(test, run_once, is_full_run() ? 1000000 : 2000);
     }
 }

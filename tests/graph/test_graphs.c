@@ -158,7 +158,7 @@ TEST(constants_are_saved_beside_a_model_that_would_be_too_large) {
 }
 
 TEST(constants_of_over_2_gb_compile_and_are_in_the_key) {
-    if (!getenv("RABBET_TEST_FULL"))
+    if (!is_full_run())
         skip_because("it is for ./dev test --full");
     const int64_t count = 200 << 20;
     float *tables[3];

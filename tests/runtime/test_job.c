@@ -130,7 +130,7 @@ TEST(test_end_is_reported_once_whenever_a_job_is_cancelled_or_released) {
     uint64_t start_ns = clock_ns();
     expect_ok(open_path(test, "models/increment.onnx"));
     uint64_t open_us = (clock_ns() - start_ns) / 1000;
-    for (int round = 0; round < (getenv("RABBET_TEST_FULL") ? 1000 : 20); round++) {
+    for (int round = 0; round < (is_full_run() ? 1000 : 20); round++) {
         expect_ok(start_job(test, "models/increment.onnx"));
         int descriptor = dup(rabbet_job_descriptor(test->job));
         usleep((useconds_t)(random_next(test) % (open_us * 3 / 2)));

@@ -38,6 +38,12 @@ void expect_status_at(const char *file, int line, const rabbet_error *error, rab
 #define expect_ok(call) expect_status_at(__FILE__, __LINE__, &test->error, call, RABBET_OK, "")
 #define expect_failure(call, status, phrase) expect_status_at(__FILE__, __LINE__, &test->error, call, status, phrase)
 
+/** Whether the long forms of the tests were asked for. */
+static inline bool is_full_run(void) {
+    const char *full = getenv("RABBET_TEST_FULL");
+    return full && strcmp(full, "1") == 0;
+}
+
 /** The same sequence in every test. */
 uint64_t random_next(fixture *test);
 
