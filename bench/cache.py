@@ -27,7 +27,7 @@ def fill(settings: Settings, backend: str, count: int) -> Path:
         key = hashlib.sha256(str(number).encode()).hexdigest()
         shutil.copytree(entry, entry.with_name(key))
         for note in notes:
-            shutil.copy(note, note.with_name(f"{note.name.split('-')[0]}-{key}.json"))
+            shutil.copy(note, note.with_name(f"{note.name.split('-')[0]}-{key}{note.suffix}"))
     return cache
 
 
