@@ -35,14 +35,15 @@ copy_runtime() {
 # The C and C++ runtimes are the system's: they must match its loader and its drivers.
 copy_dependencies() {
     local name path package
-    ldd "$target/bin/rabbet" | awk '$2 == "=>" { print $1, $3 }' | while read -r name path; do
-        [[ ! $name =~ ^(ld-linux|lib(c|m|dl|pthread|rt|gcc_s|stdc\+\+)\.so) ]] || continue
-        cp -L "$path" "$target/lib/$name"
-        patchelf --set-rpath '$ORIGIN' "$target/lib/$name"
-        package=$(dpkg-query -S "*/$name" | sed -n '1s/:.*//p')
-        mkdir -p "$target/licenses/$package"
-        cp "/usr/share/doc/$package/copyright" "$target/licenses/$package"
-    done
+    ldd "$target"/{bin/rabbet,lib/librabbet.so,lib/rabbet/rabbet-worker} | awk '$2 == "=>" { print $1, $3 }' | sort -u |
+        while read -r name path; do
+            [[ ! $name =~ ^(ld-linux|lib(c|m|dl|pthread|rt|gcc_s|stdc\+\+)\.so) ]] || continue
+            cp -L "$path" "$target/lib/$name"
+            patchelf --set-rpath '$ORIGIN' "$target/lib/$name"
+            package=$(dpkg-query -S "*/$name" | sed -n '1s/:.*//p')
+            mkdir -p "$target/licenses/$package"
+            cp "/usr/share/doc/$package/copyright" "$target/licenses/$package"
+        done
     # Debian's notices refer to these.
     cp -rL /usr/share/common-licenses "$target/licenses"
 }
