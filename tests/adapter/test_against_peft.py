@@ -1,17 +1,15 @@
 """A real decoder, exported by onnxruntime-genai's builder, against PEFT itself."""
 
-import os
 import subprocess
 import sys
 
 import numpy as np
-import pytest
-from cli.driver import UNDER_ASAN
+from cli.driver import only_in_plain_full
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-@pytest.mark.skipif(os.environ.get("RABBET_TEST_FULL") != "1" or UNDER_ASAN, reason="it is for ./dev test --full")
+@only_in_plain_full
 def test_smollm_matches_peft(rabbet, tmp_path):
     import peft
     import torch

@@ -1,12 +1,11 @@
 """Models that one runtime refuses, dies on or gets wrong, from $RABBET_TEST_DATA/disagree."""
 
 import json
-import os
 
 import numpy as np
 import onnx
 import pytest
-from cli.driver import DISAGREE, UNDER_ASAN, shared_folder
+from cli.driver import DISAGREE, UNDER_ASAN, only_in_full, shared_folder
 from onnx import numpy_helper
 
 FAULTS = [
@@ -106,6 +105,6 @@ def test_a_compile_that_needs_too_much_memory_names_the_limit(rabbet):
     assert rabbet.json(*line)["backend"] == "onnxruntime"
 
 
-@pytest.mark.skipif(os.environ.get("RABBET_TEST_FULL") != "1", reason="needs 3 GiB; set RABBET_TEST_FULL=1")
+@only_in_full
 def test_tables_too_large_to_fold_still_run_under_auto(rabbet):
     assert rabbet.json(*verify("fold_large_tables"))["passed"]

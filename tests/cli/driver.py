@@ -12,6 +12,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RABBET_BUILD", ROOT / "build")).resolve()
 UNDER_ASAN = "address" in os.environ.get("RABBET_SANITIZE", "")
+FULL = bool(os.environ.get("RABBET_TEST_FULL"))
+only_in_full = pytest.mark.skipif(not FULL, reason="slow or large; it is for ./dev test --full")
+only_in_plain_full = pytest.mark.skipif(not FULL or UNDER_ASAN, reason="it is for ./dev test --full, without ASan")
 # Those that take ONNX, and all that run here.
 BACKENDS = ["onnxruntime", "openvino"]
 ALL_BACKENDS = ["onnxruntime", "litert", "openvino"]

@@ -1,7 +1,6 @@
 """rabbet cache, and what each vendor makes of a cache that is damaged, full or read-only."""
 
 import json
-import os
 import random
 import shlex
 import shutil
@@ -11,11 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli import models
-from cli.driver import BACKENDS, DISAGREE, USAGE, assert_same
+from cli.driver import BACKENDS, DISAGREE, FULL, USAGE, assert_same
 from cli.models import X_INPUT, Y
 from onnx import helper, numpy_helper
 
-FULL = os.environ.get("RABBET_TEST_FULL") == "1"
 VENDORS = BACKENDS if FULL else BACKENDS[:1]
 QUICKLY = ("--sandbox", "off")
 

@@ -1,20 +1,16 @@
 """The models in $RABBET_TEST_DATA/disagree that crash a compiler or make it explode."""
 
-import os
 import re
 import time
 
 import numpy as np
 import onnx
 import pytest
-from cli.driver import UNDER_ASAN, shared_folder
+from cli.driver import UNDER_ASAN, only_in_full, shared_folder
 from onnx import numpy_helper
 
 CRASHING, EXPLODING = "transpose_cast_matmul", "fold_large_tables"
 needs_failing_allocations = pytest.mark.skipif(UNDER_ASAN, reason="ASan aborts where an allocation would fail")
-only_in_full = pytest.mark.skipif(
-    not os.environ.get("RABBET_TEST_FULL"), reason="slow, or needs 3 GiB; set RABBET_TEST_FULL=1"
-)
 
 
 def model_and_data(case: str) -> tuple:

@@ -3,26 +3,24 @@
 import functools
 import json
 import multiprocessing
-import os
 import random
 import subprocess
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
 
 import direct
 import numpy as np
 import onnx
 import pytest
+from cli.driver import BUILD, DISAGREE, FULL, UNDER_ASAN, only_in_plain_full
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-RABBET = Path(os.environ.get("RABBET_BUILD", "build")) / "bin" / "rabbet"
-FULL = os.environ.get("RABBET_TEST_FULL") and not os.environ.get("RABBET_SANITIZE")
+RABBET = BUILD / "bin/rabbet"
 SAMPLE = 60
 SEED = 3
-DISAGREE = 3
+
 # OpenVINO exports the first wrongly, and cannot report the shape of the second's result.
 ALWAYS = {"test_rotary_embedding", "test_einsum_scalar"}
 
@@ -41,7 +39,7 @@ def chosen_cases():
         warnings.simplefilter("ignore")
         cases = sorted(filter(uses_plain_tensors, collect_testcases()), key=lambda case: case.name)
     sampled = {case.name for case in random.Random(SEED).sample(cases, SAMPLE)}
-    return [case for case in cases if FULL or case.name in sampled | ALWAYS]
+    return [case for case in cases if (FULL and not UNDER_ASAN) or case.name in sampled | ALWAYS]
 
 
 def write_case(case, folder):
@@ -105,7 +103,7 @@ def verify_against_reference(folder):
     return subprocess.run(command, capture_output=True, check=False).returncode
 
 
-@pytest.mark.skipif(not FULL, reason="rates need every case; set RABBET_TEST_FULL=1")
+@only_in_plain_full
 def test_verify_flags_what_openvino_gets_wrong_and_little_else(tmp_path):
     reference, vendor = Vendor("reference"), Vendor("openvino")
     codes = {"right": {}, "wrong": {}}

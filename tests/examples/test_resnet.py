@@ -1,12 +1,9 @@
 """The example that builds ResNet-18, against timm's own export."""
 
-import os
-
-import pytest
-from cli.driver import BUILD, UNDER_ASAN, USAGE, Command
+from cli.driver import BUILD, USAGE, Command, only_in_plain_full
 
 
-@pytest.mark.skipif(os.environ.get("RABBET_TEST_FULL") != "1" or UNDER_ASAN, reason="it is for ./dev test --full")
+@only_in_plain_full
 def test_it_matches_the_export(tmp_path):
     from bench.graphs import build_resnet
 

@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 
 import numpy as np
 import pytest
-from cli.driver import BUILD, Command
+from cli.driver import BUILD, FULL, Command
 
 MODEL = str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx"))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -40,7 +40,7 @@ def by_hand(samples, rate):
 
 
 def by_the_package(samples, rate):
-    if not os.environ.get("RABBET_TEST_FULL"):
+    if not FULL:
         pytest.skip("the package needs PyTorch, so this runs under ./dev test --full")
     import torch
     from silero_vad import load_silero_vad

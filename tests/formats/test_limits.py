@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tflite_writer
 from cli import models
+from cli.driver import only_in_full
 from cli.models import port, write
 from onnx import TensorProto, helper
 
@@ -125,8 +126,7 @@ SLOW_TO_WRITE = {"onnx ports", "onnx files", "entries", "folder files"}
 
 
 def cases(table: dict) -> list:
-    slow = pytest.mark.skipif(not os.environ.get("RABBET_TEST_FULL"), reason="slow; set RABBET_TEST_FULL=1")
-    return [pytest.param(name, marks=[slow] if name in SLOW_TO_WRITE else []) for name in table]
+    return [pytest.param(name, marks=[only_in_full] if name in SLOW_TO_WRITE else []) for name in table]
 
 
 @pytest.mark.parametrize("name", cases(BOUNDARIES))

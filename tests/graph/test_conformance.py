@@ -2,16 +2,14 @@
 
 import copy
 import json
-import os
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from cases import Case, run_cases, run_folder
-from cli.driver import UNDER_ASAN, shared_folder
+from cli.driver import FULL, UNDER_ASAN, shared_folder
 
-FULL = os.environ.get("RABBET_TEST_FULL") == "1"
 pytestmark = pytest.mark.usefixtures("rabbet")
 # Their expected values lack the square root wherever a window holds two elements.
 MISTAKEN = [

@@ -1,18 +1,20 @@
 """Seeded random options: the real outputs have the inferred shapes, which the runner checks, and NumPy's values."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from cases import Case, run_cases
-from cli.driver import UNDER_ASAN
+from cli.driver import FULL, UNDER_ASAN
 from reference import FAMILIES, Dice
 
 pytestmark = pytest.mark.usefixtures("rabbet")
-FULL = os.environ.get("RABBET_TEST_FULL") == "1" and not UNDER_ASAN
-SEEDS = {"onnxruntime": 200 if FULL else 12 if UNDER_ASAN else 40, "openvino": 100 if FULL else 2 if UNDER_ASAN else 6}
+THOROUGH = FULL and not UNDER_ASAN
+SEEDS = {
+    "onnxruntime": 200 if THOROUGH else 12 if UNDER_ASAN else 40,
+    "openvino": 100 if THOROUGH else 2 if UNDER_ASAN else 6,
+}
 
 
 def random_case(family, seed: int) -> dict:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cli import models
-from cli.driver import BUILD, ROOT, Command
+from cli.driver import BUILD, FULL, ROOT, Command
 from cli.models import X_INPUT, Y
 from tflite_models import increment
 from tflite_writer import serialise
@@ -88,7 +88,7 @@ def test_the_manual_and_the_completion_know_the_commands_and_flags(prefix):
 
 
 def test_the_folder_to_ship_runs_after_a_move_with_no_environment(rabbet, tmp_path):
-    runtimes = ["onnxruntime", "litert", "openvino"] if os.environ.get("RABBET_TEST_FULL") else []
+    runtimes = ["onnxruntime", "litert", "openvino"] if FULL else []
     output_of(ROOT / "tools/dist.sh", BUILD, "first", *runtimes)
     folder = Path("first").rename("moved here").resolve()
     shipped = Command(tmp_path, folder / "bin/rabbet")
