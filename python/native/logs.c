@@ -2,6 +2,7 @@
 #include "logs.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,6 +25,15 @@ void rabbet_python_log(void *user, rabbet_log_level level, const char *message) 
     added->older = newest;
     while (!atomic_compare_exchange_weak(&newest, &added->older, added))
         continue;
+}
+
+void rabbet_python_event(void *user, const rabbet_event *event) {
+    if (event->stage == RABBET_STAGE_RUN || event->stage == RABBET_STAGE_CONVERT)
+        return;
+    char line[1024];
+    snprintf(line, sizeof line, "%s %.2f ms%s%s", rabbet_stage_name(event->stage), (double)event->duration_ns / 1e6,
+             event->detail[0] ? ": " : "", event->detail);
+    rabbet_python_log(user, RABBET_LOG_DEBUG, line);
 }
 
 PyObject *logs_take(PyObject *module, PyObject *unused) {

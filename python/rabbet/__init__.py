@@ -9,6 +9,7 @@ After `import rabbet as ort`, ordinary ONNX Runtime code runs too. docs/python.m
 from . import _abi, errors
 from ._adapter import Adapter
 from ._analysis import CheckOptions, Report, tune, verify
+from ._cache import CacheEntry, CacheReport
 from ._context import Backend, Context
 from ._descriptions import Entry, Metadata, ModelInfo, Port
 from ._gdn import gated_delta_net
@@ -25,6 +26,8 @@ __version__ = _abi.decode(_abi.library.rabbet_version())
 __all__ = [
     "Adapter",
     "Backend",
+    "CacheEntry",
+    "CacheReport",
     "CheckOptions",
     "Context",
     "Entry",

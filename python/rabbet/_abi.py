@@ -110,6 +110,9 @@ ContextOptions = sized(
     runtime_count=c_size_t,
     backend_paths=POINTER(c_char_p),
     backend_path_count=c_size_t,
+    cache_max_bytes=c_uint64,
+    prewarm_cache=c_bool,
+    max_compiles=c_uint32,
 )
 BackendInfo = sized(
     "rabbet_backend_info", **each(c_char_p, "version path"), devices=POINTER(c_char_p), device_count=c_size_t
@@ -142,6 +145,7 @@ OpenOptions = sized(
     profile=c_bool,
     watch=POINTER(c_char_p),
     watch_count=c_size_t,
+    retry_compile=c_bool,
 )
 ModelInfo = sized(
     "rabbet_model_info",
@@ -153,6 +157,7 @@ ModelInfo = sized(
     **each(c_bool, "optimized adapter_merged"),
     runtime_load_ns=c_uint64,
     tuned=c_bool,
+    miss_reason=c_char_p,
 )
 Metadata = sized(
     "rabbet_metadata",
@@ -160,6 +165,24 @@ Metadata = sized(
     version=c_int64,
     pairs=POINTER(Option),
     pair_count=c_size_t,
+)
+
+CacheEntry = sized(
+    "rabbet_cache_entry",
+    in_use=c_bool,
+    **each(c_char_p, "key source backend device"),
+    bytes=c_uint64,
+    last_used_ms=c_int64,
+    damage=c_char_p,
+)
+CacheReport = sized(
+    "rabbet_cache_report",
+    dir=c_char_p,
+    **each(c_uint64, "max_bytes total_bytes"),
+    entries=POINTER(POINTER(CacheEntry)),
+    **each(c_size_t, "entry_count damaged_count removed_count"),
+    removed_bytes=c_uint64,
+    tuned_count=c_size_t,
 )
 
 StatePair = struct("rabbet_state_pair", output=c_char_p, input=c_char_p)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from ctypes import POINTER, byref, c_char_p, c_void_p, cast
+from ctypes import POINTER, byref, c_char_p, c_uint64, c_void_p, cast
 from dataclasses import dataclass
 from functools import partial
 from importlib.machinery import PathFinder
@@ -12,6 +12,7 @@ from typing import Any
 
 from . import _abi
 from ._abi import decode, encode, library
+from ._cache import CacheReport, report_of, size_limit
 from ._calls import (
     LOG_DEBUG,
     LOG_INFO,
@@ -25,7 +26,7 @@ from ._calls import (
     path_of,
     wants_debug_logs,
 )
-from .errors import BackendUnavailableError
+from .errors import BackendUnavailableError, InvalidArgumentError
 
 # Each backend's package, and how the path of its library starts inside that.
 _WHEELS = {
@@ -61,7 +62,7 @@ class Context(Resource):
     """Models that are opened without a context share one that has these defaults. Any thread may use a context.
 
     `threads` is a budget for all its models; the default is one for each core. `runtimes` gives, for a backend's name,
-    its vendor's library. `backend_paths` are libraries that each add a backend.
+    its vendor's library. `backend_paths` are libraries that each add a backend. rabbet/context.h describes the rest.
     """
 
     def __init__(
@@ -71,6 +72,9 @@ class Context(Resource):
         spin: bool = False,
         use_cache: bool = True,
         cache_dir: Path | None = None,
+        cache_max_bytes: int | None = None,
+        prewarm_cache: bool = False,
+        max_compiles: int | None = None,
         runtimes: Mapping[str, Path] | None = None,
         backend_paths: Sequence[Path] = (),
     ) -> None:
@@ -82,17 +86,25 @@ class Context(Resource):
             "spin": spin,
             "use_cache": use_cache,
             "cache_dir": cache_dir,
+            "cache_max_bytes": cache_max_bytes,
+            "prewarm_cache": prewarm_cache,
+            "max_compiles": max_compiles,
             "runtimes": runtimes,
             "backend_paths": backend_paths,
         }
         libraries = options_of({name: path_of(path) for name, path in {**_find_wheels(), **runtimes}.items()})
+        debugging = wants_debug_logs()
         options = _abi.ContextOptions(
             threads=threads,
             spin=spin,
             no_cache=not use_cache,
-            log_level=LOG_DEBUG if wants_debug_logs() else LOG_INFO,
+            log_level=LOG_DEBUG if debugging else LOG_INFO,
             log=cast(library.rabbet_python_log, c_void_p),
+            event=cast(library.rabbet_python_event, c_void_p) if debugging else None,
             cache_dir=path_of(cache_dir),
+            cache_max_bytes=size_limit(cache_max_bytes),
+            prewarm_cache=prewarm_cache,
+            max_compiles=max_compiles,
             runtimes=libraries,
             runtime_count=len(libraries),
             backend_paths=_abi.array(c_char_p, (encode(os.fsencode(path)) for path in backend_paths)),
@@ -117,6 +129,24 @@ class Context(Resource):
     def backends(self) -> list[Backend]:
         """All that rabbet knows, usable or not."""
         return [self.backend(decode(name)) for name in items_of(library.rabbet_context_backend_name, self._held())]
+
+    def cache_list(self) -> CacheReport:
+        """Changes nothing, and is not a use of any entry."""
+        return report_of(library.rabbet_cache_list, self._held())
+
+    def cache_verify(self) -> CacheReport:
+        """Also checks every file. Damage is in the report, and does not raise."""
+        return report_of(library.rabbet_cache_verify, self._held())
+
+    def cache_prune(self, max_bytes: int | None = None) -> CacheReport:
+        """Removes the least recently used entries, but none in use, down to `max_bytes` or the context's limit."""
+        if max_bytes is not None and not 0 <= max_bytes < 2**64:
+            raise InvalidArgumentError(f"max_bytes cannot be {max_bytes}")
+        return report_of(library.rabbet_cache_prune, self._held(), c_uint64(size_limit(max_bytes) or 0))
+
+    def cache_purge(self) -> CacheReport:
+        """Removes all that is not in use, but no choice that `tune` stored."""
+        return report_of(library.rabbet_cache_purge, self._held())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Context, **self._settings), ()

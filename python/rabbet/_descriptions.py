@@ -50,6 +50,7 @@ class ModelInfo:
     threads: int
     isolation: str
     cache: str
+    miss_reason: str | None
     rewrites: tuple[str, ...]
     optimized: bool
     adapter_merged: bool

@@ -38,6 +38,8 @@ def _open(source: Source, options: OpenOptions) -> Handle:
         finally:
             # A traceback would keep the job going, on borrowed memory.
             job.release()
+            # The job's last event comes after its result.
+            pass_on_logs()
     return model
 
 

@@ -38,6 +38,7 @@ class OpenOptions(TypedDict, total=False):
     require_cache: bool
     require_device: bool
     sandbox: Literal["best", "full", "off"]
+    retry_compile: bool
     compile_timeout: float | None
     compile_memory_bytes: int | None
     compile_output_bytes: int | None
