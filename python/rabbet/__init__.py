@@ -8,14 +8,13 @@ After `import rabbet as ort`, ordinary ONNX Runtime code runs too. docs/python.m
 
 from . import _abi, errors
 from ._adapter import Adapter
-from ._analysis import CheckOptions, Report, tune, verify
+from ._analysis import Report, tune, verify
 from ._cache import CacheEntry, CacheReport
 from ._context import Backend, Context
 from ._descriptions import Entry, Metadata, ModelInfo, Port
-from ._gdn import gated_delta_net
+from ._gdn import gdn
 from ._graph import Graph, Operand
 from ._model import Model
-from ._opening import OpenOptions
 from ._ort_options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from ._ort_session import InferenceSession, ModelMetadata, NodeArg, get_available_providers
 from ._session import Session
@@ -28,7 +27,6 @@ __all__ = [
     "Backend",
     "CacheEntry",
     "CacheReport",
-    "CheckOptions",
     "Context",
     "Entry",
     "Error",
@@ -41,7 +39,6 @@ __all__ = [
     "ModelInfo",
     "ModelMetadata",
     "NodeArg",
-    "OpenOptions",
     "Operand",
     "Port",
     "Report",
@@ -49,7 +46,7 @@ __all__ = [
     "Session",
     "SessionOptions",
     "errors",
-    "gated_delta_net",
+    "gdn",
     "get_available_providers",
     "tune",
     "verify",

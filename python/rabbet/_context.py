@@ -38,9 +38,12 @@ _WHEELS = {
 
 @dataclass(frozen=True)
 class Backend:
+    """What `rabbet devices` says of one."""
+
     name: str
-    # Why it cannot be used, or None.
-    problem: str | None = None
+    available: bool
+    # Why it is not available, or None.
+    reason: str | None = None
     version: str = ""
     path: str = ""
     devices: tuple[str, ...] = ()
@@ -70,7 +73,7 @@ class Context(Resource):
         *,
         threads: int | None = None,
         spin: bool = False,
-        use_cache: bool = True,
+        no_cache: bool = False,
         cache_dir: Path | None = None,
         cache_max_bytes: int | None = None,
         prewarm_cache: bool = False,
@@ -84,7 +87,7 @@ class Context(Resource):
         self._settings: dict[str, Any] = {
             "threads": threads,
             "spin": spin,
-            "use_cache": use_cache,
+            "no_cache": no_cache,
             "cache_dir": cache_dir,
             "cache_max_bytes": cache_max_bytes,
             "prewarm_cache": prewarm_cache,
@@ -97,7 +100,7 @@ class Context(Resource):
         options = _abi.ContextOptions(
             threads=threads,
             spin=spin,
-            no_cache=not use_cache,
+            no_cache=no_cache,
             log_level=LOG_DEBUG if debugging else LOG_INFO,
             log=cast(library.rabbet_python_log, c_void_p),
             event=cast(library.rabbet_python_event, c_void_p) if debugging else None,
@@ -114,21 +117,20 @@ class Context(Resource):
         call(library.rabbet_context_create, byref(options), handle.out)
         self._handle = handle
 
-    def backend(self, name: str) -> Backend:
-        """Loads its runtime, and looks for its devices."""
+    def _probe(self, name: str) -> Backend:
         handle = self._held()
         found = POINTER(_abi.BackendInfo)()
         try:
             call(library.rabbet_context_probe_backend, handle, encode(name), byref(found))
         except BackendUnavailableError as error:
-            return Backend(name, str(error))
+            return Backend(name, False, str(error))
         info = found.contents
         devices = tuple(map(decode, info.devices[: info.device_count]))
-        return Backend(name, None, decode(info.version), os.fsdecode(info.path), devices)
+        return Backend(name, True, None, decode(info.version), os.fsdecode(info.path), devices)
 
     def backends(self) -> list[Backend]:
-        """All that rabbet knows, usable or not."""
-        return [self.backend(decode(name)) for name in items_of(library.rabbet_context_backend_name, self._held())]
+        """All that rabbet knows, usable or not. It loads each runtime, and looks for its devices."""
+        return [self._probe(decode(name)) for name in items_of(library.rabbet_context_backend_name, self._held())]
 
     def cache_list(self) -> CacheReport:
         """Changes nothing, and is not a use of any entry."""

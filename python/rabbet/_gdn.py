@@ -37,7 +37,7 @@ def _floats(name: str, lent: Lent, *shapes: tuple[int | str, ...]) -> Array:
     raise TensorMismatchError(f"{name} is {DTYPE_NAMES[code]} {list(shape)}; it must be {expected}")
 
 
-def gated_delta_net(
+def gdn(
     query: Tensor,
     key: Tensor,
     value: Tensor,

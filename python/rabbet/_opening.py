@@ -31,8 +31,8 @@ class OpenOptions(TypedDict, total=False):
     threads: int | None
     vendor_options: Mapping[str, str]
     shapes: Mapping[str, Sequence[int]]
-    optimize: bool
-    rewrite: bool
+    no_optimize: bool
+    no_rewrite: bool
     last_token: bool
     prewarm: bool
     require_cache: bool
@@ -78,8 +78,6 @@ def _options_struct(options: OpenOptions, adapters: list[Handle]) -> Any:
         vendor_option_count=len(vendor_options),
         shapes=shapes,
         shape_count=len(shapes),
-        no_optimize=not options.get("optimize", True),
-        no_rewrite=not options.get("rewrite", True),
         sandbox=number_of(options.get("sandbox", "best"), ("best", "full", "off")),
         compile_timeout_ms=milliseconds(options.get("compile_timeout")),
         adapters=_abi.array(c_void_p, (adapter.address for adapter in adapters)),

@@ -83,12 +83,12 @@ class SessionOptions(_Options):
     def _translate(self, provider_entries: dict[str, str]) -> OpenOptions:
         level = GraphOptimizationLevel(int(self.graph_optimization_level))
         entries = self._entries | provider_entries
-        optimize = level != GraphOptimizationLevel.ORT_DISABLE_ALL
-        if optimize and level != GraphOptimizationLevel.ORT_ENABLE_ALL:
+        disabled = level == GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not disabled and level != GraphOptimizationLevel.ORT_ENABLE_ALL:
             entries["session.graph_optimization_level"] = level.name.removeprefix("ORT_").lower()
         # The vendor lets a session have any number of threads, so that is no share of the usual budget.
         context = Context(threads=self.intra_op_num_threads) if self.intra_op_num_threads > 0 else None
-        return {"context": context, "vendor_options": entries, "optimize": optimize, "rewrite": optimize}
+        return {"context": context, "vendor_options": entries, "no_optimize": disabled, "no_rewrite": disabled}
 
 
 class RunOptions(_Options):

@@ -45,7 +45,7 @@ def _node_arg(port: Port) -> NodeArg:
 
 def get_available_providers() -> list[str]:
     """Those that have a device that works, with the CPU's last."""
-    devices = default_context().backend("onnxruntime").devices
+    devices = default_context()._probe("onnxruntime").devices
     return [*(name for name in devices if name.endswith("ExecutionProvider") and name != _CPU), _CPU]
 
 

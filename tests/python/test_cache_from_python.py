@@ -44,7 +44,7 @@ def test_a_context_keeps_its_cache_options_when_pickled():
     with pytest.raises(errors.InvalidArgumentError, match="max_compiles cannot be -1"):
         rabbet.Context(max_compiles=-1)
     with pytest.raises(errors.CacheUnavailableError):
-        rabbet.Context(use_cache=False).cache_list()
+        rabbet.Context(no_cache=True).cache_list()
 
 
 def test_debug_logs_have_each_stage_of_an_open_and_a_refusal_is_retried_on_request(caplog):

@@ -98,7 +98,7 @@ def layer_arguments(decay_shape=(2, 70, 4)):
 
 
 @pytest.mark.parametrize(("decay_shape", "threads"), [((2, 70, 4), 1), ((2, 70, 4, 8), 2)])
-def test_gated_delta_net_follows_its_formula(decay_shape, threads):
+def test_gdn_follows_its_formula(decay_shape, threads):
     given = layer_arguments(decay_shape)
     query, key = (given[name] / np.linalg.norm(given[name], axis=-1, keepdims=True) for name in ("query", "key"))
     query, key, decay = query.repeat(2, axis=2), key.repeat(4, axis=2), given["decay"].reshape(2, 70, 4, -1)
@@ -108,14 +108,14 @@ def test_gated_delta_net_follows_its_formula(decay_shape, threads):
         surprise = given["value"][:, token] - np.einsum("bhkv,bhk->bhv", state, key[:, token])
         state += np.einsum("bhk,bhv,bh->bhkv", key[:, token], surprise, given["beta"][:, token])
         expected.append(0.5 * np.einsum("bhkv,bhk->bhv", state, query[:, token]))
-    output = rabbet.gated_delta_net(**given, scale=0.5, normalize=True, threads=threads)
+    output = rabbet.gdn(**given, scale=0.5, normalize=True, threads=threads)
     np.testing.assert_allclose(output, np.stack(expected, axis=1), atol=1e-4)
     np.testing.assert_allclose(given["state"], state, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["query", "key", "value", "decay", "beta", "state"])
-def test_gated_delta_net_refuses_a_wrong_tensor(name):
+def test_gdn_refuses_a_wrong_tensor(name):
     given = layer_arguments()
     for wrong in (given[name].astype("f8"), given[name][..., 1:], given[name][0], given[name][:, :, :0]):
         with pytest.raises(errors.TensorMismatchError):
-            rabbet.gated_delta_net(**given | {name: wrong})
+            rabbet.gdn(**given | {name: wrong})

@@ -40,8 +40,8 @@ def test_bytes_are_a_source(kind):
 
 
 def test_options_reach_the_library():
-    context = rabbet.Context(use_cache=False)
-    model = rabbet.Model(models.linear(), context=context, shapes={"x": (2, 3)}, optimize=False, sandbox="off")
+    context = rabbet.Context(no_cache=True)
+    model = rabbet.Model(models.linear(), context=context, shapes={"x": (2, 3)}, no_optimize=True, sandbox="off")
     assert (model.inputs["x"].shape, model.info.optimized) == ((2, 3), False)
     assert (model.info.cache, model.info.isolation) == ("off", "none")
 
@@ -56,7 +56,7 @@ def test_options_reach_the_library():
         ({"vendor_options": {"key": 1}}, TypeError, "1 is not a string"),
         ({"sandbox": "none"}, errors.InvalidArgumentError, "best, full, off"),
         ({"compile_timeout": 0}, errors.InvalidArgumentError, "above 0"),
-        ({"compile_timeout": 1e-4, "backend": "onnxruntime", "rewrite": False}, errors.TimedOutError, "model.onnx"),
+        ({"compile_timeout": 1e-4, "backend": "onnxruntime", "no_rewrite": True}, errors.TimedOutError, "model.onnx"),
         ({"adapters": ["folder"]}, TypeError, "rabbet.Adapter"),
         ({"device": "abacus"}, errors.UnsupportedError, "abacus"),
     ],
@@ -225,6 +225,6 @@ def test_logs_go_to_logging(caplog):
 def test_a_context_lists_its_backends():
     context = rabbet.Context(runtimes={"openvino": "absent.so", "litert": "absent.so"})
     found = {backend.name: backend for backend in context.backends()}
-    assert found["onnxruntime"].problem is None
+    assert (found["onnxruntime"].available, found["openvino"].available) == (True, False)
     assert "cpu" in found["onnxruntime"].devices
-    assert "absent.so" in found["openvino"].problem
+    assert "absent.so" in found["openvino"].reason

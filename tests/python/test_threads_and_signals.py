@@ -170,7 +170,7 @@ def test_it_works_beside_torch_and_onnxruntime(imports):
         assert y.tolist() == onnxruntime.InferenceSession("model.onnx").run(None, {{"x": x.numpy()}})[0].tolist()
         assert torch.equal(torch.from_dlpack(rabbet.Model("model.onnx").run({{"x": x}})["y"]), y)
         ones, state = torch.ones(1, 1, 2, 4), torch.zeros(1, 2, 4, 4)
-        rabbet.gated_delta_net(ones, ones, ones, torch.zeros(1, 1, 2), torch.ones(1, 1, 2), state, threads=2)
+        rabbet.gdn(ones, ones, ones, torch.zeros(1, 1, 2), torch.ones(1, 1, 2), state, threads=2)
         assert torch.equal(state, torch.ones(1, 2, 4, 4))
     """
     models.linear()
