@@ -1,20 +1,31 @@
 /* The object behind each array that a run returns. */
 #include "result.h"
 
+#include <pthread.h>
+
 typedef struct result {
     PyObject base;
     rabbet_tensor *tensor;
+    unsigned forks;
 } result;
 
 static PyTypeObject *result_type;
+/* How many forks lie between the process that imported the module and this one. */
+static unsigned forks;
+
+static void count_fork(void) {
+    forks++;
+}
 
 static int lend_bytes(PyObject *self, Py_buffer *view, int flags) {
     const rabbet_tensor *tensor = ((result *)self)->tensor;
     return PyBuffer_FillInfo(view, self, tensor->data, (Py_ssize_t)tensor->byte_size, 0, flags);
 }
 
+/* A tensor may be the last to hold its model, whose release waits for threads that a forked child lacks. */
 static void destroy(PyObject *self) {
-    rabbet_tensor_release(((result *)self)->tensor);
+    if (((result *)self)->forks == forks)
+        rabbet_tensor_release(((result *)self)->tensor);
     PyObject_Free(self);
     Py_DECREF(result_type);
 }
@@ -23,6 +34,10 @@ int result_create_type(void) {
     static PyType_Slot slots[] = {{Py_bf_getbuffer, lend_bytes}, {Py_tp_dealloc, destroy}, {0}};
     static PyType_Spec spec = {"rabbet._native.Result", sizeof(result), 0,
                                Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    if (pthread_atfork(NULL, NULL, count_fork) != 0) {
+        PyErr_NoMemory();
+        return -1;
+    }
     result_type = (PyTypeObject *)PyType_FromSpec(&spec);
     return result_type ? 0 : -1;
 }
@@ -44,6 +59,7 @@ PyObject *result_as_array(rabbet_tensor *tensor, PyObject *makers) {
         return NULL;
     }
     owner->tensor = tensor;
+    owner->forks = forks;
     PyObject *maker = PyList_GetItem(makers, tensor->dtype);
     PyObject *shape = maker ? shape_of(tensor) : NULL;
     PyObject *array =

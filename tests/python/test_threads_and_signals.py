@@ -113,6 +113,22 @@ def test_ctrl_c_cancels_a_run_also_after_a_fork_but_not_under_the_programs_own_h
     assert run_python(source).split() == ["interrupted,None", "3", "interrupted,None", "True", "[True]"]
 
 
+def test_a_forked_child_runs_its_parents_model_and_drops_its_parents_results():
+    source = """
+        import os, signal, rabbet
+        context, feed = rabbet.Context(threads=2, cache_dir="cache"), {"x": [[1, 0, 0]]}
+        model = rabbet.Model("model.onnx", threads=1)
+        outputs = rabbet.Model("model.onnx", context=context).run(feed)
+        if os.fork() == 0:
+            signal.alarm(60)
+            assert (model.run(feed)["y"] == outputs.pop("y")).all()
+            raise SystemExit
+        print(os.wait()[1], context.cache_purge().removed_count)
+    """
+    models.linear()
+    assert run_python(source) == "0 0\n"
+
+
 def test_ctrl_c_cancels_an_open_and_ends_its_worker(monkeypatch):
     worker = models.write("worker", "#!/bin/sh\necho $$ > $0.part\n/bin/mv $0.part $0.pid\nexec /bin/sleep 600\n")
     worker.chmod(0o755)
