@@ -71,6 +71,13 @@ def array(item_type: Any, items: Iterable[Any]) -> Any:
     return (item_type * len(values))(*values)
 
 
+def exact(item_type: Any, name: str, value: Any) -> Any:
+    """For an integer outside a struct, which ctypes would cut short."""
+    if value is not None and item_type(value).value != value:
+        raise InvalidArgumentError(f"{name} cannot be {value!r}")
+    return value
+
+
 def optional(item_type: Any, value: Any) -> Any:
     return None if value is None else ctypes.pointer(item_type(value))
 

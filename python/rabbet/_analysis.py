@@ -78,7 +78,7 @@ def _check_struct(samples: Sequence[Sample], options: CheckOptions, borrowed: li
         sample_count=len(samples),
         seed=options.get("seed"),
         **{name: _abi.optional(c_double, options.get(name)) for name in ("atol", "rtol", "min_cosine")},
-        steps=_abi.optional(c_uint32, options.get("steps")),
+        steps=_abi.optional(c_uint32, _abi.exact(c_uint32, "steps", options.get("steps"))),
         run_timeout_ms=milliseconds(options.get("run_timeout")),
         state=state and pointer(state),
         adapter_scale=_abi.optional(c_float, options.get("lora_scale")),

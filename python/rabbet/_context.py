@@ -26,7 +26,7 @@ from ._calls import (
     path_of,
     wants_debug_logs,
 )
-from .errors import BackendUnavailableError, InvalidArgumentError
+from .errors import BackendUnavailableError
 
 # Each backend's package, and how the path of its library starts inside that.
 _WHEELS = {
@@ -142,9 +142,8 @@ class Context(Resource):
 
     def cache_prune(self, max_bytes: int | None = None) -> CacheReport:
         """Removes the least recently used entries, but none in use, down to `max_bytes` or the context's limit."""
-        if max_bytes is not None and not 0 <= max_bytes < 2**64:
-            raise InvalidArgumentError(f"max_bytes cannot be {max_bytes}")
-        return report_of(library.rabbet_cache_prune, self._held(), c_uint64(size_limit(max_bytes) or 0))
+        limit = size_limit(_abi.exact(c_uint64, "max_bytes", max_bytes))
+        return report_of(library.rabbet_cache_prune, self._held(), c_uint64(limit or 0))
 
     def cache_purge(self) -> CacheReport:
         """Removes all that is not in use, but no choice that `tune` stored."""

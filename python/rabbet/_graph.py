@@ -132,6 +132,7 @@ _CONVERTERS: dict[Any, Any] = {
 
 def _options_struct(options: Mapping[str, Any]) -> Any:
     check_keywords(options, OperatorOptions)
+    options = {name: value for name, value in options.items() if value is not None}
     converters = {name: _CONVERTERS.get(_abi.OperatorOptions._types[name], lambda same: same) for name in options}
     return _abi.OperatorOptions(**{name: converters[name](value) for name, value in options.items()})
 
@@ -203,10 +204,10 @@ class Graph(Resource):
         return self._results(first, options.get("split_count") or len(options["splits"]))
 
     def gru(self, *operands: Operand, **options: Unpack[OperatorOptions]) -> list[Operand]:
-        return self._results(self._apply(b"gru", *operands, **options), 1 + options.get("return_sequence", False))
+        return self._results(self._apply(b"gru", *operands, **options), 2 if options.get("return_sequence") else 1)
 
     def lstm(self, *operands: Operand, **options: Unpack[OperatorOptions]) -> list[Operand]:
-        return self._results(self._apply(b"lstm", *operands, **options), 2 + options.get("return_sequence", False))
+        return self._results(self._apply(b"lstm", *operands, **options), 3 if options.get("return_sequence") else 2)
 
     def lstm_cell(self, *operands: Operand, **options: Unpack[OperatorOptions]) -> list[Operand]:
         return self._results(self._apply(b"lstmCell", *operands, **options), 2)

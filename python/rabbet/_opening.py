@@ -15,6 +15,7 @@ from ._adapter import Adapter
 from ._calls import Handle, Path, absolute, milliseconds, number_of, options_of, path_of
 from ._context import Context, default_context
 from ._graph import Graph
+from .errors import InvalidArgumentError
 
 Source = Path | bytes | bytearray | memoryview | Graph
 
@@ -56,8 +57,13 @@ def same_in_c(options: Mapping[str, Any], struct: Any, but: Sequence[str] = ()) 
 
 
 def portable(options: OpenOptions) -> OpenOptions:
-    """A copy that means the same in any working folder."""
+    """A copy that means the same in any working folder, whatever the caller then does to its own containers."""
     copy = options.copy()
+    copy["vendor_options"] = dict(options.get("vendor_options") or {})
+    copy["shapes"] = {name: tuple(shape) for name, shape in (options.get("shapes") or {}).items()}
+    copy["adapters"] = tuple(options.get("adapters") or ())
+    if options.get("lora") is None and (options.get("lora_scale", 1) != 1 or options.get("merge_lora")):
+        raise InvalidArgumentError("lora_scale and merge_lora need lora")
     if (lora := copy.get("lora")) is not None and not isinstance(lora, Adapter):
         copy["lora"] = Adapter(lora)
     if lora_map := copy.get("lora_map"):

@@ -50,7 +50,7 @@ def get_available_providers() -> list[str]:
 
 
 def _pair_up(providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None) -> dict[str, dict[str, str]]:
-    if isinstance(providers, str) or (options is not None and len(options) != len(providers)):
+    if isinstance(providers, str) or isinstance(options, Mapping) or (options and len(options) != len(providers)):
         raise InvalidArgumentError("providers is a list, and provider_options has an item for each of them")
     paired: dict[str, dict[str, str]] = {}
     for index, provider in enumerate(providers):
@@ -105,6 +105,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Array]:
         """It carries no state, and any number of threads may be in it at once."""
+        if isinstance(output_names, str):
+            raise TypeError("output_names is a list of names")
         if output_names and len(output_names) > 1 and len(set(output_names)) < len(output_names):
             names = list(dict.fromkeys(output_names))
             results = self.run(names, input_feed, run_options)

@@ -241,9 +241,7 @@ class Session(Resource):
 
     def rewind(self, position: int) -> None:
         """Takes a decoder back to an earlier position."""
-        if not 0 <= position < 2**64:
-            raise InvalidArgumentError(f"there is no position {position}")
-        self._call(library.rabbet_session_rewind, c_uint64(position))
+        self._call(library.rabbet_session_rewind, c_uint64(_abi.exact(c_uint64, "position", position)))
 
     def save_state(self) -> bytes:
         saved = Handle(library.rabbet_tensor_release)

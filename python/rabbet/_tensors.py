@@ -31,7 +31,7 @@ FLOAT32 = 1
 DTYPE_NAMES = {code: decode(library.rabbet_dtype_name(code)) for code in range(64) if library.rabbet_dtype_bits(code)}
 DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
 # For the types that NumPy has itself. The others are ml_dtypes', and may need packing.
-NUMPY_DTYPES = {code: np.dtype(name) for code, name in DTYPE_NAMES.items() if hasattr(np, name)} | {9: np.dtype(bool)}
+NUMPY_DTYPES = {code: np.dtype(name) for code, name in DTYPE_NAMES.items() if name == "bool" or name in vars(np)}
 _CODES = {dtype: code for code, dtype in NUMPY_DTYPES.items()}
 
 
@@ -62,7 +62,10 @@ def view(tensor: Any) -> Array:
         return np.asarray(tensor)
     if not hasattr(tensor, "__dlpack__"):
         raise TypeError(f"a {type(tensor).__name__} has no dtype; give a NumPy array or a DLPack tensor")
-    return np.from_dlpack(tensor)
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError) as error:
+        raise UnsupportedError(f"NumPy cannot view this {type(tensor).__name__}: {error}") from error
 
 
 def _from_numbers(numbers: Any, code: int) -> Array:
@@ -70,9 +73,15 @@ def _from_numbers(numbers: Any, code: int) -> Array:
     dtype = numpy_dtype(code)
     if given.dtype.kind not in "biufc":
         raise TypeError(f"{numbers!r:.80} is not made of numbers")
-    converted = given.astype(dtype)
-    rounds = "float" in dtype.name or dtype.kind == "c"
-    if not rounds and not np.array_equal(converted, given):
+    with np.errstate(all="ignore"):
+        converted = (given if dtype.kind == "c" else given.real).astype(dtype)
+    if "float" in dtype.name or dtype.kind == "c":
+        # It may round, but may not overflow or lose an imaginary part.
+        same_kind = dtype.kind == "c" or given.dtype.kind != "c"
+        fits = same_kind and np.array_equal(np.isfinite(converted), np.isfinite(given))
+    else:
+        fits = np.array_equal(converted, given)
+    if not fits:
         raise TensorMismatchError(f"{dtype} cannot hold {numbers!r:.80}")
     return converted
 
@@ -105,7 +114,8 @@ def lend(value: Any, code_for_numbers: int = 0) -> Lent:
 def lend_for_writing(name: str, tensor: Any) -> Lent:
     array = view(tensor)
     code, shape, memory = lend(array)
-    if memory is not array or not array.flags.writeable:
+    # The view of one of NumPy's scalars is a copy.
+    if isinstance(tensor, np.generic) or memory is not array or not array.flags.writeable:
         raise TensorMismatchError(f"'{name}' is written in place, so it must be writable, contiguous and aligned")
     return code, shape, memory
 

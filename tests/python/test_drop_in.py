@@ -65,6 +65,17 @@ def test_a_run_gives_the_real_results_and_carries_no_state(real, names):
             assert_same(result, wanted)
 
 
+def test_providers_come_in_each_of_the_real_forms():
+    path, cpu, settings = models.linear(), "CPUExecutionProvider", {"arena_extend_strategy": "kSameAsRequested"}
+    for providers, options in [([], None), ((cpu,), [{}]), ([cpu, cpu], None), ([(cpu, settings)], None)]:
+        assert ort.InferenceSession(path, None, providers, options).get_providers() == [cpu]
+    for providers, options in [(cpu, None), ([cpu], settings), ([cpu], [{}, {}])]:
+        with pytest.raises(errors.InvalidArgumentError, match="providers is a list"):
+            ort.InferenceSession(path, None, providers, options)
+    with pytest.raises(TypeError, match="list of names"):
+        ort.InferenceSession(path).run("y", {"x": X})
+
+
 def test_threads_share_a_session():
     session = ort.InferenceSession(models.linear())
     with ThreadPoolExecutor(4) as pool:

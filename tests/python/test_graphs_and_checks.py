@@ -39,7 +39,7 @@ def test_operators_give_all_their_results():
         return [result.shape for result in results]
 
     sizes = {"steps": 5, "hidden_size": 2}
-    gru = graph.gru(zeros(5, 1, 3), zeros(1, 6, 3), zeros(1, 6, 2), **sizes, activations=["relu", "tanh"])
+    gru = graph.gru(zeros(5, 1, 3), zeros(1, 6, 3), zeros(1, 6, 2), **sizes, bias=None, activations=["relu", "tanh"])
     lstm = graph.lstm(zeros(5, 1, 3), zeros(1, 8, 3), zeros(1, 8, 2), **sizes, return_sequence=True)
     cell = graph.lstm_cell(zeros(1, 3), zeros(8, 3), zeros(8, 2), zeros(1, 2), zeros(1, 2), hidden_size=2)
     assert shapes(gru) == [(1, 1, 2)]
@@ -74,6 +74,8 @@ def test_verify_compares_with_what_is_expected():
     assert not wrong
     assert wrong.details["outputs"][0]["max_abs"] == 1
     assert rabbet.verify(path, [({"x": X}, {"y": Y + 1})], atol=2)
+    with pytest.raises(errors.InvalidArgumentError, match="steps cannot be -1"):
+        rabbet.verify(path, steps=-1)
     with pytest.raises(errors.NotFoundError, match="'z'"):
         rabbet.verify(path, [{"z": X}])
 

@@ -58,6 +58,7 @@ def test_options_reach_the_library():
         ({"compile_timeout": 0}, errors.InvalidArgumentError, "above 0"),
         ({"compile_timeout": 1e-4, "backend": "onnxruntime", "no_rewrite": True}, errors.TimedOutError, "model.onnx"),
         ({"adapters": ["folder"]}, TypeError, "rabbet.Adapter"),
+        ({"lora_scale": 2}, errors.InvalidArgumentError, "need lora"),
         ({"device": "abacus"}, errors.UnsupportedError, "abacus"),
     ],
 )
@@ -76,7 +77,8 @@ def test_a_bad_file_raises_by_its_status():
 def test_every_kind_of_tensor_is_taken():
     model = rabbet.Model(models.linear())
     unaligned = np.frombuffer(b"\0" + X.tobytes(), np.float32, offset=1).reshape(X.shape)
-    for x in (np.asfortranarray(X), np.repeat(X, 2, axis=0)[::2], unaligned, OnlyDLPack(X), X.tolist()):
+    read_only = np.frombuffer(X.tobytes(), np.float32).reshape(X.shape)
+    for x in (read_only, np.asfortranarray(X), np.repeat(X, 2, axis=0)[::2], unaligned, OnlyDLPack(X), X.tolist()):
         assert_same(model.run(MappingProxyType({"x": x}))["y"], Y)
     assert_same(model.run({"x": X[:0]})["y"], Y[:0])
 
@@ -116,6 +118,23 @@ def test_a_wrong_input_is_refused_and_the_last_one_is_not_used(feed, error, word
     assert_same(session.run({"x": [1, 2]})["y"], np.int8([1, 2]))
     with pytest.raises(error, match=words):
         session.run(feed)
+
+
+@pytest.mark.filterwarnings("error")
+def test_pythons_numbers_are_rounded_but_not_otherwise_changed():
+    model = rabbet.Model(models.copy("f2", [2]))
+    assert_same(model.run({"x": [0.1, -np.inf]})["y"], np.float16([0.1, -np.inf]))
+    for numbers in ([1, 70000], [1, 2j]):
+        with pytest.raises(errors.TensorMismatchError, match="float16 cannot hold"):
+            model.run({"x": numbers})
+
+
+def test_memory_that_cannot_be_shared_is_refused():
+    session = rabbet.Model(models.copy("f4", [])).session()
+    with pytest.raises(errors.TensorMismatchError, match="written in place"):
+        session.run({"x": 1}, into={"y": np.float32(0)})
+    with pytest.raises(errors.UnsupportedError, match="cannot view this OnlyDLPack"):
+        session.run({"x": OnlyDLPack(np.zeros((), ml_dtypes.bfloat16))})
 
 
 def test_float32_stands_in_only_when_asked():
@@ -203,7 +222,9 @@ def test_adapters_are_switched_and_scaled():
 
 def test_a_model_pickles_as_its_path_and_options(monkeypatch):
     folder, adds = adapter_for_layer("adapter")
-    model = rabbet.Model(layer(), lora=folder, threads=1, context=rabbet.Context(cache_dir="cache"))
+    shapes = {"x": [2, 3]}
+    model = rabbet.Model(layer(), lora=folder, threads=1, shapes=shapes, context=rabbet.Context(cache_dir="cache"))
+    shapes["x"][0] = 5
     pickled = pickle.dumps(model)
     assert models.WEIGHTS.tobytes() not in pickled
     with pytest.raises(TypeError, match="Session cannot be pickled"):
