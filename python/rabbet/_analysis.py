@@ -13,6 +13,7 @@ from ._calls import Handle, Path, call, check_keywords, milliseconds, number_of,
 from ._opening import OpenOptions, Source, open_arguments, portable
 from ._session import State, state_struct
 from ._tensors import Tensor, tensor_struct
+from .errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -95,6 +96,9 @@ def _study(function: Any, source: Source, samples: Sequence[Sample], options: Ch
     import json
 
     check_keywords(options, CheckOptions)
+    # The library would apply the first, which a model that is opened with the same options does not.
+    if options.get("adapters"):
+        raise InvalidArgumentError("adapters only makes slots; give the one to check as lora")
     borrowed: list[object] = []
     check = _check_struct(samples, options, borrowed)
     handle = Handle(library.rabbet_report_release)

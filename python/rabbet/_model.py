@@ -62,8 +62,10 @@ class Model(Resource):
         self.entries = {decode(entry.name): read_entry(entry) for entry in entries}
         self.inputs = self.entries[self.info.entry].inputs
         self.outputs = self.entries[self.info.entry].outputs
-        shared = Shared(handle, self.entries, self.info.entry)
+        shared = Shared(handle, self.entries, self.info)
         lora = self._options.get("lora")
+        if self.info.adapter_merged and lora is None:
+            raise InvalidArgumentError("this adapter can only be merged, so it cannot be switched; give it as lora")
         self._lora = lora if isinstance(lora, Adapter) and not self.info.adapter_merged else None
         if self._lora:
             shared.fit(self._lora)

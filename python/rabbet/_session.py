@@ -18,7 +18,7 @@ from . import _abi, _native
 from ._abi import decode, encode, library
 from ._adapter import Adapter
 from ._calls import Handle, Resource, call, error_for, items_of, pass_on_logs
-from ._descriptions import Entry, Port
+from ._descriptions import Entry, ModelInfo, Port
 from ._tensors import (
     DTYPE_CODES,
     DTYPE_NAMES,
@@ -33,7 +33,7 @@ from ._tensors import (
     lend_for_writing,
     tensor_struct,
 )
-from .errors import InvalidArgumentError, NotFoundError, TensorMismatchError
+from .errors import InvalidArgumentError, NotFoundError, TensorMismatchError, UnsupportedError
 
 State = bool | Mapping[str, str]
 
@@ -78,10 +78,10 @@ class _Names(dict[str, Any]):
 class Shared:
     """What a model's sessions need of it. It outlasts the model's closing."""
 
-    def __init__(self, handle: Handle, entries: dict[str, Entry], entry: str) -> None:
+    def __init__(self, handle: Handle, entries: dict[str, Entry], info: ModelInfo) -> None:
         self.handle = handle
         self.entries = entries
-        self.entry = entry
+        self.info = info
         self._fitted: WeakKeyDictionary[Adapter, Handle] = WeakKeyDictionary()
 
     def fit(self, adapter: Adapter) -> Handle:
@@ -108,7 +108,7 @@ class Session(Resource):
         # Re-entrant, so that a handler of logs or signals cannot hang the thread that it interrupts.
         self._lock = RLock()
         self._handle = handle
-        self._learn_ports(shared.entries[shared.entry])
+        self._learn_ports(shared.entries[shared.info.entry])
 
     def _learn_ports(self, entry: Entry) -> None:
         handle = self._held()
@@ -210,7 +210,10 @@ class Session(Resource):
 
     def set_adapter(self, adapter: Adapter | None, scale: float = 1) -> None:
         """Applies it from the next run on; None takes it off. The state is left as it is."""
-        fitted = None if adapter is None else self._model().fit(adapter)
+        shared = self._model()
+        if shared.info.adapter_merged:
+            raise UnsupportedError("the model's adapter is merged into its weights, so it cannot be switched")
+        fitted = None if adapter is None else shared.fit(adapter)
         self._call(library.rabbet_session_set_adapter, fitted, c_float(scale))
 
     @property

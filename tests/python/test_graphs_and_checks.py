@@ -5,7 +5,7 @@ import pytest
 from cli import models
 from cli.driver import assert_same
 from cli.models import WEIGHTS, X, Y
-from helpers import accumulator
+from helpers import accumulator, adapter_for_layer, layer
 
 import rabbet
 from rabbet import errors
@@ -84,6 +84,13 @@ def test_verify_generates_inputs_and_compares_backends():
     report = rabbet.verify(accumulator(), backend="openvino", against="onnxruntime", state=True)
     assert report.passed, report.summary
     assert report.details["backend"] == "openvino"
+
+
+def test_verify_checks_the_adapter_that_a_model_would_apply():
+    folder, adds = adapter_for_layer("adapter")
+    assert rabbet.verify(layer(), [({"x": X}, {"y": Y + 2 * adds})], lora=folder, lora_scale=2)
+    with pytest.raises(errors.InvalidArgumentError, match="as lora"):
+        rabbet.verify(layer(), adapters=[rabbet.Adapter(folder)])
 
 
 def test_later_opens_use_what_tune_chose():

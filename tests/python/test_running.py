@@ -14,6 +14,7 @@ from cli.driver import ROOT, assert_same
 from cli.models import X, Y
 from helpers import accumulator, adapter_for_layer, layer
 from onnx import helper
+from tflite_models import write_entries
 
 import rabbet
 from adapter import peft_folder
@@ -192,6 +193,16 @@ def test_state_is_kept_saved_and_set(backend):
     assert session.run(step)["y"].tolist() == [1, 2]
 
 
+def test_a_models_own_variables_last_in_a_session_and_across_entries_but_not_between_plain_runs():
+    write_entries()
+    model, feed = rabbet.Model("tflite/variable", entry="add"), {"x": [2]}
+    assert [model.run(feed)["y"].item() for _ in range(2)] == [3, 3]
+    session = model.session()
+    assert [session.run(feed)["y"].item() for _ in range(2)] == [3, 5]
+    session.set_entry("multiply")
+    assert session.run(feed)["y"].item() == 10
+
+
 def test_a_decoder_counts_and_rewinds():
     folder = ROOT / "tests/decoders/genai-llama"
     ids, logits = np.load(folder / "input_ids.npy"), np.load(folder / "logits.npy")
@@ -218,6 +229,16 @@ def test_adapters_are_switched_and_scaled():
     merged = rabbet.Model(layer(), lora=first, lora_scale=2, merge_lora=True)
     assert merged.info.adapter_merged
     np.testing.assert_allclose(merged.run({"x": X})["y"], Y + 2 * first_adds, atol=1e-4)
+    with pytest.raises(errors.UnsupportedError, match="merged"):
+        merged.session().set_adapter(None)
+
+
+def test_an_adapter_that_must_be_merged_is_not_applied_unasked():
+    tensors = peft_folder.product("dense", 3, 4)[0] | {"dense.lora_magnitude_vector": np.ones(4, "f4")}
+    dora = rabbet.Adapter(peft_folder.save(tensors, use_dora=True))
+    assert rabbet.Model(layer(), lora=dora).info.adapter_merged
+    with pytest.raises(errors.InvalidArgumentError, match="as lora"):
+        rabbet.Model(layer(), adapters=[dora])
 
 
 def test_a_model_pickles_as_its_path_and_options(monkeypatch):
