@@ -136,6 +136,12 @@ def test_an_absent_provider_is_passed_over_only_for_another_that_was_named(caplo
         ort.InferenceSession("model.onnx", providers=["AbsentExecutionProvider"])
 
 
+def overridable() -> bytes:
+    model = onnx.load(models.linear())
+    model.graph.input.append(models.port("w", "f4", [3, 4]))
+    return model.SerializeToString()
+
+
 @pytest.mark.parametrize(
     ("feature", "use"),
     [
@@ -148,11 +154,12 @@ def test_an_absent_provider_is_passed_over_only_for_another_that_was_named(caplo
         ("disabled_optimizers", lambda: ort.InferenceSession("a", disabled_optimizers=["b"])),
         ("io_binding", lambda: ort.InferenceSession(models.linear()).io_binding()),
         ("strings", lambda: ort.InferenceSession(models.copy(object, [1]))),
+        ("'w'", lambda: ort.InferenceSession(overridable()).run(None, {"x": X, "w": models.WEIGHTS})),
         ("OrtValue", lambda: ort.OrtValue),
     ],
 )
 def test_what_cannot_be_honoured_raises_with_its_name(feature, use):
-    with pytest.raises((errors.UnsupportedError, AttributeError), match=feature):
+    with pytest.raises((errors.UnsupportedError, errors.NotFoundError, AttributeError), match=feature):
         use()
 
 

@@ -1,6 +1,7 @@
 """The package's copies of what the C headers declare."""
 
 import ctypes
+import inspect
 import re
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from cli.driver import ROOT
 from helpers import run
 
 import rabbet
-from rabbet import _abi, _calls, _graph
+from rabbet import _abi, _analysis, _calls, _graph
 
 
 def test_each_struct_and_constant_is_the_headers():
@@ -40,3 +41,12 @@ def test_each_operator_has_the_name_that_it_has_in_c():
     in_c = set(re.findall(r"rabbet_graph_(\w+)[,(]", header)) - {"apply"}
     assert len(in_c) == 95
     assert in_c <= set(dir(rabbet.Graph()))
+
+
+def test_the_manual_has_each_option_and_method():
+    names = {*_analysis.CheckOptions.__annotations__}
+    for function in (rabbet.Context, rabbet.Model.session, rabbet.verify, rabbet.tune):
+        names |= inspect.signature(function).parameters.keys() - {"self"}
+    for owner in (rabbet.Context, rabbet.Model, rabbet.Session, rabbet.InferenceSession, rabbet.SessionOptions):
+        names |= {name for name in dir(owner) if not name.startswith("_")}
+    assert names - set(re.findall(r"\w+", (ROOT / "docs/python.md").read_text())) == set()
