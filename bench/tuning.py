@@ -39,7 +39,8 @@ def measure(settings: Settings, workload: Workload, choices: list[dict[str, Any]
         with ExitStack() as stack:
             subjects = [through_rabbet(settings, "auto", workload, max(settings.threads))]
             for choice in choices:
-                variables = {"BENCH_OPTION": key + "=" + value for key, value in choice["options"].items()}
+                options = [f"{key}={value}" for key, value in choice["options"].items()]
+                variables = {"BENCH_OPTION": options[-1]} if options else {}
                 variables |= {} if choice["optimize"] else {"BENCH_NO_OPTIMIZE": "1"}
                 subjects.append(through_rabbet(settings, choice["backend"], workload, choice["threads"], variables))
             turns = take_turns([stack.enter_context(subject) for subject in subjects], "3 1", TURNS)

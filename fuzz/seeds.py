@@ -74,7 +74,7 @@ def programs() -> list[bytes]:
 def coreml_files() -> dict[str, list[bytes]]:
     tests = Path(__file__).parents[1] / "tests"
     sys.path.append(str(tests))
-    return runpy.run_path(str(tests / "coreml/writer.py"))["fuzz_seeds"]()
+    return dict(runpy.run_path(str(tests / "coreml/writer.py"))["fuzz_seeds"]())
 
 
 def npy_files() -> list[bytes]:

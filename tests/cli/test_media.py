@@ -88,7 +88,7 @@ def test_a_photograph_is_turned_upright(rabbet, orientation):
 
 def test_a_real_model_reads_a_digit(rabbet):
     folder = shared_folder("tflite")
-    labels = write("labels.txt", "\n".join("zero one two three four five six seven eight nine".split()))
+    labels = write("labels.txt", "zero one two three four five six seven eight nine".replace(" ", "\n"))
     line = ("run", folder / "trained_lstm.tflite", "--input", folder / "inputs/sample7.png", "--labels", labels)
     assert rabbet.json(*line)["top"][0]["label"] == "seven"
 
