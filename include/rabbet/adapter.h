@@ -60,9 +60,9 @@ RABBET_API rabbet_status rabbet_model_fit_adapter(rabbet_model *model, const rab
 RABBET_API void rabbet_fitted_adapter_release(rabbet_fitted_adapter *fitted);
 
 /**
- * Applies the adapter from the next run on; NULL takes it off. `scale` multiplies the adapter's own, and with 1 nothing
- * is copied. State is left as it is, so reset a decoder whose cache was made with another adapter. If memory runs out,
- * the session is left with none.
+ * Applies the adapter from the next run on; NULL takes it off, unless it was merged. `scale` multiplies the adapter's
+ * own, and with 1 nothing is copied. State is left as it is, so reset a decoder whose cache was made with another
+ * adapter. If memory runs out, the session is left with none.
  */
 RABBET_API rabbet_status rabbet_session_set_adapter(rabbet_session *session, rabbet_fitted_adapter *fitted, float scale,
                                                     rabbet_error *error);

@@ -109,17 +109,18 @@ Entry = sized(
 ContextOptions = sized(
     "rabbet_context_options",
     threads=c_uint32,
-    **each(c_bool, "spin no_cache"),
+    spin=c_bool,
+    max_compiles=c_uint32,
+    cache_dir=c_char_p,
+    cache_max_bytes=c_uint64,
+    **each(c_bool, "no_cache prewarm_cache"),
     log_level=c_int,
     **each(c_void_p, "log event user"),
-    **each(c_char_p, "cache_dir worker_path"),
+    worker_path=c_char_p,
     runtimes=POINTER(Option),
     runtime_count=c_size_t,
     backend_paths=POINTER(c_char_p),
     backend_path_count=c_size_t,
-    cache_max_bytes=c_uint64,
-    prewarm_cache=c_bool,
-    max_compiles=c_uint32,
 )
 BackendInfo = sized(
     "rabbet_backend_info", **each(c_char_p, "version path"), devices=POINTER(c_char_p), device_count=c_size_t
@@ -133,38 +134,34 @@ FixedShape = struct("rabbet_fixed_shape", name=c_char_p, rank=c_size_t, shape=PO
 OpenOptions = sized(
     "rabbet_open_options",
     threads=c_uint32,
-    **each(c_char_p, "backend device entry precision"),
+    **each(c_char_p, "backend device precision entry format"),
     vendor_options=POINTER(Option),
     vendor_option_count=c_size_t,
     shapes=POINTER(FixedShape),
     shape_count=c_size_t,
-    **each(c_bool, "no_optimize no_rewrite last_token require_cache require_device prewarm"),
+    **each(c_bool, "no_optimize no_rewrite last_token require_device require_cache retry_compile"),
     sandbox=c_int,
-    prewarm_inputs=POINTER(NamedTensor),
-    prewarm_input_count=c_size_t,
     **each(c_uint64, "compile_timeout_ms compile_memory_bytes compile_output_bytes"),
     adapters=POINTER(c_void_p),
     adapter_count=c_size_t,
     **each(c_char_p, "adapter_slots adapter_map"),
-    merge_adapter=c_bool,
-    merge_scale=POINTER(c_float),
-    format=c_char_p,
+    adapter_scale=POINTER(c_float),
+    **each(c_bool, "merge_adapter prewarm"),
+    prewarm_inputs=POINTER(NamedTensor),
+    prewarm_input_count=c_size_t,
     profile=c_bool,
     watch=POINTER(c_char_p),
     watch_count=c_size_t,
-    retry_compile=c_bool,
 )
 ModelInfo = sized(
     "rabbet_model_info",
     threads=c_uint32,
     id=c_uint64,
-    **each(c_char_p, "format entry backend device device_name left_on_cpu precision isolation cache"),
+    **each(c_char_p, "format entry backend device device_name left_on_cpu precision isolation cache miss_reason"),
     rewrites=POINTER(c_char_p),
     rewrite_count=c_size_t,
-    **each(c_bool, "optimized adapter_merged"),
+    **each(c_bool, "optimized tuned adapter_merged"),
     runtime_load_ns=c_uint64,
-    tuned=c_bool,
-    miss_reason=c_char_p,
 )
 Metadata = sized(
     "rabbet_metadata",
@@ -235,9 +232,8 @@ CheckOptions = sized(
     steps=POINTER(c_uint32),
     run_timeout_ms=c_uint64,
     state=POINTER(StateOptions),
-    adapter_scale=POINTER(c_float),
 )
-Preprocessing = struct(
+Preprocessing = sized(
     "rabbet_preprocessing",
     layout=c_char_p,
     mean=POINTER(c_double),
@@ -249,15 +245,15 @@ VerifyOptions = sized(
     "rabbet_verify_options",
     locate=c_bool,
     **each(c_char_p, "repro_dir against against_model"),
-    **each(Preprocessing, "preprocessing against_preprocessing"),
+    **each(POINTER(Preprocessing), "preprocessing against_preprocessing"),
     output_map=POINTER(Option),
     output_map_count=c_size_t,
 )
 TuneOptions = sized(
     "rabbet_tune_options",
     goal=c_int,
-    budget_ms=c_uint64,
     **each(c_bool, "allow_lower_precision allow_fixed_shapes store_generated"),
+    budget_ms=c_uint64,
 )
 Report = sized("rabbet_report", passed=c_bool, summary=c_char_p, json=c_char_p)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from ctypes import byref, c_double, c_float, c_uint32, pointer
+from ctypes import byref, c_double, c_uint32, pointer
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -82,14 +82,15 @@ def _check_struct(samples: Sequence[Sample], options: CheckOptions, borrowed: li
         steps=_abi.optional(c_uint32, _abi.exact(c_uint32, "steps", options.get("steps"))),
         run_timeout_ms=milliseconds(options.get("run_timeout")),
         state=state and pointer(state),
-        adapter_scale=_abi.optional(c_float, options.get("lora_scale")),
     )
 
 
 def _preprocessing_struct(given: Preprocessing) -> Any:
     check_keywords(given, Preprocessing)
     mean, std = _abi.array(c_double, given.get("mean", ())), _abi.array(c_double, given.get("std", ()))
-    return _abi.Preprocessing(layout=given.get("layout"), mean=mean, mean_count=len(mean), std=std, std_count=len(std))
+    return pointer(
+        _abi.Preprocessing(layout=given.get("layout"), mean=mean, mean_count=len(mean), std=std, std_count=len(std))
+    )
 
 
 def _study(function: Any, source: Source, samples: Sequence[Sample], options: CheckOptions, own_options: Any) -> Report:

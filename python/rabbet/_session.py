@@ -33,7 +33,7 @@ from ._tensors import (
     lend_for_writing,
     tensor_struct,
 )
-from .errors import InvalidArgumentError, NotFoundError, TensorMismatchError, UnsupportedError
+from .errors import InvalidArgumentError, NotFoundError, TensorMismatchError
 
 State = bool | Mapping[str, str]
 
@@ -210,10 +210,7 @@ class Session(Resource):
 
     def set_adapter(self, adapter: Adapter | None, scale: float = 1) -> None:
         """Applies it from the next run on; None takes it off. The state is left as it is."""
-        shared = self._model()
-        if shared.info.adapter_merged:
-            raise UnsupportedError("the model's adapter is merged into its weights, so it cannot be switched")
-        fitted = None if adapter is None else shared.fit(adapter)
+        fitted = None if adapter is None else self._model().fit(adapter)
         self._call(library.rabbet_session_set_adapter, fitted, c_float(scale))
 
     @property

@@ -105,6 +105,8 @@ rabbet_status rabbet_session_set_adapter(rabbet_session *session, rabbet_fitted_
                                          rabbet_error *error) {
     if (!session)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
+    if (!fitted && session->model->info.adapter_merged)
+        return fail(error, RABBET_UNSUPPORTED, "the adapter is merged into the weights, so it cannot be taken off");
     if (fitted)
         TRY(check_adapter(session, fitted, scale, error));
     rabbet_status status = bind_all(session, entry_for(session, fitted), scale, error);

@@ -1,20 +1,16 @@
 """Models and scripts for the tests of the Python package."""
 
-import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import numpy as np
-import pytest
 from cli import models
 from cli.driver import PATIENCE_SECONDS, ROOT
 from onnx import helper, numpy_helper
 
 from adapter import peft_folder
-
-only_in_full = pytest.mark.skipif(os.environ.get("RABBET_TEST_FULL") != "1", reason="it is for ./dev test --full")
 
 
 def run(*command, **settings) -> subprocess.CompletedProcess:

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 import pytest
 from cli import models
-from cli.driver import assert_same
+from cli.driver import assert_same, only_in_full
 from cli.models import X, Y
-from helpers import FOREVER, accumulator, adapter_for_layer, benchmark_model, counter, layer, only_in_full, run
+from helpers import FOREVER, accumulator, adapter_for_layer, benchmark_model, counter, layer, run
 from onnx import helper
 
 import rabbet as ort

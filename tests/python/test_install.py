@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from cli import models
-from cli.driver import ROOT
-from helpers import only_in_full, run
+from cli.driver import ROOT, only_in_full
+from helpers import run
 
 pytestmark = only_in_full
 

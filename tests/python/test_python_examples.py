@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from cli.driver import ROOT
-from helpers import benchmark_model, only_in_full, run
+from cli.driver import ROOT, only_in_full
+from helpers import benchmark_model, run
 
 from adapter import peft_folder
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli import models
-from cli.driver import assert_same
+from cli.driver import assert_same, only_in_full
 from cli.models import X, Y
-from helpers import FOREVER, accumulator, adapter_for_layer, counter, layer, only_in_full, run_python
+from helpers import FOREVER, accumulator, adapter_for_layer, counter, layer, run_python
 
 import rabbet
 from rabbet import errors
