@@ -1,23 +1,19 @@
-/* Taking hold of a source, identifying it, and handing it to tasks. */
+/* Taking hold of a source, and identifying it. */
 #include "compile/source.h"
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/sized.h"
-#include "compile/recipe.h"
 #include "formats/file_tree.h"
 #include "formats/impostor.h"
 #include "formats/model_folder.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 
-#define GRAPH_DATA_NAME "graph.data"
-
 enum {
-    HEAD_BYTES = 4096,
-    OUTPUT_PER_SOURCE_BYTE = 16
+    HEAD_BYTES = 4096
 };
 
 static rabbet_status take_descriptor(model_source *source, int descriptor, rabbet_error *error) {
@@ -66,98 +62,6 @@ void source_close(model_source *source) {
     arena_free(&source->memory);
 }
 
-/* A descriptor that can write must not reach the worker, so that source is copied like bytes. */
-static rabbet_status run_in_worker(model_source *source, const compile_environment *environment, worker_order *order,
-                                   json_t **out_result, rabbet_error *error) {
-    int copy = -1;
-    if (source->bytes.bytes && source->file < 0) {
-        TRY(file_from_bytes(source->bytes.bytes, source->bytes.size, &source->file, error));
-    } else if (!source->bytes.bytes && (fcntl(source->file, F_GETFL) & O_ACCMODE) != O_RDONLY) {
-        mapping mapped;
-        TRY(file_map(source->file, source->name, &mapped, error));
-        rabbet_status status = file_from_bytes(mapped.bytes, mapped.size, &copy, error);
-        file_unmap(&mapped);
-        TRY(status);
-    }
-    worker_settings settings = environment->worker;
-    if (!settings.output_bytes)
-        settings.output_bytes = (UINT64_C(1) << 30) + OUTPUT_PER_SOURCE_BYTE * source->total_bytes;
-    order->source = copy >= 0 ? copy : source->file;
-    rabbet_status status = worker_run(&settings, order, environment->work, out_result, error);
-    file_close(&copy);
-    return status;
-}
-
-static rabbet_status run_here(const model_source *source, progress *work, json_t *task, backend *vendor,
-                              json_t **out_result, rabbet_error *error) {
-    mapping mapped = {0};
-    if (!source->bytes.bytes)
-        TRY(file_map(source->file, source->name, &mapped, error));
-    rabbet_status status =
-        task_perform(task, source->bytes.bytes ? source->bytes : mapped, vendor, work, out_result, error);
-    progress_end(work, "");
-    file_unmap(&mapped);
-    if (status == RABBET_OK && json_object_set_new(*out_result, "isolation", json_string("none")) != 0)
-        return fail_memory(error);
-    return status;
-}
-
-/* A result may be set even after a failure. */
-static rabbet_status run_task(model_source *source, const compile_environment *environment, worker_order *order,
-                              json_t **out_result, rabbet_error *error) {
-    if (!order->task)
-        return fail_memory(error);
-    TRY(turn_take(environment->turns, environment->work, error));
-    rabbet_status status =
-        environment->worker.sandbox == RABBET_SANDBOX_OFF
-            ? run_here(source, environment->work, order->task, (backend *)order->vendor, out_result, error)
-            : run_in_worker(source, environment, order, out_result, error);
-    turn_give_back(environment->turns);
-    return status;
-}
-
-static rabbet_status check_file_unchanged(int file, const char *name, const file_identity *before, progress *work,
-                                          rabbet_error *error) {
-    file_identity now = *before;
-    TRY(file_get_stamp(file, name, &now.stamp, error));
-    bool same = file_stamps_equal(&now.stamp, &before->stamp);
-    if (same && !before->stamp_is_proof)
-        TRY(identify_file(NULL, file, name, work, &now, error));
-    if (!same || strcmp(now.content.hex, before->content.hex) != 0)
-        return fail(error, RABBET_CORRUPT_MODEL, "'%s' changed while it was being opened", name);
-    return RABBET_OK;
-}
-
-static rabbet_status check_path_unchanged(const char *path, const file_identity *before, progress *work,
-                                          rabbet_error *error) {
-    int file;
-    TRY(file_open(AT_FDCWD, path, 0, &file, error));
-    rabbet_status status = check_file_unchanged(file, path, before, work, error);
-    file_close(&file);
-    return status;
-}
-
-/* Each known file is checked by itself, so a count shows whether there is a new one. */
-static rabbet_status check_folder_unchanged(const model_source *source, rabbet_error *error) {
-    arena memory = {0};
-    file_tree tree;
-    rabbet_status status = tree_list(source->folder, &memory, &tree, error);
-    arena_free(&memory);
-    if (status == RABBET_OK && tree.count != source->file_count)
-        return fail(error, RABBET_CORRUPT_MODEL, "'%s' changed while it was being opened", source->folder);
-    return status;
-}
-
-static rabbet_status check_unchanged(const model_source *source, progress *work, rabbet_error *error) {
-    if (source->opened_by_path)
-        TRY(check_path_unchanged(source->path, &source->identity, work, error));
-    else if (!source->bytes.bytes)
-        TRY(check_file_unchanged(source->file, source->name, &source->identity, work, error));
-    for (size_t i = 0; !source->graph && i < source->file_count; i++)
-        TRY(check_path_unchanged(source->files[i].path, &source->files[i].identity, work, error));
-    return source->folder ? check_folder_unchanged(source, error) : RABBET_OK;
-}
-
 static rabbet_status find_format(model_source *source, mapping start, rabbet_error *error) {
     const model_format *named = source->format ? source->format : source->folder_format;
     if (source->folder_format && named != source->folder_format)
@@ -191,30 +95,6 @@ static rabbet_status identify_model(model_source *source, const compile_environm
     TRY(find_format(source, start, error));
     return identify_file(environment->cache_dir, source->file, source->name, environment->work, &source->identity,
                          error);
-}
-
-typedef struct note_name {
-    char text[sizeof(digest) + 16];
-} note_name;
-
-/* Another version's reader may find other things in the same bytes. */
-static note_name name_note(const digest *content) {
-    note_name name;
-    snprintf(name.text, sizeof name.text, "%s-%d", content->hex, RECIPE_VERSION);
-    return name;
-}
-
-static rabbet_status list_files(model_source *source, const compile_environment *environment, json_t **out_listing,
-                                rabbet_error *error) {
-    note_name name = name_note(&source->identity.content);
-    *out_listing = note_read(environment->cache_dir, "files", name.text);
-    if (*out_listing)
-        return RABBET_OK;
-    json_auto_t *task = task_for_listing(source->format->name);
-    TRY(run_task(source, environment, &(worker_order){.task = task}, out_listing, error));
-    TRY(check_unchanged(source, environment->work, error));
-    note_write(environment->cache_dir, "files", name.text, *out_listing);
-    return RABBET_OK;
 }
 
 /* In the form of a worker's listing. */
@@ -280,7 +160,7 @@ rabbet_status source_identify(model_source *source, const compile_environment *e
     if (source->format->is_whole_folder)
         TRY(list_folder(source, &listing, error));
     else if (!source->format->is_blob) /* A blob names no files. */
-        TRY(list_files(source, environment, &listing, error));
+        TRY(source_list_files(source, environment, &listing, error));
     source->targets = json_incref(json_object_get(listing, "targets"));
     const json_t *files = json_object_get(listing, "files");
     source->files = arena_array(&source->memory, json_array_size(files), sizeof *source->files);
@@ -304,76 +184,4 @@ rabbet_status source_identify(model_source *source, const compile_environment *e
     }
     source->content = digest_end(&all);
     return RABBET_OK;
-}
-
-static rabbet_status write_graph_data(model_source *source, rabbet_error *error) {
-    TRY(scratch_make(&source->data_dir, error));
-    source->files = arena_array(&source->memory, 1, sizeof *source->files);
-    const char *path = arena_format(&source->memory, "%s/" GRAPH_DATA_NAME, source->data_dir.path);
-    if (!source->files || !path)
-        return fail_memory(error);
-    source->files[source->file_count++].path = path;
-    return graph_write_data(&source->lowered, path, error);
-}
-
-static rabbet_status find_paths(model_source *source, task_paths *out_paths, rabbet_error *error) {
-    *out_paths = (task_paths){.source_path = source->opened_by_path ? source->path : NULL};
-    if (source->lowered.piece_count && !source->data_dir.path)
-        TRY(write_graph_data(source, error));
-    out_paths->source_dir = source->data_dir.path;
-    if (!source->file_count || source->graph)
-        return RABBET_OK;
-    path_buffer folder;
-    TRY(path_format(&folder, error, "%s", source->path));
-    path_to_parent(&folder);
-    out_paths->source_dir = arena_string(&source->memory, folder.text);
-    out_paths->weights_path = source->format->weights_suffix ? source->files[0].path : NULL;
-    return out_paths->source_dir ? RABBET_OK : fail_memory(error);
-}
-
-/* Lets the task read the source's files, and makes sure that they are still what was digested. */
-static rabbet_status run_on_files(model_source *source, const compile_environment *environment, worker_order order,
-                                  json_t **out_result, rabbet_error *error) {
-    json_auto_t *readable = json_array();
-    if (source->opened_by_path)
-        readable = json_push(readable, json_path(source->path));
-    if (source->folder)
-        readable = json_push(readable, json_path(source->folder));
-    for (size_t i = 0; i < source->file_count; i++)
-        readable = json_push(readable, json_path(source->files[i].path));
-    order.readable = readable;
-    rabbet_status status = readable ? run_task(source, environment, &order, out_result, error) : fail_memory(error);
-    /* Also after a failure, which must not be held against bytes that were never compiled. */
-    if (status != RABBET_CANCELLED)
-        TRY(check_unchanged(source, environment->work, error));
-    return status;
-}
-
-rabbet_status source_survey(model_source *source, const compile_environment *environment, json_t **out_survey,
-                            rabbet_error *error) {
-    note_name name = name_note(&source->content);
-    *out_survey = note_read(environment->cache_dir, "modules", name.text);
-    if (*out_survey)
-        return RABBET_OK;
-    task_paths paths;
-    TRY(find_paths(source, &paths, error));
-    json_auto_t *task = task_for_surveying(paths.source_dir);
-    TRY(run_on_files(source, environment, (worker_order){.task = task}, out_survey, error));
-    note_write(environment->cache_dir, "modules", name.text, *out_survey);
-    return RABBET_OK;
-}
-
-rabbet_status source_compile(model_source *source, const compile_environment *environment, backend *vendor,
-                             json_t *recipe, const char *artefact_dir, json_t **out_facts, rabbet_error *error) {
-    task_paths paths;
-    TRY(find_paths(source, &paths, error));
-    paths.artefact_dir = artefact_dir;
-    if (source->attachment.bytes) {
-        path_buffer path;
-        TRY(path_format(&path, error, "%s/" TASK_ATTACHMENT, artefact_dir));
-        TRY(file_create(path.text, source->attachment.bytes, source->attachment.size, error));
-    }
-    json_auto_t *task = task_for_compiling(recipe, &paths);
-    return run_on_files(source, environment, (worker_order){.task = task, .vendor = vendor, .output_dir = artefact_dir},
-                        out_facts, error);
 }

@@ -9,6 +9,9 @@
 #include "graph/graph.h"
 #include "platform/scratch.h"
 
+/** The external data of a built graph. */
+#define GRAPH_DATA_NAME "graph.data"
+
 /** What an open may use, whichever backend it tries. */
 typedef struct compile_environment {
     /** NULL when the cache is off. */
@@ -74,6 +77,10 @@ void source_close(model_source *source);
 
 /** Recognises the format, has a worker list the external files unless a note has them, vets those, and digests all. */
 rabbet_status source_identify(model_source *source, const compile_environment *environment, rabbet_error *error);
+
+/** For source_identify, once the model's own bytes are digested. */
+rabbet_status source_list_files(model_source *source, const compile_environment *environment, json_t **out_listing,
+                                rabbet_error *error);
 
 /** Has a worker list what adapters can change in an identified ONNX model, unless a note has that. */
 rabbet_status source_survey(model_source *source, const compile_environment *environment, json_t **out_survey,
