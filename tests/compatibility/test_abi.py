@@ -1,0 +1,92 @@
+"""The C ABI, against the record of the last release. `./dev record-abi` writes that record."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from cli.driver import BUILD, ROOT
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("RABBET_SANITIZE"), reason="needs debug information, which the sanitized build has"
+)
+RECORDS = Path(__file__).parent
+# No function of the library leads to a backend's table, so the example backend stands for that half.
+LIBRARIES = {"library": "lib/librabbet.so", "backend": "examples/libecho_backend.so"}
+GROWTH = re.compile(
+    r"'struct (?P<name>\w+)[^']*' changed:\n +type size changed from (?P<size>\d+) to \d+ \(in bits\)\n"
+    r" +\d+ data member insertions?:\n(?P<members>(?: {4}'.*\n)+)(?! )"
+)
+
+
+def describe(name: str, folder: Path) -> Path:
+    flags = ["--no-corpus-path", "--no-comp-dir-path", "--no-architecture", "--no-elf-needed", "--no-show-locs"]
+    flags += ["--drop-private-types", "--drop-undefined-syms", "--exported-interfaces-only", "--type-id-style", "hash"]
+    path = folder / f"{name}.abi"
+    line = ["abidw", *flags, "--headers-dir", ROOT / "include", "--out-file", path, BUILD / LIBRARIES[name]]
+    subprocess.run(line, check=True)
+    path.write_text(path.read_text().replace(f"{ROOT}/", ""))
+    return path
+
+
+def breaks(old: Path, new: Path) -> list[str]:
+    """What abidiff reports, less new functions, and new fields at the end of a struct that leads with its size."""
+    line = ["abidiff", "--leaf-changes-only", "--no-added-syms", old, new]
+    result = subprocess.run(line, capture_output=True, text=True, check=False)
+    assert not result.returncode & 3, result.stderr
+    sized = {
+        struct.get("name")
+        for struct in ElementTree.parse(old).iter("class-decl")
+        if struct.find("data-member/var-decl[@name='struct_size']") is not None
+    }
+
+    def unless_growth(change: re.Match) -> str:
+        offsets = map(int, re.findall(r"at offset (\d+)", change["members"]))
+        return "" if change["name"] in sized and min(offsets) >= int(change["size"]) else change[0]
+
+    return [row for row in GROWTH.sub(unless_growth, result.stdout).splitlines() if row and "summary" not in row]
+
+
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_nothing_that_was_released_has_changed(name, tmp_path):
+    assert breaks(RECORDS / f"{name}.abi", describe(name, tmp_path)) == []
+
+
+def without_last_field(tree: ElementTree.ElementTree, name: str) -> None:
+    for struct in tree.iterfind(f".//class-decl[@name='{name}'][data-member]"):
+        struct.set("size-in-bits", struct[-1].get("layout-offset-in-bits"))
+        struct.remove(struct[-1])
+
+
+def changed(tree: ElementTree.ElementTree, path: str, key: str, value: str) -> None:
+    for element in tree.iterfind(path):
+        element.set(key, value)
+
+
+EARLIER_RELEASES = {
+    "a sized struct grew": (False, lambda tree: without_last_field(tree, "rabbet_open_options")),
+    "a plain struct grew": (True, lambda tree: without_last_field(tree, "rabbet_fixed_shape")),
+    "a field moved": (
+        True,
+        lambda tree: changed(tree, ".//var-decl[@name='cache_dir']/..", "layout-offset-in-bits", "8"),
+    ),
+    "a code changed": (True, lambda tree: changed(tree, ".//enumerator[@name='RABBET_CANCELLED']", "value", "99")),
+    "a function went": (True, lambda tree: changed(tree, ".//elf-symbol[@name='rabbet_version']", "name", "rabbet_x")),
+}
+
+
+@pytest.mark.parametrize("story", EARLIER_RELEASES)
+def test_a_break_is_told_from_growth(story, tmp_path):
+    is_break, edit = EARLIER_RELEASES[story]
+    tree = ElementTree.parse(RECORDS / "library.abi")
+    edit(tree)
+    tree.write(tmp_path / "earlier.abi")
+    assert bool(breaks(tmp_path / "earlier.abi", RECORDS / "library.abi")) == is_break
+
+
+if __name__ == "__main__":
+    for library in LIBRARIES:
+        describe(library, Path(sys.argv[1]))
