@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -22,12 +23,24 @@ GROWTH = re.compile(
 )
 
 
+def hide_opaque_structs(folder: Path) -> Path:
+    """libabigail would go by the names of files, and private headers have the names of the public ones."""
+    headers = "".join(path.read_text() for path in (ROOT / "include/rabbet").iterdir())
+    names = "|".join(re.findall(r"typedef struct (\w+) \1;", headers))
+    path = folder / "opaque.ini"
+    # With this label, a type is left opaque instead of being dropped with the parameters that use it.
+    label = "Artificial private types suppression specification"
+    path.write_text(f"[suppress_type]\nlabel = {label}\ntype_kind = struct\nname_regexp = ^({names})$\ndrop = yes\n")
+    return path
+
+
 def describe(name: str, folder: Path) -> Path:
     flags = ["--no-corpus-path", "--no-comp-dir-path", "--no-architecture", "--no-elf-needed", "--no-show-locs"]
-    flags += ["--drop-private-types", "--drop-undefined-syms", "--exported-interfaces-only", "--type-id-style", "hash"]
+    flags += ["--drop-undefined-syms", "--exported-interfaces-only", "--type-id-style", "hash"]
     path = folder / f"{name}.abi"
-    line = ["abidw", *flags, "--headers-dir", ROOT / "include", "--out-file", path, BUILD / LIBRARIES[name]]
-    subprocess.run(line, check=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        flags += ["--suppressions", str(hide_opaque_structs(Path(scratch)))]
+        subprocess.run(["abidw", *flags, "--out-file", path, BUILD / LIBRARIES[name]], check=True)
     path.write_text(path.read_text().replace(f"{ROOT}/", ""))
     return path
 

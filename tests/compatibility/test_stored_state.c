@@ -4,6 +4,7 @@
 
 TEST(test_version_1_state_goes_on_where_it_stopped) {
     mapping saved;
+    test->options.backend = "onnxruntime";
     open_decoder(test, TEST_SOURCES "/decoders/genai-llama", "model.onnx", 0);
     expect_ok(file_map_path(TEST_SOURCES "/compatibility/version_1/genai-llama.state", &saved, &test->error));
     expect_ok(rabbet_session_restore_state(test->session, saved.bytes, saved.size, &test->error));
