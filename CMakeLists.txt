@@ -65,7 +65,7 @@ if(RABBET_BUILD_TESTS)
   add_subdirectory(tests/kernels)
   add_subdirectory(bench)
 endif()
-if(RABBET_BUILD_FUZZERS)
+if(RABBET_BUILD_FUZZERS OR (RABBET_BUILD_TESTS AND NOT RABBET_SANITIZE))
   add_subdirectory(fuzz)
 endif()
 

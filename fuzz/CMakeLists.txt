@@ -1,18 +1,23 @@
 # One libFuzzer target for each parser. seeds.py writes a first corpus for each.
+set(tools ${PROJECT_SOURCE_DIR}/tools)
+file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
 add_library(fuzz_harness OBJECT harness.c)
 target_link_libraries(fuzz_harness PUBLIC rabbet_internal)
+target_include_directories(fuzz_harness PUBLIC ${tools})
 
-file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
+# An ordinary build only compiles them, so that they keep up with the code.
+if(NOT RABBET_BUILD_FUZZERS)
+  target_sources(fuzz_harness PRIVATE ${sources})
+  return()
+endif()
+
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE fuzz_harness)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
-
-set(tools ${PROJECT_SOURCE_DIR}/tools)
 target_sources(fuzz_flags PRIVATE ${tools}/cli/flags.c ${tools}/cli/flag_values.c)
-target_include_directories(fuzz_flags PRIVATE ${tools})
 
 # The tests' writer of .rknn files makes that fuzzer's first corpus.
 set(tests ${PROJECT_SOURCE_DIR}/tests)

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     rabbet_error error = {0};
     json_auto_t *map = NULL;
     json_auto_t *list = NULL;
-    check_status(module_map_read(scratch_file("map.json", bytes, map_size), &map, &error), &error);
+    check_status(module_map_read(fuzz_file("map.json", bytes, map_size), &map, &error), &error);
     if (map_size == size || json_read(bytes + map_size + 1, size - map_size - 1, 0, &list, NULL) != RABBET_OK)
         return 0;
     arena memory = {0};

@@ -20,11 +20,11 @@ static void check_method(const program_plan *plan, const plan_method *method) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     static const char data[64];
-    scratch_file(PLAN_DATA_FILE, data, sizeof data);
-    scratch_file(PLAN_FILE, bytes, size);
+    fuzz_file(PLAN_DATA_FILE, data, sizeof data);
+    fuzz_file(PLAN_FILE, bytes, size);
     rabbet_error error = {0};
     program_plan plan;
-    bool read = check_status(plan_read(&plan, scratch_folder(), &error), &error);
+    bool read = check_status(plan_read(&plan, fuzz_folder(), &error), &error);
     for (size_t i = 0; read && i < plan.cell_count; i++) {
         mapping value = plan.cells[i].first_value;
         require(!value.bytes || (size_t)(value.bytes - plan.data.bytes) + value.size <= sizeof data);

@@ -10,7 +10,8 @@ static void check_file(mapping file) {
     check_model(&rknn_format, file);
     rknn_origin origin;
     rabbet_error error = {0};
-    if (check_status(rknn_read_origin(file, &origin, &error), &error))
+    json_auto_t *channels_last = NULL;
+    if (check_status(rknn_read_origin(file, &origin, &channels_last, &error), &error))
         require(memchr(origin.toolkit, 0, sizeof origin.toolkit) && memchr(origin.chips, 0, sizeof origin.chips));
 }
 

@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include "platform/folder.h"
+#include "platform/scratch.h"
 #include "tensor/dtype.h"
 
 #include <stdlib.h>
@@ -52,23 +53,23 @@ rabbet_dtype pick_dtype(uint8_t choice) {
     return dtype_traits_of(dtype) ? dtype : RABBET_FLOAT32;
 }
 
-static path_buffer folder;
+static scratch_folder folder;
 
 static void remove_folder(void) {
-    folder_remove(folder.text);
+    scratch_remove(&folder);
 }
 
-const char *scratch_folder(void) {
-    if (!folder.text[0]) {
-        require(folder_make_temporary(&folder, NULL) == RABBET_OK);
+const char *fuzz_folder(void) {
+    if (!folder.path) {
+        require(scratch_make(&folder, NULL) == RABBET_OK);
         atexit(remove_folder);
     }
-    return folder.text;
+    return folder.path;
 }
 
-const char *scratch_file(const char *name, const void *bytes, size_t size) {
+const char *fuzz_file(const char *name, const void *bytes, size_t size) {
     static path_buffer path;
-    require(path_format(&path, NULL, "%s/%s", scratch_folder(), name) == RABBET_OK);
+    require(path_format(&path, NULL, "%s/%s", fuzz_folder(), name) == RABBET_OK);
     unlink(path.text);
     require(file_create(path.text, bytes, size, NULL) == RABBET_OK);
     return path.text;

@@ -24,7 +24,7 @@ void check_model(const model_format *format, mapping file);
 rabbet_dtype pick_dtype(uint8_t choice);
 
 /** For readers that take a path. The folder is removed at exit, and a path lasts until the next call. */
-const char *scratch_folder(void);
-const char *scratch_file(const char *name, const void *bytes, size_t size);
+const char *fuzz_folder(void);
+const char *fuzz_file(const char *name, const void *bytes, size_t size);
 
 #endif

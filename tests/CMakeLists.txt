@@ -75,6 +75,10 @@ foreach(file ${conformance_tests})
   endforeach()
 endforeach()
 
+# The test of an installation builds this for itself. Here it is held to the warnings and the linter.
+add_library(installed_user OBJECT install/user.c)
+target_link_libraries(installed_user PRIVATE rabbet)
+
 add_subdirectory(endurance)
 add_subdirectory(program)
 add_subdirectory(coreml)

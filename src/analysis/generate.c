@@ -105,8 +105,9 @@ static integer_use trace_input(const study *work, const char *name) {
 
 static double draw_real(size_t set, double fraction) {
     static const double few[] = {-8, -1, -0.5, 0, 0.5, 1, 8};
+    size_t count = COUNT_OF(few);
     if (set == SET_TIES)
-        return few[(size_t)(fraction * (double)COUNT_OF(few))];
+        return few[(size_t)(fraction * (double)count)];
     return set == SET_POSITIVE ? 0.05 + fraction : (2 * fraction - 1) * (set == SET_LARGE ? 100 : 1);
 }
 

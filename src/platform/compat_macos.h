@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+extern char **environ;
+
 #define st_mtim st_mtimespec
 #define st_ctim st_ctimespec
 

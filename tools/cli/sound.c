@@ -99,15 +99,15 @@ static double resample_at(const recording *sound, double position, double cutoff
 
 /* The last axis of size 2 is stereo; any other is a batch, which gets the sound in every place. */
 static void fill(const recording *sound, double step, int64_t length, size_t time_axis, rabbet_tensor *tensor) {
-    int64_t strides[RABBET_MAX_RANK];
+    int64_t time_stride = 1;
     int64_t channel_stride = 0;
     int64_t count = 1;
     for (size_t axis = tensor->rank; axis-- > 0; count *= tensor->shape[axis]) {
-        strides[axis] = count;
+        time_stride = axis == time_axis ? count : time_stride;
         channel_stride = !channel_stride && axis != time_axis && tensor->shape[axis] == 2 ? count : channel_stride;
     }
     for (int64_t i = 0; i < count; i++) {
-        int64_t time = i / strides[time_axis] % tensor->shape[time_axis];
+        int64_t time = i / time_stride % tensor->shape[time_axis];
         int64_t channel = channel_stride && sound->channels == 2 ? i / channel_stride % 2 : -1;
         double value = time >= length ? 0
                        : step == 1    ? sample_at(sound, time, channel)

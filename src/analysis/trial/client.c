@@ -12,8 +12,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-
-extern char **environ;
+#include <unistd.h>
 
 enum {
     /** An open may compile with each backend, optimised and not. */
