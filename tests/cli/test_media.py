@@ -154,6 +154,7 @@ def test_an_output_is_written_as_wav_at_the_inputs_rate(rabbet):
     "labels",
     [
         "cat\ndog\nb\u00efrd",
+        "cat \ndog\t\nb\u00efrd  \n  \n",
         "\ufeffcat\r\ndog\r\nb\u00efrd\r\n\r\n",
         json.dumps(["cat", "dog", "b\u00efrd"]),
         json.dumps({"id2label": {"2": "b\u00efrd", "0": "cat", "1": "dog"}}),

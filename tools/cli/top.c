@@ -15,15 +15,18 @@ enum {
     DEFAULT_TOP = 5
 };
 
+static char *trim_end(char *text) {
+    for (size_t size = strlen(text); size && strchr(" \t\r\n", text[size - 1]); size--)
+        text[size - 1] = '\0';
+    return text;
+}
+
 /* Blank lines at the end are no labels. */
 static json_t *labels_from_lines(char *text) {
     json_t *labels = json_array();
-    for (size_t size = strlen(text); size && strchr("\r\n", text[size - 1]); size--)
-        text[size - 1] = '\0';
-    for (char *line; (line = strsep(&text, "\n"));) {
-        line[strcspn(line, "\r")] = '\0';
-        labels = json_push(labels, json_readable(line));
-    }
+    text = trim_end(text);
+    for (char *line; (line = strsep(&text, "\n"));)
+        labels = json_push(labels, json_readable(trim_end(line)));
     return labels;
 }
 
