@@ -34,12 +34,13 @@ static void expect_flat(fixture *test, void (*step)(fixture *test, size_t index)
 #endif
 }
 
-/* One in ten is a job, and one in fifty a compile. */
+/* One in ten is a job, and one in fifty a compile. OpenVINO itself keeps about 300 bytes of a model that is loaded on
+ * one thread and run on another, which would hide a leak of ours, so it gets no jobs. */
 static void open_and_run(fixture *test, size_t index) {
     const char *path = backend_is(test, "litert") ? "models/tflite/increment" : "models/increment.onnx";
     if (index % 50 == 49)
         remove_tree("cache");
-    if (index % 10 == 5) {
+    if (index % 10 == 5 && !backend_is(test, "openvino")) {
         expect_ok(start_job(test, path));
         expect_ok(rabbet_job_wait(test->job, &test->model, &test->error));
         expect_ok(rabbet_session_create(test->model, &test->session, &test->error));
