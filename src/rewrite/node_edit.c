@@ -25,10 +25,11 @@ Onnx__Node *editor_insert(editor *edit, const Onnx__Node *place, const char *dom
                           size_t output_count) {
     struct node_edit *change = edit_of(edit, place);
     Onnx__Node *node = checked(edit, arena_array(edit->memory, 1, sizeof *node));
-    change->inserted =
+    Onnx__Node **inserted =
         checked(edit, arena_grow(edit->memory, change->inserted, change->inserted_count, sizeof(Onnx__Node *)));
     if (edit->exhausted)
         return &edit->discarded;
+    change->inserted = inserted;
     onnx__node__init(node);
     node->name = (char *)editor_new_name(edit, place->name ? place->name : op_type);
     node->domain = (char *)domain;
@@ -44,10 +45,12 @@ Onnx__Node *editor_insert(editor *edit, const Onnx__Node *place, const char *dom
 
 static void add_attribute(editor *edit, Onnx__Node *node, Onnx__Attribute *attribute) {
     checked(edit, attribute);
-    node->attribute =
+    Onnx__Attribute **attributes =
         checked(edit, arena_grow(edit->memory, node->attribute, node->n_attribute, sizeof(Onnx__Attribute *)));
-    if (!edit->exhausted)
-        node->attribute[node->n_attribute++] = attribute;
+    if (edit->exhausted)
+        return;
+    node->attribute = attributes;
+    node->attribute[node->n_attribute++] = attribute;
 }
 
 void editor_set_int(editor *edit, Onnx__Node *node, const char *name, int64_t value) {
