@@ -83,11 +83,16 @@ static bool constant_fits(const operand *x) {
     return x->data;
 }
 
-/* Whether its results are right when it is given only the low 32 bits, and whether those of 64 bits then fit. */
-static bool survives_narrowing(const sketch_node *node, const bool *fits) {
+/* Whether its results are among its inputs' values, or depend only on their order. */
+static bool only_selects(const sketch_node *node) {
     static const char selections[] =
         "ArgMax ArgMin Clip Concat Equal Expand Gather GatherElements GatherND Greater GreaterOrEqual Identity Less "
         "LessOrEqual Max Min Pad Reshape ScatterElements ScatterND Slice Split Tile Transpose Trilu Where";
+    return text_find_word(selections, node->op_type);
+}
+
+/* Whether its results are right when it is given only the low 32 bits, and whether those of 64 bits then fit. */
+static bool survives_narrowing(const sketch_node *node, const bool *fits) {
     rabbet_dtype from = type_of(node->inputs[0]);
     rabbet_dtype to = type_of(node->outputs[0]);
     bool inputs_fit = true;
@@ -97,29 +102,37 @@ static bool survives_narrowing(const sketch_node *node, const bool *fits) {
     if (origin_is(node, ORIGIN_INDICES))
         return true;
     if (strcmp(node->op_type, "Cast") != 0)
-        return inputs_fit && (text_find_word(selections, node->op_type) || !is_long(node->outputs[0]));
+        return inputs_fit && (only_selects(node) || !is_long(node->outputs[0]));
     if (!is_long(node->outputs[0]))
         return inputs_fit || dtype_is_exact(to);
     return inputs_fit && dtype_is_exact(from) && from != RABBET_UINT32 &&
            (to == RABBET_INT64 || dtype_traits_of(from)->kind != DTYPE_SIGNED);
 }
 
-/* The vendor works such an output out ahead, and stores it as an int32 that saturates. */
+/* The vendor works a uint32 output that depends on no input out ahead, and stores it as an int32 that saturates. */
 static rabbet_status check_constant_outputs(sketch *draft, rabbet_error *error) {
     bool *varies = sketch_array(draft, draft->operands.count, sizeof *varies);
-    if (!varies)
+    bool *is_small = sketch_array(draft, draft->operands.count, sizeof *is_small);
+    if (!varies || !is_small)
         return fail_memory(error);
     for (size_t i = 0; i < draft->inputs.count; i++)
         varies[draft->inputs.items[i]->number] = true;
     for (size_t i = 0; i < draft->node_count; i++) {
         const sketch_node *node = draft->nodes[i];
-        bool any = false;
-        for (size_t j = 0; j < node->input_count; j++)
-            any |= node->inputs[j] && varies[node->inputs[j]->number];
-        for (size_t j = 0; j < node->output_count; j++)
-            varies[node->outputs[j]->number] = any;
-        if (!any && node->outputs[0]->name && type_of(node->outputs[0]) == RABBET_UINT32)
-            return refuse(node, RABBET_UINT32, "it has no unsigned constants, and this depends on no input", error);
+        bool any_varies = false;
+        bool all_small = only_selects(node);
+        for (size_t j = 0; j < node->input_count; j++) {
+            const operand *x = node->inputs[j];
+            any_varies |= x && varies[x->number];
+            all_small &= !x || type_of(x) != RABBET_UINT32 || is_small[x->number] || constant_fits(x);
+        }
+        for (size_t j = 0; j < node->output_count; j++) {
+            const operand *y = node->outputs[j];
+            varies[y->number] = any_varies;
+            is_small[y->number] = all_small;
+            if (!any_varies && !all_small && y->name && type_of(y) == RABBET_UINT32)
+                return refuse(node, RABBET_UINT32, "it has no unsigned constants, and this depends on no input", error);
+        }
     }
     return RABBET_OK;
 }
