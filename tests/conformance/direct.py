@@ -60,9 +60,11 @@ def run_openvino(model, inputs, expected):
     settings = {"EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     compiled = openvino_core().compile_model(model, "CPU", {**settings, "ENABLE_CPU_PINNING": False})
     request = compiled.create_infer_request()
-    kept = {name for port in compiled.inputs for name in port.names}
-    for tensor in (tensor for tensor in inputs if tensor.name in kept):
-        target = request.get_tensor(tensor.name)
+    # The vendor drops unused inputs, and gives one that passes straight to an output that output's name.
+    unmatched = (tensor for tensor in inputs if not any(tensor.name in port.names for port in compiled.inputs))
+    for port in compiled.inputs:
+        tensor = next((tensor for tensor in inputs if tensor.name in port.names), None) or next(unmatched)
+        target = request.get_tensor(port)
         target.shape = list(tensor.dims)
         target.data.reshape(-1).view(np.uint8)[:] = np.frombuffer(packed(tensor), np.uint8)
     request.infer()
@@ -84,7 +86,7 @@ def agrees(actual, expected, rtol, atol):
 def outcome(backend, folder, rtol, atol):
     """One of right, wrong and failed. The backend "reference" is ONNX Runtime without its optimiser."""
     inputs, expected = (
-        [onnx.load_tensor(path) for path in folder.glob(f"{role}_*.pb")] for role in ("input", "output")
+        [onnx.load_tensor(path) for path in sorted(folder.glob(f"{role}_*.pb"))] for role in ("input", "output")
     )
     run = run_openvino if backend == "openvino" else functools.partial(run_onnxruntime, optimize=backend != "reference")
     try:

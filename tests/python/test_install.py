@@ -11,6 +11,7 @@ from cli.driver import ROOT, only_in_full
 from helpers import run
 
 pytestmark = only_in_full
+PART_OF_MANYLINUX = {"libc", "libm", "libpthread", "libexpat", "libz", "libgcc_s", "libstdc++"}
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +47,7 @@ def test_from_the_checkout():
 
 
 def test_from_git_with_an_extra():
-    install_and_use(f"rabbet[openvino] @ git+file://{ROOT}", "openvino")
+    install_and_use(f"rabbet[openvino] @ git+file://localhost{ROOT}", "openvino")
 
 
 def test_from_a_wheel_that_brings_its_libraries(monkeypatch):
@@ -59,4 +60,4 @@ def test_from_a_wheel_that_brings_its_libraries(monkeypatch):
     assert len(programs) == 2
     for program in programs:
         outside = [line.split()[0] for line in run("ldd", program).stdout.splitlines() if "=> /lib" in line]
-        assert {name.split(".")[0] for name in outside} <= {"libc", "libm", "libexpat", "libz", "libgcc_s", "libstdc++"}
+        assert {name.split(".")[0] for name in outside} <= PART_OF_MANYLINUX
