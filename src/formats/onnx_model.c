@@ -110,8 +110,9 @@ static rabbet_status read_metadata(reader *state, const Onnx__Model *model, aren
 static rabbet_status read_model(reader *state, mapping file, arena *scratch, rabbet_error *error) {
     ProtobufCMessage *message;
     rabbet_status status = onnx_unpack(&onnx__model__descriptor, file, scratch, &message, error);
-    if (status != RABBET_OK)
-        return status == RABBET_CORRUPT_DATA ? fail(error, RABBET_CORRUPT_MODEL, "%s", error->message) : status;
+    if (status == RABBET_CORRUPT_DATA)
+        return fail(error, RABBET_CORRUPT_MODEL, "%s", error ? error->message : "");
+    TRY(status);
     const Onnx__Model *model = (const Onnx__Model *)message;
     if (!model->graph || !model->n_opset_import)
         return fail(error, RABBET_CORRUPT_MODEL, "the file has no %s: it is cut short, or is not an ONNX model",
