@@ -185,6 +185,10 @@ class Session(Resource):
     ) -> dict[str, Array]:
         """Returns `outputs`, by default all that are not state, less those written `into` the caller's own tensors."""
         with self._lock:
+            # The usual case goes without a call, which pays for the lock.
+            if outputs is None and into is None:
+                names = self._usual_outputs
+                return dict(zip(names, self._run(inputs, names, self._as_float32)))  # noqa: B905
             return self._run_by_name(inputs, outputs, into)
 
     def _call(self, function: Any, *arguments: Any) -> None:
