@@ -7,7 +7,7 @@ target_include_directories(fuzz_harness PUBLIC ${tools})
 
 # An ordinary build only compiles them, so that they keep up with the code.
 if(NOT RABBET_BUILD_FUZZERS)
-  target_sources(fuzz_harness PRIVATE ${sources})
+  target_sources(fuzz_harness PRIVATE ${sources} json_mutator.c)
   return()
 endif()
 
@@ -18,6 +18,10 @@ foreach(source ${sources})
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 target_sources(fuzz_flags PRIVATE ${tools}/cli/flags.c ${tools}/cli/flag_values.c)
+foreach(name adapter_map cache_record coreml_blob coreml_folder coreml_record genai_config labels peft_config
+        program_plan rknn safetensors saved_state signature trial_frame)
+  target_sources(fuzz_${name} PRIVATE json_mutator.c)
+endforeach()
 
 # The tests' writer of .rknn files makes that fuzzer's first corpus.
 set(tests ${PROJECT_SOURCE_DIR}/tests)

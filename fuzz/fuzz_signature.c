@@ -2,8 +2,8 @@
 #include "harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    json_auto_t *json = json_loadb((const char *)bytes, size, 0, NULL);
-    if (!json)
+    json_auto_t *json = NULL;
+    if (json_read(bytes, size, 0, &json, NULL) != RABBET_OK)
         return -1;
     arena memory = {0};
     rabbet_error error = {0};

@@ -187,6 +187,7 @@ def json_corpora() -> dict[str, list[bytes]]:
         "cache_record": [version_1, frame],
         "coreml_record": [as_json({"folder": "m", "function": "f", "inputs": [feature], "outputs": [feature]})],
         "genai_config": [config],
+        "labels": [b"cat\r\ndog\r\n", as_json(["cat", ["n1", "dog"]]), as_json({"id2label": {"0": "cat"}})],
         "program_plan": [
             as_json({"blobs": 1, "cells": [[0, 8, -1], [0, 8, -1], [2, 8, 0]], "methods": [method, None]})
         ],

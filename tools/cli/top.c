@@ -3,65 +3,23 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "formats/impostor.h"
+#include "formats/labels.h"
 #include "tensor/tensor.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     DEFAULT_TOP = 5
 };
 
-static char *trim_end(char *text) {
-    for (size_t size = strlen(text); size && strchr(" \t\r\n", text[size - 1]); size--)
-        text[size - 1] = '\0';
-    return text;
-}
-
-/* Blank lines at the end are no labels. */
-static json_t *labels_from_lines(char *text) {
-    json_t *labels = json_array();
-    text = trim_end(text);
-    for (char *line; (line = strsep(&text, "\n"));)
-        labels = json_push(labels, json_readable(trim_end(line)));
-    return labels;
-}
-
-/* A list; or an object by number, perhaps under id2label. A label may be a list that ends with its name. */
-static json_t *labels_from_json(json_t *document) {
-    json_t *inner = json_object_get(document, "id2label");
-    json_t *given = inner ? inner : document;
-    json_t *labels = json_array();
-    for (size_t i = 0; i < json_array_size(given) + json_object_size(given); i++) {
-        char key[24];
-        snprintf(key, sizeof key, "%zu", i);
-        json_t *label = json_is_array(given) ? json_array_get(given, i) : json_object_get(given, key);
-        label = json_is_array(label) ? json_array_get(label, json_array_size(label) - 1) : label;
-        if (json_is_string(label))
-            labels = json_push(labels, json_incref(label));
-    }
-    return labels;
-}
-
-static rabbet_status read_labels(invocation *call, size_t classes, json_t **out_labels, rabbet_error *error) {
-    const char *path = call->options.labels;
+static rabbet_status read_labels(const char *path, size_t classes, json_t **out_labels, rabbet_error *error) {
     mapping file;
     TRY(file_map_path(path, &file, error));
-    mapping content = file_skip_byte_order_mark(file);
-    const char *problem = impostor_explain(content);
-    char *text = arena_array(&call->options.memory, content.size + 1, 1);
-    if (text && !problem)
-        problem = strlen(memcpy(text, content.bytes, content.size)) == content.size ? NULL : "it is not UTF-8 text";
+    rabbet_status status = labels_read(file, out_labels, error);
     file_unmap(&file);
-    if (problem)
-        return fail(error, RABBET_CORRUPT_DATA, "%s: %s", path, problem);
-    json_auto_t *document = text ? json_loads(text, 0, NULL) : NULL;
-    *out_labels = document ? labels_from_json(document) : text ? labels_from_lines(text) : NULL;
-    if (!*out_labels)
-        return fail_memory(error);
+    if (status != RABBET_OK)
+        return fail_within(error, status, "%s", path);
     if (json_array_size(*out_labels) != classes)
         return fail(error, RABBET_TENSOR_MISMATCH, "'%s' has %zu labels, but the output has %zu classes", path,
                     json_array_size(*out_labels), classes);
@@ -99,7 +57,7 @@ rabbet_status report_top(invocation *call, const rabbet_tensor *scores, rabbet_e
         return fail(error, RABBET_TENSOR_MISMATCH, "it is empty");
     json_auto_t *labels = NULL;
     if (call->options.labels)
-        TRY(read_labels(call, classes, &labels, error));
+        TRY(read_labels(call->options.labels, classes, &labels, error));
     const float *row = (const float *)scores->data + count - classes;
     const float **order = arena_array(&call->options.memory, classes, sizeof *order);
     if (!order)

@@ -1,0 +1,53 @@
+/* Files of labels. */
+#include "formats/labels.h"
+
+#include "base/error.h"
+#include "formats/impostor.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static char *trim_end(char *text) {
+    for (size_t size = strlen(text); size && strchr(" \t\r\n", text[size - 1]); size--)
+        text[size - 1] = '\0';
+    return text;
+}
+
+/* Blank lines at the end are no labels. */
+static json_t *labels_from_lines(mapping file) {
+    char *text = strndup((const char *)file.bytes, file.size);
+    json_t *labels = text ? json_array() : NULL;
+    for (char *rest = text ? trim_end(text) : NULL, *line; (line = strsep(&rest, "\n"));)
+        labels = json_push(labels, json_readable(trim_end(line)));
+    free(text);
+    return labels;
+}
+
+/* The object may be under id2label. A label may be a list that ends with its name. */
+static json_t *labels_from_json(json_t *document) {
+    json_t *inner = json_object_get(document, "id2label");
+    json_t *given = inner ? inner : document;
+    json_t *labels = json_array();
+    for (size_t i = 0; i < json_array_size(given) + json_object_size(given); i++) {
+        char key[24];
+        snprintf(key, sizeof key, "%zu", i);
+        json_t *label = json_is_array(given) ? json_array_get(given, i) : json_object_get(given, key);
+        label = json_is_array(label) ? json_array_get(label, json_array_size(label) - 1) : label;
+        if (json_is_string(label))
+            labels = json_push(labels, json_incref(label));
+    }
+    return labels;
+}
+
+rabbet_status labels_read(mapping file, json_t **out_labels, rabbet_error *error) {
+    *out_labels = NULL;
+    file = file_skip_byte_order_mark(file);
+    const char *problem = impostor_explain(file);
+    if (problem || memchr(file.bytes, 0, file.size))
+        return fail(error, RABBET_CORRUPT_DATA, "%s", problem ? problem : "it is not UTF-8 text");
+    json_auto_t *document = NULL;
+    if (json_read(file.bytes, file.size, 0, &document, NULL) != RABBET_OUT_OF_MEMORY)
+        *out_labels = document ? labels_from_json(document) : labels_from_lines(file);
+    return *out_labels ? RABBET_OK : fail_memory(error);
+}

@@ -1,0 +1,11 @@
+/* The names of a classifier's classes. */
+#ifndef RABBET_FORMATS_LABELS_H
+#define RABBET_FORMATS_LABELS_H
+
+#include "base/json.h"
+#include "platform/file.h"
+
+/** Gives an array of strings. The file has one on each line, or is JSON: a list, or an object by number. */
+rabbet_status labels_read(mapping file, json_t **out_labels, rabbet_error *error);
+
+#endif
