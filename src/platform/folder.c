@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "platform/file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -20,7 +21,9 @@
 #define DRAFT_MARK ".rabbet-draft-"
 
 enum {
-    MOST_DEPTH = 128
+    MOST_DEPTH = 128,
+    LEAST_FREE_BYTES = 4 << 20,
+    LEAST_FREE_FILES = 16
 };
 
 rabbet_status path_format(path_buffer *path, rabbet_error *error, const char *format, ...) {
@@ -193,12 +196,30 @@ uint64_t folder_tree_size(const char *path) {
     return tree_size_at(AT_FDCWD, path, MOST_DEPTH);
 }
 
+/* A user's quota is in no figure that every file system gives, so this tries to take the room. */
+static bool quota_is_spent(const char *folder) {
+    static const char zeros[4096];
+    path_buffer probe;
+    if (path_format(&probe, NULL, "%s/" DRAFT_MARK "room", folder) != RABBET_OK)
+        return false;
+    int file = open(probe.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool fits = file >= 0;
+    for (size_t size = 0; fits && size < LEAST_FREE_BYTES; size += sizeof zeros)
+        fits = file_write(file, zeros, sizeof zeros);
+    /* NFS hears of it only when the bytes reach the server. */
+    bool spent = !(fits && fsync(file) == 0) && errno == EDQUOT;
+    file_close(&file);
+    unlink(probe.text);
+    return spent;
+}
+
 bool folder_is_full(const char *path) {
     struct statvfs facts;
     if (statvfs(path, &facts) != 0)
         return false;
     /* A file system that does not count its files gives 0 for both. */
-    return (uint64_t)facts.f_bavail * facts.f_frsize < (4 << 20) || (facts.f_files && facts.f_favail < 16);
+    return (uint64_t)facts.f_bavail * facts.f_frsize < LEAST_FREE_BYTES ||
+           (facts.f_files && facts.f_favail < LEAST_FREE_FILES) || quota_is_spent(path);
 }
 
 /* Only a folder's device tells of a mount: on an overlay, each file may have that of its layer. */

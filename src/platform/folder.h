@@ -64,7 +64,7 @@ uint64_t folder_size(const char *path, size_t limit);
 /** The bytes in all files below the folder, following no links. */
 uint64_t folder_tree_size(const char *path);
 
-/** Whether the folder's file system has next to no room left, for bytes or for files. */
+/** Whether next to no room is left for bytes or for files, on the folder's file system or in the user's quota. */
 bool folder_is_full(const char *path);
 
 /** Removes a tree as far as it can, following no links and entering no mounts. */
