@@ -10,19 +10,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct stocktaking {
+    cache_stock *stock;
+    bool out_of_memory;
+} stocktaking;
+
 static void add_item(void *user, const char *path) {
-    cache_stock *stock = user;
-    stock_item item = {0};
+    stocktaking *task = user;
+    cache_stock *stock = task->stock;
     inode_facts facts = inode_examine(path);
-    bool out_of_memory = stock->count && !stock->items;
-    if (out_of_memory || !facts.is_folder || !cache_key_of(path, &item.key))
+    stock_item item = {.used_ns = facts.modified_ns};
+    if (task->out_of_memory || !facts.is_folder || !cache_key_of(path, &item.key))
+        return;
+    stock_item *items = arena_grow(&stock->memory, stock->items, stock->count, sizeof item);
+    task->out_of_memory = !items;
+    if (!items)
         return;
     item.bytes = folder_tree_size(path);
-    item.used_ns = facts.modified_ns;
-    stock->items = arena_grow(&stock->memory, stock->items, stock->count, sizeof item);
-    if (stock->items)
-        stock->items[stock->count] = item;
-    stock->count++;
+    items[stock->count++] = item;
+    stock->items = items;
     stock->total_bytes += item.bytes;
 }
 
@@ -34,8 +40,9 @@ static int compare_newest_first(const void *left, const void *right) {
 
 rabbet_status stock_take(const char *dir, cache_stock *out_stock, rabbet_error *error) {
     *out_stock = (cache_stock){.dir = dir};
-    TRY(cache_visit_part(dir, "entries", add_item, out_stock, error));
-    if (out_stock->count && !out_stock->items)
+    stocktaking task = {.stock = out_stock};
+    TRY(cache_visit_part(dir, "entries", add_item, &task, error));
+    if (task.out_of_memory)
         return fail_memory(error);
     if (out_stock->count)
         qsort(out_stock->items, out_stock->count, sizeof *out_stock->items, compare_newest_first);

@@ -3,6 +3,7 @@
 
 #include "backends/extensions.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "cache/eviction.h"
 #include "cache/sweep.h"
 #include "compile/miss.h"
@@ -210,7 +211,8 @@ static rabbet_status sweep_and_obtain(attempt *job, rabbet_error *error) {
     if (builder_died)
         scratch_sweep();
     TRY(obtain_through_cache(job, error));
-    if (builder_died)
+    /* A miss has evicted already. */
+    if (builder_died && text_equal(job->result->outcome, "hit"))
         evict(job->environment);
     return RABBET_OK;
 }
