@@ -86,6 +86,14 @@ class Command:
         return {output["name"]: np.load(output["file"]) for output in report["outputs"]}
 
 
+def output_of(*command, **settings) -> str:
+    """The stdout of any other program, which must succeed."""
+    words = list(map(str, command))
+    result = subprocess.run(words, capture_output=True, text=True, timeout=10 * PATIENCE_SECONDS, **settings)
+    assert result.returncode == 0, f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}"
+    return result.stdout
+
+
 def shared_folder(name: str) -> Path:
     """A folder of the shared test data. Without it the test is skipped, except in CI."""
     folder = (ROOT / os.environ.get("RABBET_TEST_DATA", "../shared/data") / name).resolve()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cli import models
-from cli.driver import BUILD, FULL, ROOT, Command
+from cli.driver import BUILD, FULL, ROOT, Command, output_of
 from cli.models import X_INPUT, Y
 from tflite_models import increment
 from tflite_writer import serialise
@@ -18,12 +18,6 @@ pytestmark = pytest.mark.skipif(
 )
 USER = Path(__file__).parent
 ONNXRUNTIME = {"RABBET_ONNXRUNTIME_LIB": str(BUILD / "lib/rabbet/runtimes/onnxruntime")}
-
-
-def output_of(*words, **options) -> str:
-    result = subprocess.run([str(word) for word in words], capture_output=True, text=True, check=False, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")

@@ -1,34 +1,25 @@
 """Models and scripts for the tests of the Python package."""
 
-import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import numpy as np
 from cli import models
-from cli.driver import PATIENCE_SECONDS, ROOT
+from cli.driver import ROOT, output_of
 from onnx import helper, numpy_helper
 
 from adapter import peft_folder
 
 
-def run(*command, **settings) -> subprocess.CompletedProcess:
-    result = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, timeout=10 * PATIENCE_SECONDS, **settings
-    )
-    assert result.returncode == 0, f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}"
-    return result
-
-
 def run_python(source: str, *arguments) -> str:
-    return run(sys.executable, "-c", textwrap.dedent(source), *arguments).stdout
+    return output_of(sys.executable, "-c", textwrap.dedent(source), *arguments)
 
 
 def benchmark_model(call: str) -> Path:
     """Downloads or exports it once, as ./dev bench does."""
     source = f"from bench.models import *; print({call}.resolve())"
-    return Path(run(sys.executable, "-c", source, cwd=ROOT).stdout.splitlines()[-1])
+    return Path(output_of(sys.executable, "-c", source, cwd=ROOT).splitlines()[-1])
 
 
 def accumulator() -> Path:

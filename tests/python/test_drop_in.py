@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 import pytest
 from cli import models
-from cli.driver import assert_same, only_in_full
+from cli.driver import assert_same, only_in_full, output_of
 from cli.models import X, Y
-from helpers import FOREVER, accumulator, adapter_for_layer, benchmark_model, counter, layer, run
+from helpers import FOREVER, accumulator, adapter_for_layer, benchmark_model, counter, layer
 from onnx import helper
 
 import rabbet as ort
@@ -168,7 +168,7 @@ def compare_on_both(script: str, *arguments) -> np.ndarray:
     for module in ("onnxruntime", "rabbet"):
         start = f"import sys, numpy, {module}\nsys.modules['onnxruntime'] = {module}\n"
         end = f"\nassert type(session).__module__.startswith('{module}')\nnumpy.save('{module}', result)"
-        run(sys.executable, "-c", start + script + end, *arguments)
+        output_of(sys.executable, "-c", start + script + end, *arguments)
     assert_same(np.load("rabbet.npy"), np.load("onnxruntime.npy"))
     return np.load("rabbet.npy")
 
@@ -197,7 +197,7 @@ result = numpy.concatenate([chunk.audio_float_array for chunk in chunks])
 
 @only_in_full
 def test_silero_vad_finds_the_same_speech():
-    run("espeak-ng", "-w", "speech.wav", "a rabbet is a groove along the edge of a board")
+    output_of("espeak-ng", "-w", "speech.wav", "a rabbet is a groove along the edge of a board")
     start, end, *_ = compare_on_both(SILERO, "speech.wav")
     assert 14000 < start < 20000 < 40000 < end
 

@@ -1,12 +1,13 @@
 """The examples, on the real models."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-from cli.driver import ROOT, only_in_full
-from helpers import benchmark_model, run
+from cli.driver import ROOT, only_in_full, output_of
+from helpers import benchmark_model
 
 from adapter import peft_folder
 
@@ -17,7 +18,8 @@ QUESTIONS = "My name is Quentin. What is the capital of France?\n", "What is my 
 def chat(*lines: str) -> tuple[str, list[int]]:
     """The replies, and the tokens that the state kept for each."""
     command = [sys.executable, ROOT / "examples/chat.py", benchmark_model("smollm('fp32')"), "--adapter=noise"]
-    result = run(*command, "--most-tokens=16", input="".join(lines))
+    result = subprocess.run([*command, "--most-tokens=16"], input="".join(lines), capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
     return result.stdout, [int(count) for count in re.findall(r"(\d+) tokens kept", result.stderr)]
 
 
@@ -45,7 +47,7 @@ def test_ray_workers_embed_every_line_and_compile_nothing(monkeypatch):
         *(f"Invoice {i} is due." for i in range(98)),
     ]
     Path("lines.txt").write_text("\n".join(lines))
-    run(sys.executable, ROOT / "examples/embed_on_ray.py", *files, "lines.txt", "out")
+    output_of(sys.executable, ROOT / "examples/embed_on_ray.py", *files, "lines.txt", "out")
     rows = pyarrow.parquet.read_table("out").to_pylist()
     assert sorted(row["text"] for row in rows) == sorted(lines)
     assert {row["cache"] for row in rows} == {"hit"}

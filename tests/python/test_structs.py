@@ -5,8 +5,7 @@ import inspect
 import re
 from pathlib import Path
 
-from cli.driver import ROOT
-from helpers import run
+from cli.driver import ROOT, output_of
 
 import rabbet
 from rabbet import _abi, _analysis, _calls, _graph
@@ -24,7 +23,7 @@ def test_each_struct_and_constant_is_the_headers():
     assert len(claims) > 400
     lines = [f'_Static_assert({claim}, "{claim}");' for claim in claims]
     Path("claims.c").write_text("\n".join(['#include "rabbet/rabbet.h"', *lines]))
-    run("gcc", "-fsyntax-only", f"-I{ROOT}/include", "claims.c")
+    output_of("gcc", "-fsyntax-only", f"-I{ROOT}/include", "claims.c")
 
 
 def test_each_status_has_an_exception():
