@@ -52,8 +52,8 @@ rabbet_status adapter_find_weights(const char *path, path_buffer *out_weights, r
 }
 
 rabbet_status adapter_find_config(const char *weights, path_buffer *out_config, rabbet_error *error) {
-    const char *slash = strrchr(weights, '/');
-    TRY(path_format(out_config, error, "%.*s" PEFT_CONFIG_FILE, slash ? (int)(slash + 1 - weights) : 0, weights));
+
+    TRY(path_format(out_config, error, "%.*s" PEFT_CONFIG_FILE, (int)(path_last_part(weights) - weights), weights));
     if (!is_present(out_config->text))
         out_config->text[0] = '\0';
     return RABBET_OK;

@@ -19,7 +19,7 @@ typedef struct finding {
     comparison measures;
     tolerance allowed;
     bool passed;
-    /** Neither side's values are floats, so no noise excuses a difference. */
+    /** The output is of integers with no scale, so no noise excuses a difference. */
     bool is_exact;
     /** Something that is expected is finite and not zero. */
     bool has_values;

@@ -41,7 +41,7 @@ typedef struct entry_target {
 typedef struct description {
     /** At least one. */
     entry_list entries;
-    /** For a program, one for each entry; otherwise NULL. */
+    /** One for each entry, where the format names its own backend and device; otherwise NULL. */
     entry_target *targets;
     /** Sorted by name, each once. */
     external_file *files;

@@ -22,10 +22,9 @@ static rabbet_status parse(mapping file, json_t **out_root, rabbet_error *error)
         return fail(error, RABBET_CORRUPT_METADATA, "%s", impostor_explain(file));
     if (file.size > LARGEST_FILE)
         return fail(error, RABBET_LIMIT_EXCEEDED, "it has %zu bytes; the limit is %d", file.size, LARGEST_FILE);
-    /* Editors on Windows put this mark first. */
-    size_t skipped = file_has_magic(file, 0, "\xef\xbb\xbf") ? 3 : 0;
+    file = file_skip_byte_order_mark(file);
     rabbet_error cause;
-    rabbet_status status = json_read(file.bytes + skipped, file.size - skipped, 0, out_root, &cause);
+    rabbet_status status = json_read(file.bytes, file.size, 0, out_root, &cause);
     status = json_malformed_as(status, RABBET_CORRUPT_METADATA);
     return status == RABBET_OK ? status : fail(error, status, "%s", cause.message);
 }

@@ -25,10 +25,8 @@ enum {
 static json_t *describe(const rabbet_tensor *tensor) {
     if (!tensor)
         return json_null();
-    json_t *shape = json_array();
-    for (size_t axis = 0; axis < tensor->rank; axis++)
-        shape = json_push(shape, json_integer(tensor->shape[axis]));
-    return json_pack("{s:s, s:o}", "dtype", rabbet_dtype_name(tensor->dtype), "shape", shape);
+    return json_pack("{s:s, s:o}", "dtype", rabbet_dtype_name(tensor->dtype), "shape",
+                     json_sizes(tensor->shape, tensor->rank));
 }
 
 /* The tensors in the order of their bytes: the state, then the mask. */

@@ -34,7 +34,7 @@ size_t wire_integers(wire_message message, uint32_t number, int64_t *out_values,
 
 bool wire_equals(wire_message text, const char *other);
 
-/** The value under a string key of a map field. */
+/** The entry of a map field that has this string as its key. */
 wire_message wire_map_entry(wire_message message, uint32_t number, const char *key);
 
 enum {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "platform/system.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -105,4 +106,14 @@ bool library_find_resource(const char *name, path_buffer *out_path) {
     found = found || find_resource_in(INSTALLED_LIBRARIES, "", name, out_path);
 #endif
     return found;
+}
+
+const char *library_load_functions(void *library, const library_function *functions, size_t count, void *api) {
+    for (size_t i = 0; i < count; i++) {
+        void *function = dlsym(library, functions[i].symbol);
+        if (!function && functions[i].required)
+            return functions[i].symbol;
+        memcpy((char *)api + functions[i].offset, &function, sizeof function);
+    }
+    return NULL;
 }

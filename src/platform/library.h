@@ -15,6 +15,16 @@
 /** Loads by absolute path, or by bare name through the system loader. Reports the file that was loaded. */
 rabbet_status library_open(const char *path, void **out_library, path_buffer *out_path, rabbet_error *error);
 
+/** One function of a library, and the offset of its pointer in a struct of them. */
+typedef struct library_function {
+    const char *symbol;
+    size_t offset;
+    bool required;
+} library_function;
+
+/** Fills in the struct. Returns the first required symbol that is missing, or NULL. */
+const char *library_load_functions(void *library, const library_function *functions, size_t count, void *api);
+
 /** Finds `name`, or else its newest versioned form, in `folder`. */
 bool library_find_in(const char *folder, const char *name, path_buffer *out_path);
 

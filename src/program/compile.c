@@ -4,6 +4,7 @@
 #include "backends/extensions.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "formats/json_file.h"
 #include "program/lower.h"
 #include "program/plan.h"
 
@@ -144,10 +145,7 @@ static rabbet_status write_plan(const compilation *work, json_t *methods, rabbet
     TRY(path_format(&path, error, "%s/" PLAN_FILE, work->request->artefact_dir));
     json_auto_t *plan = json_pack("{s:I, s:O, s:O}", "blobs", (json_int_t)work->blob_count, "cells", work->plan.cells,
                                   "methods", methods);
-    char *text = json_write(plan, JSON_COMPACT);
-    rabbet_status status = text ? file_create(path.text, text, strlen(text), error) : fail_memory(error);
-    free(text);
-    return status;
+    return json_file_create(path.text, plan, error);
 }
 
 static rabbet_status compile(compilation *work, description *model, arena *memory, rabbet_error *error) {

@@ -165,10 +165,7 @@ static rabbet_status add_operand(json_t *list, size_t cell, const pte_value *val
         ((blob_port->dtype && blob_port->dtype != value->dtype) || !port_accepts_shape(blob_port, rank, shape)))
         return fail(error, RABBET_TENSOR_MISMATCH, "it has %s where its delegate's %s is %s",
                     type_format(value->dtype, rank, shape, NULL).text, blob_port->name, port_format(blob_port).text);
-    json_t *sizes = json_array();
-    for (size_t axis = 0; axis < rank; axis++)
-        sizes = json_push(sizes, json_integer(shape[axis]));
-    json_t *item = json_pack("[I, i, b, o]", (json_int_t)cell, value->dtype, value->dynamic, sizes);
+    json_t *item = json_pack("[I, i, b, o]", (json_int_t)cell, value->dtype, value->dynamic, json_sizes(shape, rank));
     return json_array_append_new(list, item) == 0 ? RABBET_OK : fail_memory(error);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "formats/json_file.h"
 #include "platform/folder.h"
 #include "tensor/dtype.h"
 
@@ -100,18 +101,14 @@ static rabbet_status read_method(program_plan *plan, const json_t *json, plan_me
 rabbet_status plan_read(program_plan *plan, const char *folder, rabbet_error *error) {
     *plan = (program_plan){0};
     path_buffer path;
-    mapping text;
+
     TRY(path_format(&path, error, "%s/" PLAN_DATA_FILE, folder));
     TRY(file_map_path(path.text, &plan->data, error));
     TRY(path_format(&path, error, "%s/" PLAN_FILE, folder));
-    TRY(file_map_path(path.text, &text, error));
     json_auto_t *json = NULL;
-    rabbet_status status = json_read(text.bytes, text.size, 0, &json, NULL);
-    file_unmap(&text);
-    if (status == RABBET_OUT_OF_MEMORY)
-        return fail_memory(error);
+    TRY(json_file_read(path.text, &json, error));
     size_t blob_count = (size_t)json_integer_value(json_object_get(json, "blobs"));
-    if (!json || blob_count > LIMIT_ARTEFACTS)
+    if (blob_count > LIMIT_ARTEFACTS)
         return fail_damaged(error);
     plan->blob_count = blob_count;
     TRY(read_cells(plan, json_object_get(json, "cells"), error));

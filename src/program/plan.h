@@ -80,7 +80,7 @@ typedef struct blob_name {
 
 blob_name plan_blob_name(size_t index);
 
-/** Checks every index and range. Destroy the plan even after a failure. */
+/** Checks every index and range within the plan. Destroy the plan even after a failure. */
 rabbet_status plan_read(program_plan *plan, const char *folder, rabbet_error *error);
 void plan_destroy(program_plan *plan);
 

@@ -102,7 +102,7 @@ static rabbet_status collect_result(program_session *session, const plan_step *s
                                     size_t index, rabbet_error *error) {
     const operand *item = &step->outputs.items[index];
     cell_state *cell = &session->cells[item->cell];
-    rabbet_tensor result;
+    rabbet_tensor result = {.struct_size = sizeof result};
     TRY(session->model->vendor->get_output(call->session, index, &result, error));
     if (result.dtype != item->type.dtype)
         TRY(restore_type(cell, item->type.dtype, &result, error));

@@ -7,11 +7,7 @@
 #include <string.h>
 
 void held_tensor_set(held_tensor *held, const rabbet_tensor *tensor) {
-    held->tensor = tensor ? *tensor : (rabbet_tensor){0};
-    held->tensor.struct_size = sizeof held->tensor;
-    held->tensor.shape = held->shape;
-    if (tensor && tensor->rank)
-        memmove(held->shape, tensor->shape, tensor->rank * sizeof *held->shape);
+    tensor_hold(&held->tensor, held->shape, tensor);
 }
 
 static void restore_variable(const plan_cell *cell, rabbet_tensor *memory) {

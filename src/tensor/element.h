@@ -1,4 +1,4 @@
-/* Single elements of any real type. For tools and tests: nothing here is on the path of a run. */
+/* Single elements of any real type. They are slow: the usual conversions of a run have kernels. */
 #ifndef RABBET_TENSOR_ELEMENT_H
 #define RABBET_TENSOR_ELEMENT_H
 

@@ -189,3 +189,11 @@ void rabbet_tensor_release(rabbet_tensor *tensor) {
         owned->loan.release(owned->loan.owner, owned->loan.item);
     free(owned);
 }
+
+void tensor_hold(rabbet_tensor *view, int64_t *shape, const rabbet_tensor *tensor) {
+    if (tensor && tensor->rank)
+        memmove(shape, tensor->shape, tensor->rank * sizeof *shape);
+    *view = tensor ? *tensor : (rabbet_tensor){0};
+    view->struct_size = sizeof *view;
+    view->shape = shape;
+}

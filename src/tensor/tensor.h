@@ -67,4 +67,7 @@ rabbet_status tensor_convert(const rabbet_tensor *source, rabbet_dtype dtype, ra
  * infinite. */
 rabbet_status tensor_cast(const rabbet_tensor *source, const rabbet_tensor *target, rabbet_error *error);
 
+/** Makes `view` the tensor, or zero for NULL, with its own copy of the sizes in `shape`. The data is borrowed. */
+void tensor_hold(rabbet_tensor *view, int64_t *shape, const rabbet_tensor *tensor);
+
 #endif

@@ -1,11 +1,13 @@
 /* Fitting Gated DeltaNet's tensors to the types and shapes that a model declares, and running it on them. */
 #include "analysis/gdn/model.h"
 
+#include "adapter/values.h"
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "kernels/convert/convert.h"
 #include "runtime/session.h"
+#include "tensor/signature.h"
 #include "tensor/staging.h"
 
 #include <string.h>
@@ -34,15 +36,6 @@ static const rabbet_port *find_port(const rabbet_model *model, gdn_part part) {
     }
 }
 
-static bool port_allows(const rabbet_port *info, const arrangement *candidate) {
-    if (info->rank != candidate->rank)
-        return info->rank == RABBET_UNKNOWN_RANK;
-    for (size_t axis = 0; axis < info->rank; axis++)
-        if (info->shape[axis] != RABBET_DYNAMIC && info->shape[axis] != candidate->shape[axis])
-            return false;
-    return true;
-}
-
 /* A fixed shape needs only the right size. A dynamic one takes the first that it allows, LinearAttention's if it can.
  */
 static bool arrange(const rabbet_port *info, const gdn_sizes *sizes, gdn_part part, arrangement *out_found) {
@@ -61,14 +54,14 @@ static bool arrange(const rabbet_port *info, const gdn_sizes *sizes, gdn_part pa
     };
     for (size_t index = part == GDN_STATE || part == GDN_NEW_STATE ? 1 : 0; index < COUNT_OF(candidates); index++) {
         *out_found = candidates[index];
-        if (port_allows(info, out_found))
+        if (port_accepts_shape(info, out_found->rank, out_found->shape))
             return true;
     }
     return false;
 }
 
 static rabbet_status check_dtype(gdn_part part, rabbet_dtype dtype, rabbet_error *error) {
-    if (dtype == RABBET_FLOAT32 || dtype == RABBET_FLOAT16 || dtype == RABBET_BFLOAT16)
+    if (values_are_floats(dtype))
         return RABBET_OK;
     return fail(error, RABBET_UNSUPPORTED, "'%s' is %s; it must be float32, float16, bfloat16, or 8 bits with a scale",
                 gdn_part_names[part], rabbet_dtype_name(dtype));
@@ -145,10 +138,7 @@ static rabbet_status fetch_output(const bound_model *bound, gdn_part part, float
     if (tensor_element_count(result) != count)
         return fail(error, RABBET_TENSOR_MISMATCH, "'%s' is %s; it should have %zu values", gdn_part_names[part],
                     tensor_format(result).text, count);
-    if (result->dtype == RABBET_FLOAT32)
-        memcpy(target, result->data, count * sizeof *target);
-    else
-        convert_to_f32(result->dtype, NULL, result->data, target, count);
+    values_read(result, 0, count, target);
     return RABBET_OK;
 }
 

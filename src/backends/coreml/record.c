@@ -5,16 +5,10 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "formats/file_tree.h"
+#include "formats/json_file.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static json_t *sizes_to_json(const int64_t *sizes, size_t rank) {
-    json_t *list = json_array();
-    for (size_t axis = 0; axis < rank; axis++)
-        list = json_push(list, json_integer(sizes[axis]));
-    return list;
-}
 
 static json_t *features_to_json(const coreml_features *features) {
     json_t *list = json_array();
@@ -23,8 +17,8 @@ static json_t *features_to_json(const coreml_features *features) {
         json_t *ranges = json_array();
         for (size_t j = 0; j < feature->range_count; j++) {
             const coreml_range *range = &feature->ranges[j];
-            ranges = json_push(ranges, json_pack("[o, o]", sizes_to_json(range->lower, range->rank),
-                                                 sizes_to_json(range->upper, range->rank)));
+            ranges = json_push(ranges, json_pack("[o, o]", json_sizes(range->lower, range->rank),
+                                                 json_sizes(range->upper, range->rank)));
         }
         list = json_push(list, json_pack("[s, i, o]", feature->name, (int)coreml_type_of(feature->dtype), ranges));
     }
@@ -39,12 +33,8 @@ rabbet_status ml_record_write(const char *artefact_dir, const char *name, const 
         "{s:s, s:s?, s:o, s:o, s:I, s:b, s:i}", "folder", record->folder, "function", record->function.name, "inputs",
         features_to_json(&record->function.inputs), "outputs", features_to_json(&record->function.outputs), "watched",
         (json_int_t)record->watched_count, "stateful", record->stateful, "precision", record->precision);
-    char *text = json_write(json, JSON_COMPACT);
-    if (!text)
-        return fail_memory(error);
-    rabbet_status status = file_create(path.text, text, strlen(text), error);
-    free(text);
-    return status == RABBET_OK ? status : RABBET_CACHE_WRITE_FAILED;
+    rabbet_status status = json_file_create(path.text, json, error);
+    return status == RABBET_OK || status == RABBET_OUT_OF_MEMORY ? status : RABBET_CACHE_WRITE_FAILED;
 }
 
 static rabbet_status fail_damaged(rabbet_error *error) {
@@ -80,14 +70,9 @@ static rabbet_status read_features(const json_t *list, arena *memory, coreml_fea
 rabbet_status ml_record_read(const char *artefact_dir, const char *name, arena *memory, ml_record *out_record,
                              rabbet_error *error) {
     path_buffer path;
-    mapping file;
     TRY(path_format(&path, error, "%s/%s.json", artefact_dir, name));
-    TRY(file_map_path(path.text, &file, error));
     json_auto_t *json = NULL;
-    rabbet_status status = json_read(file.bytes, file.size, 0, &json, NULL);
-    file_unmap(&file);
-    if (status == RABBET_OUT_OF_MEMORY)
-        return fail_memory(error);
+    TRY(json_file_read(path.text, &json, error));
     const char *function = json_string_value(json_object_get(json, "function"));
     *out_record = (ml_record){
         .folder = arena_string(memory, json_text_at(json, "folder")),

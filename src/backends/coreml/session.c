@@ -68,10 +68,7 @@ void ml_destroy_session(rabbet_backend_session *session) {
 }
 
 static void hold(ml_slot *slot, const rabbet_tensor *tensor) {
-    slot->bound = tensor ? *tensor : (rabbet_tensor){0};
-    slot->bound.shape = slot->shape;
-    if (tensor && tensor->rank)
-        memcpy(slot->shape, tensor->shape, tensor->rank * sizeof *slot->shape);
+    tensor_hold(&slot->bound, slot->shape, tensor);
 }
 
 static bool is_in_range(const coreml_range *range, const rabbet_tensor *tensor) {

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "platform/library.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -13,11 +14,7 @@
 
 #define FUNCTION_ROW(result, name, ...) {"LiteRt" #name, offsetof(lrt_api, name), true},
 #define OPTIONAL_FUNCTION_ROW(result, name, ...) {"LiteRt" #name, offsetof(lrt_api, name), false},
-static const struct {
-    const char *symbol;
-    size_t offset;
-    bool required;
-} functions[] = {LRT_FUNCTIONS(FUNCTION_ROW) LRT_OPTIONAL_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
+static const library_function functions[] = {LRT_FUNCTIONS(FUNCTION_ROW) LRT_OPTIONAL_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
 
 /* The library does not know its own release, but a wheel's folder of metadata is named after it. */
 static void read_version(rabbet_backend_runtime *runtime) {
@@ -58,13 +55,8 @@ static rabbet_status load_functions(rabbet_backend_runtime *runtime, void *libra
                     "it is LiteRT%s%s with the ABI from before " OLDEST_RELEASE "; rabbet needs " OLDEST_RELEASE
                     " or later",
                     runtime->version[0] ? " " : "", runtime->version);
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        void *function = dlsym(library, functions[i].symbol);
-        if (!function && functions[i].required)
-            return fail(error, RABBET_BACKEND_UNAVAILABLE, "%s is missing", functions[i].symbol);
-        memcpy((char *)&runtime->api + functions[i].offset, &function, sizeof function);
-    }
-    return RABBET_OK;
+    const char *missing = library_load_functions(library, functions, COUNT_OF(functions), &runtime->api);
+    return missing ? fail(error, RABBET_BACKEND_UNAVAILABLE, "%s is missing", missing) : RABBET_OK;
 }
 
 /* Left alone, the vendor loads every accelerator that it can find, through the system loader. */

@@ -76,9 +76,7 @@ static rabbet_status create_session(rabbet_backend_model *model, rabbet_backend_
 }
 
 static void remember(slot *target, const rabbet_tensor *tensor) {
-    target->given = tensor ? *tensor : (rabbet_tensor){0};
-    if (tensor)
-        target->given.shape = memcpy(target->shape, tensor->shape, tensor->rank * sizeof *tensor->shape);
+    tensor_hold(&target->given, target->shape, tensor);
 }
 
 static rabbet_status bind_input(rabbet_backend_session *session, size_t index, const rabbet_tensor *tensor,

@@ -122,8 +122,7 @@ static rabbet_status bind_output(rabbet_backend_session *session, size_t index, 
     output_slot *slot = &session->slots[index];
     slot->bound = tensor != NULL;
     if (tensor) {
-        slot->view = *tensor;
-        slot->view.shape = memcpy(slot->shape, tensor->shape, tensor->rank * sizeof *slot->shape);
+        tensor_hold(&slot->view, slot->shape, tensor);
     }
     return RABBET_OK;
 }

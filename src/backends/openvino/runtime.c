@@ -4,8 +4,8 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "platform/library.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,21 +66,14 @@ static void log_message(const char *message) {
 
 #define FUNCTION_ROW(result, name, ...) {"ov_" #name, offsetof(ovc_api, name), true},
 #define OPTIONAL_FUNCTION_ROW(result, name, ...) {"ov_" #name, offsetof(ovc_api, name), false},
-static const struct {
-    const char *symbol;
-    size_t offset;
-    bool required;
-} functions[] = {OVC_FUNCTIONS(FUNCTION_ROW) OVC_OPTIONAL_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
+static const library_function functions[] = {OVC_FUNCTIONS(FUNCTION_ROW) OVC_OPTIONAL_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
 
 static rabbet_status load_functions(void *library, ovc_api *api, rabbet_error *error) {
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        void *function = dlsym(library, functions[i].symbol);
-        if (!function && functions[i].required)
-            return fail(error, RABBET_BACKEND_UNAVAILABLE,
-                        "it is not the C library of OpenVINO %d.%d or later: %s is missing", OLDEST_YEAR,
-                        OLDEST_RELEASE, functions[i].symbol);
-        memcpy((char *)api + functions[i].offset, &function, sizeof function);
-    }
+    const char *missing = library_load_functions(library, functions, COUNT_OF(functions), api);
+    if (missing)
+        return fail(error, RABBET_BACKEND_UNAVAILABLE,
+                    "it is not the C library of OpenVINO %d.%d or later: %s is missing", OLDEST_YEAR, OLDEST_RELEASE,
+                    missing);
     return RABBET_OK;
 }
 

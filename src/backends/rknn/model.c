@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "formats/json_file.h"
 #include "platform/folder.h"
 
 #include <stdio.h>
@@ -29,10 +30,7 @@ rabbet_status rockchip_compile(rabbet_backend_runtime *runtime, const rabbet_bac
     json_auto_t *record =
         json_pack("{s:o, s:o, s:O, s:i}", "toolkit", json_readable(origin.toolkit), "chips",
                   json_readable(origin.chips), "channels_last", channels_last, "shapes", (int)origin.shapes);
-    char *text = json_write(record, JSON_COMPACT);
-    rabbet_status status = text ? file_create(path.text, text, strlen(text), error) : fail_memory(error);
-    free(text);
-    return status;
+    return json_file_create(path.text, record, error);
 }
 
 /* Callers give images in the order of the source model. A shape cannot tell which that is when C, H and W are equal.
@@ -52,14 +50,9 @@ static rabbet_status read_artefacts(rabbet_backend_model *model, const rabbet_ba
                                     rabbet_error *error) {
     const char *folder = request->artefact_dir;
     path_buffer path;
-    mapping file;
     TRY(path_format(&path, error, "%s/" ORIGIN_FILE, folder));
-    TRY(file_map_path(path.text, &file, error));
     json_auto_t *record = NULL;
-    rabbet_status status = json_read(file.bytes, file.size, 0, &record, error);
-    file_unmap(&file);
-    if (status != RABBET_OK)
-        return fail_within(error, json_malformed_as(status, RABBET_CORRUPT_METADATA), "'%s' is not JSON", path.text);
+    TRY(json_file_read(path.text, &record, error));
     rknn_origin *origin = &model->origin;
     text_append(origin->toolkit, sizeof origin->toolkit, "%s", json_text_at(record, "toolkit"));
     text_append(origin->chips, sizeof origin->chips, "%s", json_text_at(record, "chips"));

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "tensor/tensor.h"
 
 #include <string.h>
 
@@ -15,10 +16,8 @@ static rabbet_status bind_port(rabbet_backend_session *session, size_t index, co
             return fail(error, RABBET_INVALID_ARGUMENT,
                         "the tensor lies in a device buffer, whose layout is not a tensor's");
     }
-    port->host = tensor ? *tensor : (rabbet_tensor){0};
     /* The port's rank is the runtime's, so the shape fits. */
-    if (port->host.rank)
-        port->host.shape = memcpy(port->shape, port->host.shape, port->host.rank * sizeof *port->shape);
+    tensor_hold(&port->host, port->shape, tensor);
     return RABBET_OK;
 }
 

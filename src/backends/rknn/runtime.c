@@ -2,18 +2,14 @@
 #include "backends/rknn/rockchip.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "platform/library.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define FUNCTION_ROW(result, name, ...) {"rknn_" #name, offsetof(rk_api, name), true},
 #define OPTIONAL_FUNCTION_ROW(result, name, ...) {"rknn_" #name, offsetof(rk_api, name), false},
-static const struct {
-    const char *symbol;
-    size_t offset;
-    bool required;
-} functions[] = {RK_FUNCTIONS(FUNCTION_ROW) RK_OPTIONAL_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
+static const library_function functions[] = {RK_FUNCTIONS(FUNCTION_ROW) RK_OPTIONAL_FUNCTIONS(OPTIONAL_FUNCTION_ROW)};
 
 /* By the negated code. RABBET_OK leaves the status to the caller. */
 static const struct {
@@ -59,13 +55,9 @@ static void read_version(rabbet_backend_runtime *runtime, mapping file) {
 }
 
 static rabbet_status start(rabbet_backend_runtime *runtime, rabbet_error *error) {
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        void *function = dlsym(runtime->host->library, functions[i].symbol);
-        if (!function && functions[i].required)
-            return fail(error, RABBET_BACKEND_UNAVAILABLE, "it is not librknnrt 1.4 or later: %s is missing",
-                        functions[i].symbol);
-        memcpy((char *)&runtime->api + functions[i].offset, &function, sizeof function);
-    }
+    const char *missing = library_load_functions(runtime->host->library, functions, COUNT_OF(functions), &runtime->api);
+    if (missing)
+        return fail(error, RABBET_BACKEND_UNAVAILABLE, "it is not librknnrt 1.4 or later: %s is missing", missing);
     mapping file;
     TRY(file_map_path(runtime->host->library_path, &file, error));
     runtime->build = checksum_of(file.bytes, file.size);

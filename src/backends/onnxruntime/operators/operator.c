@@ -167,7 +167,7 @@ static const char *get_name(const OrtCustomOp *op) {
 
 static const char *get_provider(const OrtCustomOp *op) {
     (void)op;
-    return "CPUExecutionProvider";
+    return ORT_CPU_PROVIDER;
 }
 
 static size_t get_input_count(const OrtCustomOp *op) {
