@@ -15,8 +15,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         return 0;
     arena memory = {0};
     module_table table;
-    if (check_status(module_table_from_json(list, map, &memory, &table, &error), &error))
+    if (check_status(module_table_from_json(list, map, &memory, &table, &error), &error)) {
+        for (size_t i = 0; i < table.count; i++)
+            require(table.items[i].branch < table.count);
         json_decref(module_table_to_json(&table));
+    }
     arena_free(&memory);
     return 0;
 }

@@ -105,7 +105,8 @@ static name_parts split_name(const char *name) {
                                 .rank_first = suffixes[i].side == LORA_B,
                                 .span = name,
                                 .span_length = strlen(name) - strlen(suffixes[i].text)};
-    return (name_parts){.side = strcasestr(name, "lora_a") || strcasestr(name, "lora_b") ? LORA_EITHER : LORA_NEITHER};
+    bool is_factor = name_has_word(name, "lora_a") || name_has_word(name, "lora_b");
+    return (name_parts){.side = is_factor ? LORA_EITHER : LORA_NEITHER};
 }
 
 lora_side input_name_side(const char *name) {

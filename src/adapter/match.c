@@ -216,7 +216,7 @@ static bool match_changes(matcher *state, lora_matches *matches) {
         return false;
     const prefixes *rival;
     prefixes chosen = choose_prefixes(state, &rival);
-    matches->model_prefix = chosen.model;
+
     matches->adapter_prefix = chosen.adapter;
     const char *tie = rival ? arena_format(state->memory,
                                            "the match is ambiguous: '%s%s' fits as well as '%s%s'; a map can settle it",

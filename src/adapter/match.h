@@ -16,8 +16,7 @@ typedef struct lora_match {
 typedef struct lora_matches {
     /** One for each change. */
     lora_match *items;
-    /** What all the model's paths have in front of the adapter's, or the reverse. Each is "" or ends in a dot. */
-    const char *model_prefix;
+    /** What all the adapter's paths have in front of the model's. It is "" or ends in a dot. */
     const char *adapter_prefix;
 } lora_matches;
 

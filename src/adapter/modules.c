@@ -29,9 +29,7 @@ size_t module_inputs(const lora_module *module) {
 }
 
 static json_t *module_to_json(const lora_module *module) {
-    json_t *shape = json_array();
-    for (size_t axis = 0; axis < module->rank; axis++)
-        shape = json_push(shape, json_integer(module->shape[axis]));
+    json_t *shape = json_sizes(module->shape, module->rank);
     int bits = 0;
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         bits |= *(const bool *)((const char *)module + flags[i]) << i;
@@ -125,7 +123,8 @@ rabbet_status module_table_from_json(const json_t *json, json_t *map, arena *mem
     if (!out_table->items)
         return fail_memory(error);
     for (size_t i = 0; i < out_table->count; i++)
-        if (!module_from_json(json_array_get(modules, i), &out_table->items[i]))
+        if (!module_from_json(json_array_get(modules, i), &out_table->items[i]) ||
+            out_table->items[i].branch >= out_table->count)
             return fail(error, RABBET_CORRUPT_METADATA, "the list of the model's modules is damaged");
     return map ? apply_map(out_table, map, error) : RABBET_OK;
 }

@@ -28,7 +28,8 @@ static bool has_layout(const lora_module *module, bool flipped) {
            width_of(module->a_input, a_first) && width_of(module->b_input, b_first);
 }
 
-/* An ONNX graph may keep PEFT's layout under the same names. Then only that one gives A and B one rank. */
+/* An ONNX graph may keep PEFT's layout under the same names. A square layer fits both, and its rank is the smaller
+ * size. */
 static void size_module(lora_module *module) {
     module->rank = 2;
     module->shape[0] = module->shape[1] = 1;
@@ -36,7 +37,9 @@ static void size_module(lora_module *module) {
         module->obstacle = "the model's inputs for it are not an A and a B of one rank";
         return;
     }
-    bool flipped = !has_layout(module, false);
+    int64_t usual_rank = rank_of(module->a_input, module->a_rank_first);
+    bool flipped = !has_layout(module, false) ||
+                   (has_layout(module, true) && rank_of(module->a_input, !module->a_rank_first) < usual_rank);
     module->a_rank_first ^= flipped;
     module->b_rank_first ^= flipped;
     module->shape[0] = width_of(module->b_input, module->b_rank_first);

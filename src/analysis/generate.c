@@ -151,7 +151,7 @@ static rabbet_status note_symbols(const rabbet_port *input, const rabbet_tensor 
 static void fill(const study *work, const char *name, size_t set, uint64_t *state, rabbet_tensor *tensor) {
     rabbet_dtype dtype;
     size_t count = element_view(tensor, &dtype);
-    bool is_mask = strcasestr(name, "mask");
+    bool is_mask = name_has_word(name, "mask");
     integer_use use = dtype_is_exact(dtype) ? trace_input(work, name) : (integer_use){0};
     for (size_t i = 0; i < count; i++) {
         double fraction = next_fraction(state);

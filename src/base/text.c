@@ -105,3 +105,16 @@ const char *text_find_word(const char *list, const char *word) {
             return found + length;
     return NULL;
 }
+
+static bool is_between_words(const char *name, const char *at) {
+    int before = at > name ? (unsigned char)at[-1] : 0;
+    int after = (unsigned char)*at;
+    return !isalpha(before) || !isalpha(after) || (islower(before) && isupper(after));
+}
+
+bool name_has_word(const char *name, const char *word) {
+    for (const char *found = strcasestr(name, word); found; found = strcasestr(found + 1, word))
+        if (is_between_words(name, found) && is_between_words(name, found + strlen(word)))
+            return true;
+    return false;
+}

@@ -23,6 +23,9 @@ bool text_ends_with(const char *text, const char *suffix);
  */
 const char *text_find_word(const char *list, const char *word);
 
+/** In any case, and whole: "mask" is in attention_mask and keyMask2, but not in masked_image. */
+bool name_has_word(const char *name, const char *word);
+
 /** The length of the valid UTF-8 character at `text`, or 0 if there is none. The terminator has length 1. */
 size_t text_character_size(const char *text);
 

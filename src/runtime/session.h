@@ -93,6 +93,8 @@ void session_leave_device(rabbet_session *session, rabbet_direction direction, s
 
 /** For a LoRA input. */
 void session_bind_zeros(rabbet_session *session, size_t index);
+/** The same, but with what the session's adapter has for it, if anything. */
+rabbet_status session_bind_adapter_value(rabbet_session *session, size_t index, rabbet_error *error);
 
 /** Copies `tensor` into the input's own buffer, converting float32 to the model's type if they differ. */
 rabbet_status session_stage_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor,

@@ -86,18 +86,26 @@ static rabbet_status check_adapter(const rabbet_session *session, const rabbet_f
     return RABBET_OK;
 }
 
+static rabbet_status bind_value(rabbet_session *session, size_t index, const fitted_entry *entry, float scale,
+                                rabbet_error *error) {
+    const fitted_input *value = entry && entry->inputs[index].tensor ? &entry->inputs[index] : NULL;
+    if (value && value->is_scaled && scale != 1)
+        return bind_scaled(&session->inputs[index], value->tensor, scale, error);
+    if (value)
+        bind(&session->inputs[index], value->tensor);
+    else
+        session_bind_zeros(session, index);
+    return RABBET_OK;
+}
+
+rabbet_status session_bind_adapter_value(rabbet_session *session, size_t index, rabbet_error *error) {
+    return bind_value(session, index, entry_for(session, session->adapter), session->adapter_scale, error);
+}
+
 static rabbet_status bind_all(rabbet_session *session, const fitted_entry *entry, float scale, rabbet_error *error) {
-    for (size_t i = 0; i < session->ports->inputs.count; i++) {
-        if (!session->inputs[i].is_for_adapters)
-            continue;
-        const fitted_input *value = entry && entry->inputs[i].tensor ? &entry->inputs[i] : NULL;
-        if (!value)
-            session_bind_zeros(session, i);
-        else if (value->is_scaled && scale != 1)
-            TRY(bind_scaled(&session->inputs[i], value->tensor, scale, error));
-        else
-            bind(&session->inputs[i], value->tensor);
-    }
+    for (size_t i = 0; i < session->ports->inputs.count; i++)
+        if (session->inputs[i].is_for_adapters)
+            TRY(bind_value(session, i, entry, scale, error));
     return RABBET_OK;
 }
 

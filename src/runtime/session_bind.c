@@ -78,9 +78,7 @@ static rabbet_status set_input(rabbet_session *session, size_t index, const rabb
     binding_set(&input->floats, staged ? tensor : NULL);
     binding_set(&input->value, staged ? NULL : tensor);
     input->filled = false;
-    if (!tensor && input->is_for_adapters)
-        session_bind_zeros(session, index);
-    return RABBET_OK;
+    return !tensor && input->is_for_adapters ? session_bind_adapter_value(session, index, error) : RABBET_OK;
 }
 
 rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name, const rabbet_tensor *given,

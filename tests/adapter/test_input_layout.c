@@ -114,6 +114,8 @@ TEST(test_names_tell_side_module_and_layout) {
         {"fc1.lora_A.weight", {LORA_A, "fc1", false}},
         {"model.layers.0.attn.q_proj.lora_B.MatMul.weight", {LORA_B, "model.layers.0.attn.q_proj", true}},
         {"fc1.LoRA_A.weight_Q4", {LORA_EITHER, NULL, false}},
+        {"flora_area", {LORA_NEITHER, NULL, false}},
+        {"lora_alpha", {LORA_NEITHER, NULL, false}},
         {"query_w_prime_left_", {LORA_NEITHER, NULL, false}},
         {"query_w_prime_left_2x", {LORA_NEITHER, NULL, false}},
         {"lora_param_tensor", {LORA_NEITHER, NULL, false}},

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from adapter.peft_folder import product, save
 from cli.driver import shared_folder
-from cli.models import write
+from cli.models import X_INPUT, X, prepared_square, write
 from tflite_writer import Graph, serialise
 
 
@@ -31,6 +31,12 @@ def test_a_peft_folder_is_transposed_and_scaled_for_a_prepared_onnx_model(rabbet
     assert "8 inputs" in rabbet.error("run", *line, save(product("fc1", 9, 16)[0]))
     report = rabbet.json("inspect", folder / "base.onnx", "--lora", folder / "rank4.onnx_adapter")
     assert {tensor["match"] for tensor in report["tensors"]} == {"matched"}
+
+
+def test_a_square_layer_in_pefts_layout_has_the_smaller_size_as_its_rank(rabbet):
+    tensors, adds = product("layer", 3, 3)
+    result = rabbet.outputs(prepared_square(3, 2), *X_INPUT, "--lora", save(tensors))["y"]
+    np.testing.assert_allclose(result, X @ adds, atol=1e-5)
 
 
 def prefill(entry="prefill_4_lora_r4") -> tuple:

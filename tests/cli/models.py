@@ -90,3 +90,11 @@ def write(path, content: bytes | str | np.ndarray) -> Path:
     else:
         np.save(path, content)
     return path
+
+
+def prepared_square(width: int, rank: int) -> Path:
+    """y = x A' B', where A and B are inputs in PEFT's layout."""
+    a, b = "layer.lora_A.weight", "layer.lora_B.weight"
+    nodes = [helper.make_node("Gemm", ["x", a], ["t"], transB=1), helper.make_node("Gemm", ["t", b], ["y"], transB=1)]
+    inputs = [port("x", "f4", [2, width]), port(a, "f4", [rank, width]), port(b, "f4", [width, rank])]
+    return save(nodes, inputs, [port("y", "f4", [2, width])])
