@@ -6,6 +6,8 @@ enum {
     /** Inputs of a model; the same for its outputs and its external files. */
     LIMIT_PORTS = 65536,
     LIMIT_ENTRIES = 4096,
+    /** Of all the inputs and outputs of an ONNX model, which may share them in the file. */
+    LIMIT_SCALES = 1 << 20,
     LIMIT_NAME_BYTES = 4096,
     /** Protobuf's own default, so a deeper model would not load in any runtime. */
     LIMIT_NESTING = 100,

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "formats/own_operators.h"
 #include "tensor/element.h"
 
@@ -83,9 +84,10 @@ static rabbet_status copy_scales(port *target, int64_t axis, const rabbet_tensor
     return RABBET_OK;
 }
 
-/* `node` is the QuantizeLinear or DequantizeLinear at the port. Scales that cannot be read are left unknown. */
-static rabbet_status note_scales(const onnx_index *index, const Onnx__Node *node, port *target, arena *memory,
-                                 rabbet_error *error) {
+/* `node` is the QuantizeLinear or DequantizeLinear at the port. Scales that cannot be read are left unknown.
+ * `total` counts those of all ports. */
+static rabbet_status note_scales(const onnx_index *index, const Onnx__Node *node, port *target, size_t *total,
+                                 arena *memory, rabbet_error *error) {
     const Onnx__Tensor *scale = onnx_constant(index, onnx_input(node, 1));
     const Onnx__Tensor *zero_point = onnx_constant(index, onnx_input(node, 2));
     if ((target->info.dtype != RABBET_INT8 && target->info.dtype != RABBET_UINT8) || !scale ||
@@ -98,8 +100,12 @@ static rabbet_status note_scales(const onnx_index *index, const Onnx__Node *node
         status = onnx_tensor_load(zero_point, &zero_points, error);
     if (status == RABBET_OK)
         status = copy_scales(target, onnx_int_attribute(node, "axis", 1), scales, zero_points, memory, error);
+    *total += size_max(scales ? tensor_element_count(scales) : 0, zero_points ? tensor_element_count(zero_points) : 0);
     rabbet_tensor_release(scales);
     rabbet_tensor_release(zero_points);
+    if (*total > LIMIT_SCALES)
+        return fail(error, RABBET_LIMIT_EXCEEDED, "the inputs and outputs have more scales than the limit of %d",
+                    LIMIT_SCALES);
     return status == RABBET_OUT_OF_MEMORY ? status : RABBET_OK;
 }
 
@@ -120,19 +126,20 @@ static const Onnx__Node *dequantizer_of(const onnx_index *index, const char *nam
 }
 
 rabbet_status onnx_annotate_ports(const onnx_index *index, signature *ports, arena *memory, rabbet_error *error) {
+    size_t scales = 0;
     for (size_t i = 0; i < index->use_count; i++)
         ports->sums_mask |= onnx_node_is(index->uses[i].node, "com.microsoft", "GroupQueryAttention");
     for (size_t i = 0; i < ports->inputs.count; i++) {
         port *input = port_at(&ports->inputs, i);
         const Onnx__Node *dequantizer = dequantizer_of(index, input->info.name);
-        TRY(dequantizer ? note_scales(index, dequantizer, input, memory, error)
+        TRY(dequantizer ? note_scales(index, dequantizer, input, &scales, memory, error)
                         : note_sharing(index, input, memory, error));
     }
     for (size_t i = 0; i < ports->outputs.count; i++) {
         port *output = port_at(&ports->outputs, i);
         const onnx_link *maker = onnx_producer(index, output->info.name);
         if (maker && onnx_node_is(maker->node, "", "QuantizeLinear"))
-            TRY(note_scales(index, maker->node, output, memory, error));
+            TRY(note_scales(index, maker->node, output, &scales, memory, error));
     }
     return RABBET_OK;
 }

@@ -167,9 +167,12 @@ static rabbet_status index_children(const element *parent, const char *key, aren
     return RABBET_OK;
 }
 
+static keyed_element *find_keyed(const element_index *index, const char *key) {
+    return index->count ? bsearch(&key, index->items, index->count, sizeof *index->items, text_compare) : NULL;
+}
+
 static const element *look_up(const element_index *index, const char *key) {
-    const keyed_element *found =
-        index->count ? bsearch(&key, index->items, index->count, sizeof *found, text_compare) : NULL;
+    const keyed_element *found = find_keyed(index, key);
     return found ? found->node : NULL;
 }
 
@@ -227,13 +230,22 @@ static rabbet_status add_port(signature *ports, port_list *list, arena *memory, 
     return RABBET_OK;
 }
 
-static const element *port_feeding(const element *result, const element_index *layers, const element_index *edges) {
-    const element *edge = look_up(edges, attribute(result, "id"));
-    const element *outputs = edge ? child(look_up(layers, attribute(edge, "from-layer")), "output") : NULL;
-    const element *source = child(outputs, "port");
-    while (source && strcmp(attribute(source, "id"), attribute(edge, "from-port")) != 0)
-        source = source->next;
-    return source;
+typedef struct wiring {
+    arena *memory;
+    /** By their id, and by the layer that they lead to. */
+    element_index layers, edges;
+    /** The ports of each of `layers`, once a Result has asked for one. */
+    element_index *outputs;
+} wiring;
+
+static rabbet_status add_result(signature *ports, arena *memory, const element *result, const wiring *net,
+                                rabbet_error *error) {
+    const element *edge = look_up(&net->edges, attribute(result, "id"));
+    keyed_element *layer = edge ? find_keyed(&net->layers, attribute(edge, "from-layer")) : NULL;
+    element_index *outputs = layer ? &net->outputs[layer - net->layers.items] : &(element_index){0};
+    if (layer && !outputs->count && child(layer->node, "output"))
+        TRY(index_children(child(layer->node, "output"), "id", net->memory, outputs, error));
+    return add_port(ports, &ports->outputs, memory, result, look_up(outputs, attribute(edge, "from-port")), error);
 }
 
 /* The end of the furthest constant, those in the bodies of loops included. */
@@ -250,11 +262,13 @@ static rabbet_status read_net(document *xml, arena *memory, description *model, 
     const element *net = child(&xml->root, "net");
     if (!child(net, "layers") || !child(net, "edges"))
         return fail(error, RABBET_CORRUPT_MODEL, "the XML has no layers and edges: it is not an OpenVINO IR model");
-    element_index layers = {0};
-    element_index edges = {0};
-    TRY(index_children(child(net, "layers"), "id", &xml->memory, &layers, error));
-    TRY(index_children(child(net, "edges"), "to-layer", &xml->memory, &edges, error));
-    model->node_count = layers.count;
+    wiring wires = {.memory = &xml->memory};
+    TRY(index_children(child(net, "layers"), "id", wires.memory, &wires.layers, error));
+    TRY(index_children(child(net, "edges"), "to-layer", wires.memory, &wires.edges, error));
+    wires.outputs = arena_array(wires.memory, wires.layers.count, sizeof *wires.outputs);
+    if (!wires.outputs)
+        return fail_memory(error);
+    model->node_count = wires.layers.count;
     signature *ports;
     TRY(description_add_entry(model, memory, NULL, &ports, error));
     for (const element *layer = child(net, "layers")->first_child; layer; layer = layer->next) {
@@ -263,7 +277,7 @@ static rabbet_status read_net(document *xml, arena *memory, description *model, 
         if (strcmp(type, "Parameter") == 0)
             TRY(add_port(ports, &ports->inputs, memory, layer, child(child(layer, "output"), "port"), error));
         else if (strcmp(type, "Result") == 0)
-            TRY(add_port(ports, &ports->outputs, memory, layer, port_feeding(layer, &layers, &edges), error));
+            TRY(add_result(ports, memory, layer, &wires, error));
     }
     uint64_t needed_bytes = weights_end(net);
     return needed_bytes ? description_add_file(model, memory, "", needed_bytes, error) : RABBET_OK;

@@ -10,7 +10,7 @@ import tflite_writer
 from cli import models
 from cli.driver import only_in_full
 from cli.models import port, write
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 MIB = 1 << 20
 FACTORS = {
@@ -45,6 +45,13 @@ def onnx_files(count: int) -> tuple:
         weight.external_data.add(key="location", value=weight.name)
     graph = helper.make_graph([], "g", [], [port("0", "f4", [])], weights)
     return "inspect", write("model.onnx", helper.make_model(graph).SerializeToString())
+
+
+def onnx_scales(ports: int, each: int) -> tuple:
+    nodes = [helper.make_node("DequantizeLinear", [f"x{i}", "scale"], [f"y{i}"], axis=0) for i in range(ports)]
+    inputs = [port(f"x{i}", "i1", [each]) for i in range(ports)]
+    scale = numpy_helper.from_array(np.ones(each, "f4"), "scale")
+    return "inspect", models.save(nodes, inputs, [port("y0", "f4", [each])], [scale])
 
 
 def tflite(shape: list[int], name: str = "x", entries: int = 1) -> tuple:
@@ -116,7 +123,7 @@ EXCESSES = {
         lambda: ("inspect", write("a.safetensors", (8192).to_bytes(8, "little") + b'{"a":'.ljust(8192, b"["))),
         "maximum parsing depth",
     ),
-    "threads": (lambda: ("compile", models.linear(), "--threads", 1025), "the limit is 1024"),
+    "onnx scales": (lambda: onnx_scales(65, 1 << 14), "the limit of 1048576"),
     "folder files": (lambda: compiled_folder(4096, "d"), "more than 4096 files"),
     "folder path": (lambda: compiled_folder(1, "d" * 201), "more than 200 bytes"),
 }
