@@ -24,7 +24,7 @@ void decoder_open(const char *folder, int threads, int max_length, char **extra)
     rabbet_open_options options = {.struct_size = sizeof options,
                                    .backend = getenv("BENCH_BACKEND") ? getenv("BENCH_BACKEND") : "onnxruntime",
                                    .last_token = extra[0] != NULL};
-    rabbet_state_options state = {.struct_size = sizeof state, .find = true, .max_length = (uint64_t)max_length};
+    rabbet_state_options state = {.struct_size = sizeof state, .max_length = (uint64_t)max_length};
     check(rabbet_context_create(&settings, &context, &error));
     check(open_with_adapter(context, path, options, &model, &session, &error));
     check(rabbet_session_keep_state(session, &state, &error));

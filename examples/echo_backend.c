@@ -114,7 +114,11 @@ static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
 static rabbet_status get_output(rabbet_backend_session *session, size_t index, rabbet_tensor *out_tensor,
                                 rabbet_error *error) {
     (void)index, (void)error;
-    *out_tensor = session->input;
+    out_tensor->dtype = session->input.dtype;
+    out_tensor->data = session->input.data;
+    out_tensor->byte_size = session->input.byte_size;
+    out_tensor->rank = session->input.rank;
+    out_tensor->shape = session->input.shape;
     return RABBET_OK;
 }
 

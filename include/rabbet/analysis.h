@@ -14,6 +14,7 @@ extern "C" {
 
 /** One run's inputs, and perhaps some of its outputs as they should be. */
 typedef struct rabbet_sample {
+    uint32_t struct_size;
     /** For the report; may be NULL. */
     const char *name;
     const rabbet_named_tensor *inputs;
@@ -22,12 +23,12 @@ typedef struct rabbet_sample {
     size_t expected_count;
 } rabbet_sample;
 
-/** What verifying and tuning share. Both apply the first adapter of the open's options. */
+/** What verifying and tuning share. Both apply the adapter of the open's options, and refuse more than one. */
 typedef struct rabbet_check_options {
     uint32_t struct_size;
     /** Generate the inputs that a sample lacks. With no samples, all are generated, in several sets. */
     bool generate;
-    const rabbet_sample *samples;
+    const rabbet_sample *const *samples;
     size_t sample_count;
     uint64_t seed;
     /** An element agrees within `atol + rtol * |expected|`. The defaults follow the precision and the values. */
@@ -40,7 +41,6 @@ typedef struct rabbet_check_options {
     uint64_t run_timeout_ms;
     /** As for rabbet_session_keep_state; NULL keeps none. Each run starts afresh. */
     const rabbet_state_options *state;
-
 } rabbet_check_options;
 
 /** How one model takes an image: as `(sample - mean) / std`. A list has one value, or one for each channel. */
@@ -84,7 +84,6 @@ typedef enum rabbet_goal {
 typedef struct rabbet_tune_options {
     uint32_t struct_size;
     rabbet_goal goal;
-
     /** Also try f16 and bf16, each held to its own tolerance. */
     bool allow_lower_precision;
     /** Let the samples' shapes be fixed, so that the model then takes no others. */
@@ -111,7 +110,10 @@ RABBET_API rabbet_status rabbet_verify(rabbet_context *context, const rabbet_sou
                                        const rabbet_check_options *check_options, const rabbet_verify_options *options,
                                        rabbet_report **out_report, rabbet_error *error);
 
-/** Stores the fastest candidate that agrees. Later opens with the same options and no named backend use it. */
+/**
+ * Stores the fastest candidate that agrees. Later opens with the same options and no named backend use it. Failing to
+ * store it is an error, unless the context has `no_cache`.
+ */
 RABBET_API rabbet_status rabbet_tune(rabbet_context *context, const rabbet_source *source,
                                      const rabbet_open_options *open_options, const rabbet_check_options *check_options,
                                      const rabbet_tune_options *options, rabbet_report **out_report,

@@ -158,7 +158,10 @@ typedef struct rabbet_backend {
     rabbet_status (*bind_output)(rabbet_backend_session *session, size_t index, const rabbet_tensor *tensor,
                                  rabbet_error *error);
     rabbet_status (*run)(rabbet_backend_session *session, rabbet_error *error);
-    /** Describes a result, bound or not. Its data and shape last until the next run, trim or bind of that output. */
+    /**
+     * Describes a result, bound or not. Its data and shape last until the next run, trim or bind of that output. The
+     * tensor comes zeroed, with its `struct_size`: set its fields one by one, since it may be from an older header.
+     */
     rabbet_status (*get_output)(rabbet_backend_session *session, size_t index, rabbet_tensor *out_tensor,
                                 rabbet_error *error);
 

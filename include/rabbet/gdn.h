@@ -19,6 +19,7 @@
 extern "C" {
 #endif
 
+/** From the shared libpthreadpool that rabbet links, not from a copy inside another library: its layout is private. */
 struct pthreadpool;
 
 typedef struct rabbet_gdn_call {

@@ -148,7 +148,8 @@ typedef struct rabbet_operand_limits {
 RABBET_API const char *rabbet_operator_name(size_t index);
 /**
  * Fills in `limits`, whose `struct_size` is set, for each operand in turn; RABBET_NOT_FOUND past the last. With NULL
- * for the operator, they are the graph's own "input", "constant" and "output".
+ * for the operator, they are the graph's own "input", "constant" and "output". A library that has fewer fields lowers
+ * `struct_size` to what it filled in.
  */
 RABBET_API rabbet_status rabbet_context_operand_limits(rabbet_context *context, const char *backend,
                                                        const char *operator_name, size_t index,

@@ -115,7 +115,7 @@ typedef struct rabbet_open_options {
 
     /** Run once before the open ends. A failure of that run is only logged. */
     bool prewarm;
-    /** For that run. Their data is borrowed like a source's bytes. The rest are zeros, of size 1 where dynamic. */
+    /** They imply that run. Their data is borrowed like a source's bytes. Others are zeros, of size 1 where dynamic. */
     const rabbet_named_tensor *prewarm_inputs;
     size_t prewarm_input_count;
 

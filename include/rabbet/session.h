@@ -16,15 +16,16 @@ RABBET_API void rabbet_session_release(rabbet_session *session);
 
 /**
  * Turns the session to another of the model's entries, as from a decoder's prefill to its decode. Bindings and outputs
- * are dropped. State stays where it is: the model's own variables, and the pairs, which the entry must have too. So
- * does the adapter.
+ * are dropped, unless it is the entry in use. State stays where it is: the model's own variables, and the pairs, which
+ * the entry must have too. So does the adapter.
  */
 RABBET_API rabbet_status rabbet_session_set_entry(rabbet_session *session, const char *name, rabbet_error *error);
 
 /**
- * Binds an input until it is set again; NULL unbinds it. The struct and the shape are copied. The data is not: each
- * run reads what it holds then, and never writes it. The exception is an output that the session owns, which is copied,
- * since the next run would overwrite it. A tensor that is refused leaves the binding as it was.
+ * Binds an input until it is set again; NULL unbinds it, and gives a LoRA input back to the adapter. The struct and the
+ * shape are copied. The data is not: each run reads what it holds then, and never writes it. The exception is an output
+ * that the session owns, which is copied, since the next run would overwrite it. A tensor that is refused leaves the
+ * binding as it was.
  *
  * A float32 tensor may stand in for float16, bfloat16, or 8-bit integers whose port has scales. Each run converts it.
  */
@@ -33,8 +34,8 @@ RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const
 
 /**
  * Has runs write an output straight into the caller's memory; NULL hands the output back to the session. A run fails
- * if it gives another shape, so leave an output unbound when only the run can size it. It also fails if the
- * memory overlaps another bound tensor.
+ * if it gives another shape, with RABBET_TENSOR_MISMATCH or the vendor's RABBET_RUN_FAILED, so leave an output unbound
+ * when only the run can size it. It also fails if the memory overlaps another bound tensor.
  *
  * A float32 tensor may stand in as it may for an input. With a rank of RABBET_UNKNOWN_RANK and no data, it asks for
  * float32 in memory that the session owns.

@@ -1,8 +1,8 @@
 /* State: outputs that a session feeds back to inputs, and the inputs that it fills for a decoder.
  *
- * On a session that keeps state, rabbet_session_set_input on a state input copies the tensor in as the state, and
- * rabbet_session_output on a state output shows the state after the run. That view also ends with a rewind or
- * a restore, and when the state is set.
+ * On a session that keeps state, rabbet_session_set_input on a state input copies the tensor in as the state, or with
+ * NULL starts it at zero again. rabbet_session_output on a state output shows the state after the run. That view also
+ * ends with a rewind or a restore, and when the state is set.
  *
  * Quantised state is rescaled on its way back if the two ports have different scales. The view keeps the output's.
  */
@@ -22,18 +22,18 @@ typedef struct rabbet_state_pair {
 
 typedef struct rabbet_state_options {
     uint32_t struct_size;
-    /** Also find pairs, from genai_config.json beside the model and from the usual names. There may be none. */
-    bool find;
+    /** Keep only `pairs`. Otherwise more are found, in genai_config.json beside the model and by the usual names. */
+    bool no_find;
     const rabbet_state_pair *pairs;
     size_t pair_count;
     /**
      * The most positions that a decoder takes. With one, attention caches are updated in place where the operator
-     * allows. The default is the context length in genai_config.json, when `find` reads one; otherwise there is none.
+     * allows. The default is the context length in genai_config.json, when that is read; otherwise there is none.
      */
     uint64_t max_length;
 } rabbet_state_options;
 
-/** Once for a session. State starts at zero, in the shape that the first run's inputs imply. NULL means `find`. */
+/** Once for a session. State starts at zero, in the shape that the first run's inputs imply. `options` may be NULL. */
 RABBET_API rabbet_status rabbet_session_keep_state(rabbet_session *session, const rabbet_state_options *options,
                                                    rabbet_error *error);
 

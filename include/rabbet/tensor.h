@@ -51,7 +51,7 @@ typedef struct rabbet_tensor {
     rabbet_dtype dtype;
     /** Aligned to the element type. May be NULL when there are no elements. */
     void *data;
-    /** At least what the type and shape need. */
+    /** At least what the type and shape need; for a graph's constant, exactly that. */
     size_t byte_size;
     size_t rank;
     const int64_t *shape;

@@ -67,7 +67,7 @@ def each(field_type: Any, names: str) -> dict[str, Any]:
 
 
 def array(item_type: Any, items: Iterable[Any]) -> Any:
-    values = list(items)
+    values = [exact(item_type, "a size", item) for item in items] if item_type in _INTEGERS else list(items)
     return (item_type * len(values))(*values)
 
 
@@ -191,7 +191,7 @@ CacheReport = sized(
 
 StatePair = struct("rabbet_state_pair", output=c_char_p, input=c_char_p)
 StateOptions = sized(
-    "rabbet_state_options", find=c_bool, pairs=POINTER(StatePair), pair_count=c_size_t, max_length=c_uint64
+    "rabbet_state_options", no_find=c_bool, pairs=POINTER(StatePair), pair_count=c_size_t, max_length=c_uint64
 )
 AdapterOptions = sized("rabbet_adapter_options", config=c_char_p, scale_without_config=c_double)
 AdapterInfo = sized("rabbet_adapter_info", format=c_char_p, rank=c_size_t, tensor_count=c_size_t)
@@ -214,7 +214,7 @@ OperatorOptions = sized(
     **each(c_bool, "keep_dimensions exclusive reversed a_transpose b_transpose return_sequence lower reset_before"),
 )
 
-Sample = struct(
+Sample = sized(
     "rabbet_sample",
     name=c_char_p,
     inputs=POINTER(NamedTensor),
@@ -225,7 +225,7 @@ Sample = struct(
 CheckOptions = sized(
     "rabbet_check_options",
     generate=c_bool,
-    samples=POINTER(Sample),
+    samples=POINTER(POINTER(Sample)),
     sample_count=c_size_t,
     seed=c_uint64,
     **each(POINTER(c_double), "atol rtol min_cosine"),

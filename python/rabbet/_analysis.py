@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from ctypes import byref, c_double, c_uint32, pointer
+from ctypes import POINTER, byref, c_double, c_uint32, pointer
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -64,7 +64,7 @@ def _named_tensors(tensors: Tensors, borrowed: list[object]) -> Any:
 
 
 def _sample_struct(sample: Sample, borrowed: list[object]) -> Any:
-    halves = sample if isinstance(sample, tuple) else (sample, {})
+    halves = (sample, {}) if isinstance(sample, Mapping) else sample
     inputs, expected = (_named_tensors(half, borrowed) for half in halves)
     return _abi.Sample(inputs=inputs, input_count=len(inputs), expected=expected, expected_count=len(expected))
 
@@ -75,7 +75,7 @@ def _check_struct(samples: Sequence[Sample], options: CheckOptions, borrowed: li
     state = state_struct(options.get("state", False), options.get("max_length"))
     return _abi.CheckOptions(
         generate=options.get("generate", not samples),
-        samples=_abi.array(_abi.Sample, (_sample_struct(sample, borrowed) for sample in samples)),
+        samples=_abi.array(POINTER(_abi.Sample), (pointer(_sample_struct(sample, borrowed)) for sample in samples)),
         sample_count=len(samples),
         seed=options.get("seed"),
         **{name: _abi.optional(c_double, options.get(name)) for name in ("atol", "rtol", "min_cosine")},

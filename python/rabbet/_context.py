@@ -83,6 +83,8 @@ class Context(Resource):
     ) -> None:
         cache_dir = absolute(cache_dir) if cache_dir else None
         runtimes = {name: absolute(path) for name, path in (runtimes or {}).items()}
+        if isinstance(backend_paths, str):
+            raise TypeError("backend_paths is a list of paths")
         backend_paths = [absolute(path) for path in backend_paths]
         self._settings: dict[str, Any] = {
             "threads": threads,

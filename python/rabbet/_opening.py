@@ -65,7 +65,8 @@ def portable(options: OpenOptions) -> OpenOptions:
     if options.get("lora") is None and (options.get("lora_scale", 1) != 1 or options.get("merge_lora")):
         raise InvalidArgumentError("lora_scale and merge_lora need lora")
     if (lora := copy.get("lora")) is not None and not isinstance(lora, Adapter):
-        copy["lora"] = Adapter(lora)
+        # For a file without a config, lora_scale is thus the whole scale.
+        copy["lora"] = Adapter(lora, scale_without_config=1 if "lora_scale" in options else None)
     if lora_map := copy.get("lora_map"):
         copy["lora_map"] = absolute(lora_map)
     return copy

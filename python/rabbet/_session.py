@@ -50,13 +50,13 @@ os.register_at_fork(after_in_child=_become_main_thread)
 
 def state_struct(state: State, max_length: int | None) -> Any:
     """None for no state."""
-    if state is False:
+    if state is False or state is None:
         if max_length is not None:
             raise InvalidArgumentError("max_length is for a session that keeps state")
         return None
     pairs = [] if state is True else [_abi.StatePair(output=output, input=name) for output, name in state.items()]
     return _abi.StateOptions(
-        find=state is True, pairs=_abi.array(_abi.StatePair, pairs), pair_count=len(pairs), max_length=max_length
+        no_find=state is not True, pairs=_abi.array(_abi.StatePair, pairs), pair_count=len(pairs), max_length=max_length
     )
 
 

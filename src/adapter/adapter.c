@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "formats/given_source.h"
 #include "formats/impostor.h"
 #include "formats/onnx_adapter.h"
 #include "formats/safetensors.h"
@@ -120,12 +121,12 @@ static rabbet_status read_file(rabbet_adapter *adapter, const char *path, const 
 
 static rabbet_status map_source(rabbet_adapter *adapter, const rabbet_source *source, rabbet_error *error) {
     adapter->owns_file = source->kind != RABBET_SOURCE_BYTES;
-    if (source->kind == RABBET_SOURCE_PATH && source->path)
+    if (source->kind == RABBET_SOURCE_PATH)
         return file_map_path(source->path, &adapter->file, error);
     if (source->kind == RABBET_SOURCE_DESCRIPTOR)
         return file_map(source->descriptor, adapter->name, &adapter->file, error);
-    if (source->kind != RABBET_SOURCE_BYTES || !source->bytes)
-        return fail(error, RABBET_INVALID_ARGUMENT, "the source has no path, descriptor or bytes");
+    if (source->kind != RABBET_SOURCE_BYTES)
+        return fail(error, RABBET_INVALID_ARGUMENT, "an adapter cannot come from a graph");
     adapter->file = (mapping){source->bytes, source->byte_size};
     return RABBET_OK;
 }
@@ -134,7 +135,7 @@ static rabbet_status load(rabbet_adapter *adapter, const rabbet_source *given_so
                           const rabbet_adapter_options *given_options, rabbet_error *error) {
     rabbet_source source;
     rabbet_adapter_options options;
-    TRY(sized_copy(&source, sizeof source, given_source, "rabbet_source", error));
+    TRY(source_accept(given_source, &source, error));
     TRY(sized_copy(&options, sizeof options, given_options, "rabbet_adapter_options", error));
     if (!isfinite(options.scale_without_config))
         return fail(error, RABBET_INVALID_ARGUMENT, "scale_without_config is %g; it must be finite",

@@ -1,6 +1,32 @@
 /* The public calls that verify and tune. */
 #include "analysis/verify.h"
 #include "base/error.h"
+#include "base/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Takes `json`, which has "passed" and "summary". */
+static rabbet_status report_create(json_t *json, rabbet_report **out_report, rabbet_error *error) {
+    json_auto_t *taken = json;
+    char *text = json_write(taken, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    const char *summary = json_text_at(taken, "summary");
+    rabbet_report *report = text ? malloc(sizeof *report + strlen(summary) + 1) : NULL;
+    if (!report) {
+        free(text);
+        return fail_memory(error);
+    }
+    *report = (rabbet_report){sizeof *report, json_is_true(json_object_get(taken, "passed")),
+                              memcpy(report + 1, summary, strlen(summary) + 1), text};
+    *out_report = report;
+    return RABBET_OK;
+}
+
+void rabbet_report_release(rabbet_report *report) {
+    if (report)
+        free((char *)report->json);
+    free(report);
+}
 
 /* Ends the study, and takes `json`. */
 static rabbet_status conclude(study *work, rabbet_status status, json_t *json, rabbet_report **out_report,

@@ -2,7 +2,9 @@
 #include "analysis/bridge.h"
 
 #include "base/error.h"
+#include "base/sized.h"
 #include "base/text.h"
+#include "kernels/layout/layout.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/tensor.h"
@@ -13,8 +15,8 @@
 static rabbet_status check_side(const rabbet_preprocessing *side, rabbet_error *error) {
     if (side->layout && !text_in_list(side->layout, (const char *const[]){"nchw", "nhwc", NULL}))
         return fail(error, RABBET_INVALID_ARGUMENT, "a layout is '%.100s'; it must be nchw or nhwc", side->layout);
-    if ((side->mean_count && !side->mean) || (side->std_count && !side->std))
-        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
+    TRY(list_check(side->mean, side->mean_count, "mean", error));
+    TRY(list_check(side->std, side->std_count, "std", error));
     for (size_t i = 0; i < side->std_count; i++)
         if (side->std[i] == 0 || !isfinite(side->std[i]))
             return fail(error, RABBET_INVALID_ARGUMENT, "a std is %g; it must be finite, and not 0", side->std[i]);
@@ -44,13 +46,14 @@ static rabbet_status move_channels(rabbet_tensor **tensor, bool to_last, rabbet_
     const int64_t *from = (*tensor)->shape;
     const int64_t *shape =
         to_last ? (int64_t[]){from[0], from[2], from[3], from[1]} : (int64_t[]){from[0], from[3], from[1], from[2]};
-    size_t rows = (size_t)(to_last ? from[1] : from[1] * from[2]);
-    size_t columns = (size_t)(to_last ? from[2] * from[3] : from[3]);
+    const int64_t *nchw = to_last ? from : shape;
+    layout_shape image = {(size_t)nchw[0], (size_t)nchw[1], (size_t)nchw[2], (size_t)nchw[3], sizeof(float)};
+    layout first = layout_nchw(image.channels, 0);
+    layout last = layout_nhwc(image.channels, 0);
     rabbet_tensor *moved;
     TRY(tensor_create(RABBET_FLOAT32, 4, shape, &moved, error));
-    for (size_t i = 0, count = tensor_element_count(moved); i < count; i++)
-        ((float *)moved->data)[i - i % (rows * columns) + i % columns * rows + i / columns % rows] =
-            ((float *)(*tensor)->data)[i];
+    if (moved->byte_size)
+        layout_copy(&image, to_last ? first : last, (*tensor)->data, to_last ? last : first, moved->data, 0);
     rabbet_tensor_release(*tensor);
     *tensor = moved;
     return RABBET_OK;

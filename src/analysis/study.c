@@ -40,10 +40,14 @@ static rabbet_status copy_tensors(const rabbet_named_tensor *given, size_t count
 
 static rabbet_status load_given(void *user, size_t index, const trial *opened, sample *out_sample,
                                 rabbet_error *error) {
-    const rabbet_sample *given = (const rabbet_sample *)user + index;
-    text_append(out_sample->name, sizeof out_sample->name, "%s", given->name ? given->name : "");
-    TRY(copy_tensors(given->inputs, given->input_count, &opened->ports.inputs, "input", &out_sample->inputs, error));
-    return copy_tensors(given->expected, given->expected_count, &opened->ports.outputs, "output", &out_sample->expected,
+    const rabbet_sample *const *samples = user;
+    rabbet_sample given;
+    if (!samples[index])
+        return fail(error, RABBET_INVALID_ARGUMENT, "sample %zu is NULL", index);
+    TRY(sized_copy(&given, sizeof given, samples[index], "rabbet_sample", error));
+    text_append(out_sample->name, sizeof out_sample->name, "%s", given.name ? given.name : "");
+    TRY(copy_tensors(given.inputs, given.input_count, &opened->ports.inputs, "input", &out_sample->inputs, error));
+    return copy_tensors(given.expected, given.expected_count, &opened->ports.outputs, "output", &out_sample->expected,
                         error);
 }
 
@@ -51,8 +55,7 @@ static rabbet_status take_check(study *work, const rabbet_check_options *given, 
                                 rabbet_error *error) {
     rabbet_check_options *check = &work->check;
     TRY(sized_copy(check, sizeof *check, given, "rabbet_check_options", error));
-    if (check->sample_count && !check->samples)
-        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
+    TRY(list_check(check->samples, check->sample_count, "samples", error));
     const double *bounds[] = {check->atol, check->rtol, check->min_cosine};
     for (size_t i = 0; i < COUNT_OF(bounds); i++)
         if (bounds[i] && !(*bounds[i] >= 0 && isfinite(*bounds[i])))
@@ -201,25 +204,4 @@ rabbet_status study_load_sample(study *work, size_t index, const trial *opened, 
     text_append(out_sample->name, sizeof out_sample->name, "%s%s", out_sample->name[0] ? ", " : "",
                 generated_set_name(index % GENERATED_SETS));
     return RABBET_OK;
-}
-
-rabbet_status report_create(json_t *json, rabbet_report **out_report, rabbet_error *error) {
-    json_auto_t *taken = json;
-    char *text = json_write(taken, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-    const char *summary = json_text_at(taken, "summary");
-    rabbet_report *report = text ? malloc(sizeof *report + strlen(summary) + 1) : NULL;
-    if (!report) {
-        free(text);
-        return fail_memory(error);
-    }
-    *report = (rabbet_report){sizeof *report, json_is_true(json_object_get(taken, "passed")),
-                              memcpy(report + 1, summary, strlen(summary) + 1), text};
-    *out_report = report;
-    return RABBET_OK;
-}
-
-void rabbet_report_release(rabbet_report *report) {
-    if (report)
-        free((char *)report->json);
-    free(report);
 }

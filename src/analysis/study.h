@@ -82,7 +82,4 @@ size_t study_sample_count(const study *work);
 rabbet_status study_load_sample(study *work, size_t index, const trial *opened, sample *out_sample,
                                 rabbet_error *error);
 
-/** Takes `json`, which has "passed" and "summary". */
-rabbet_status report_create(json_t *json, rabbet_report **out_report, rabbet_error *error);
-
 #endif

@@ -80,8 +80,8 @@ static rabbet_status set_hint(registry *known, const rabbet_option *runtime, rab
 
 rabbet_status registry_create(registry *known, const rabbet_context_options *options, rabbet_error *error) {
     *known = (registry){0};
-    if ((options->backend_path_count && !options->backend_paths) || (options->runtime_count && !options->runtimes))
-        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
+    TRY(list_check(options->backend_paths, options->backend_path_count, "backend_paths", error));
+    TRY(list_check(options->runtimes, options->runtime_count, "runtimes", error));
     known->backends = arena_array(&known->memory, COUNT_OF(built_in) + options->backend_path_count, sizeof(backend));
     if (!known->backends)
         return fail_memory(error);

@@ -2,6 +2,7 @@
 #include "compile/recipe.h"
 
 #include "base/error.h"
+#include "base/sized.h"
 #include "base/text.h"
 #include "platform/machine.h"
 
@@ -33,9 +34,9 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
     if (!text_in_list(precision, precisions))
         return fail(error, RABBET_INVALID_ARGUMENT, "the precision is '%.200s'; it must be f32, f16 or bf16",
                     precision);
-    if ((options->vendor_option_count && !options->vendor_options) || (options->shape_count && !options->shapes) ||
-        (options->watch_count && !options->watch))
-        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
+    TRY(list_check(options->vendor_options, options->vendor_option_count, "vendor_options", error));
+    TRY(list_check(options->shapes, options->shape_count, "shapes", error));
+    TRY(list_check(options->watch, options->watch_count, "watch", error));
     json_auto_t *vendor_options = json_object();
     json_auto_t *shapes = json_object();
     for (size_t i = 0; i < options->vendor_option_count; i++)

@@ -4,8 +4,8 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "base/sized.h"
 #include "formats/file_tree.h"
+#include "formats/given_source.h"
 #include "formats/impostor.h"
 #include "formats/model_folder.h"
 
@@ -26,7 +26,7 @@ static rabbet_status take_descriptor(model_source *source, int descriptor, rabbe
 rabbet_status source_open(model_source *source, const rabbet_source *given, rabbet_error *error) {
     *source = (model_source){.file = -1};
     rabbet_source from;
-    TRY(sized_copy(&from, sizeof from, given, "rabbet_source", error));
+    TRY(source_accept(given, &from, error));
     source->name = arena_string(&source->memory, from.path                          ? from.path
                                                  : from.kind == RABBET_SOURCE_GRAPH ? "graph"
                                                                                     : "model");
@@ -43,14 +43,13 @@ rabbet_status source_open(model_source *source, const rabbet_source *given, rabb
     if (!source->name || (from.path && !source->path))
         return fail_memory(error);
     source->opened_by_path = from.kind == RABBET_SOURCE_PATH;
-    if (from.kind == RABBET_SOURCE_PATH && from.path)
+    if (from.kind == RABBET_SOURCE_PATH)
         return file_open(AT_FDCWD, from.path, 0, &source->file, error);
     if (from.kind == RABBET_SOURCE_DESCRIPTOR)
         return take_descriptor(source, from.descriptor, error);
     if (from.kind == RABBET_SOURCE_GRAPH)
         return rabbet_graph_check(source->graph = from.graph, error);
-    if (from.kind != RABBET_SOURCE_BYTES || !from.bytes)
-        return fail(error, RABBET_INVALID_ARGUMENT, "the source has no path, descriptor or bytes");
+
     source->bytes = (mapping){from.bytes, from.byte_size};
     return RABBET_OK;
 }

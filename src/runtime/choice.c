@@ -137,6 +137,9 @@ static rabbet_status choose_and_open(opening *task, rabbet_model **out_model, ra
 /* The task's own settings are put back, for the usual choice to fall back on. */
 static rabbet_status open_tuned(opening *task, json_t *choice, rabbet_model **out_model, rabbet_error *error) {
     backend *vendor;
+    const char *precision = json_text_at(choice, "precision");
+    if (task->has_own_precision && !text_equal(precision, json_text_at(task->choices, "precision")))
+        return fail(error, RABBET_UNSUPPORTED, "it computes in %.20s, and another precision was named", precision);
     json_auto_t *choices = json_copy(task->choices);
     TRY(registry_find(&task->context->backends, json_text_at(choice, "backend"), &vendor, error));
     if (json_object_update_existing(choices, choice) != 0)

@@ -1,5 +1,6 @@
 /* What a backend supports of each WebNN operator: what the specification allows, less what it cannot do exactly. */
 #include "backends/extensions.h"
+#include "base/sized.h"
 #include "base/text.h"
 #include "formats/format.h"
 #include "graph/operator.h"
@@ -25,8 +26,8 @@ static dtype_set lost_types(const vendor_gaps *gaps, const operator_kind *kind, 
 rabbet_status rabbet_context_operand_limits(rabbet_context *context, const char *backend_name,
                                             const char *operator_name, size_t index, rabbet_operand_limits *limits,
                                             rabbet_error *error) {
-    if (!context || !backend_name || !limits || limits->struct_size < sizeof *limits)
-        return fail(error, RABBET_INVALID_ARGUMENT, "it needs a context, a backend, and limits with their struct_size");
+    if (!context || !backend_name || !limits)
+        return fail(error, RABBET_INVALID_ARGUMENT, "it needs a context, a backend and limits");
     backend *vendor;
     TRY(registry_find(&context->backends, backend_name, &vendor, error));
     if (!text_in_list(onnx_format.name, vendor->table.formats))
@@ -40,13 +41,13 @@ rabbet_status rabbet_context_operand_limits(rabbet_context *context, const char 
         if (strcmp(rule->name, "output") == 0)
             return fail(error, RABBET_NOT_FOUND, "it has no operand %zu", index);
     dtype_set allowed = rule->types == SAME_TYPE ? first->types : rule->types;
-    *limits = (rabbet_operand_limits){
-        .struct_size = limits->struct_size,
-        .operand = rule->name,
-        .dtypes = allowed & ~lost_types(backend_extension(&vendor->table, GAPS_EXTENSION), kind, rule),
-        .min_rank = rule->min_rank,
-        .max_rank = rule->max_rank,
-        .max_elements = INT32_MAX,
-        .preferred_layout = "nchw"};
-    return RABBET_OK;
+    rabbet_operand_limits ours = {.struct_size = sizeof ours,
+                                  .operand = rule->name,
+                                  .dtypes = allowed &
+                                            ~lost_types(backend_extension(&vendor->table, GAPS_EXTENSION), kind, rule),
+                                  .min_rank = rule->min_rank,
+                                  .max_rank = rule->max_rank,
+                                  .max_elements = INT32_MAX,
+                                  .preferred_layout = "nchw"};
+    return sized_fill(limits, &ours, "rabbet_operand_limits", error);
 }

@@ -29,9 +29,8 @@ static rabbet_status copy_prewarm_input(opening *task, const rabbet_named_tensor
 }
 
 static rabbet_status copy_prewarm(opening *task, const rabbet_open_options *options, rabbet_error *error) {
-    if (options->prewarm_input_count && !options->prewarm_inputs)
-        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
-    task->prewarm = options->prewarm;
+    TRY(list_check(options->prewarm_inputs, options->prewarm_input_count, "prewarm_inputs", error));
+    task->prewarm = options->prewarm || options->prewarm_input_count;
     task->prewarm_input_count = options->prewarm_input_count;
     task->prewarm_inputs = arena_array(&task->memory, task->prewarm_input_count, sizeof *task->prewarm_inputs);
     if (!task->prewarm_inputs)
@@ -53,6 +52,7 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
     task->threads = options->threads ? options->threads : context->threads;
     task->optimize = !options->no_optimize;
     task->has_own_threads = options->threads != 0;
+    task->has_own_precision = options->precision != NULL;
     task->require_device = options->require_device;
     task->profile = options->profile;
     task->device_name = options->device ? arena_string(&task->memory, options->device) : NULL;

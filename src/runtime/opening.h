@@ -21,6 +21,7 @@ typedef struct opening {
     uint32_t threads;
     /** The caller gave that number. */
     bool has_own_threads;
+    bool has_own_precision;
     bool ignores_tuning;
     bool optimize;
     /** As the caller has it, or NULL; and as the backend that is being tried does. */

@@ -111,9 +111,9 @@ static bool lies_in_an_input(const rabbet_session *session, const session_output
 static rabbet_status collect_output(rabbet_session *session, size_t index, rabbet_error *error) {
     session_output *output = &session->outputs[index];
     bool echoed = output->echoed_input != PORT_NOT_FOUND;
-    if (echoed)
-        output->result = session->inputs[output->echoed_input].value.tensor;
-    else
+    output->result = echoed ? session->inputs[output->echoed_input].value.tensor
+                            : (rabbet_tensor){.struct_size = sizeof output->result};
+    if (!echoed)
         TRY(session->table->get_output(session->vendor, index, &output->result, error));
     output->result.struct_size = sizeof output->result;
     const rabbet_tensor *destination = output->target.bound ? &output->target.tensor : output_destination(output);

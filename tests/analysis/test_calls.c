@@ -5,9 +5,13 @@ static const rabbet_source increment = {sizeof increment, .path = "models/increm
 
 /* The double adds one, whatever the model. */
 static rabbet_status verify_against(fixture *test, const rabbet_tensor *expected, bool *out_passed) {
-    rabbet_sample sample = {"three", &(rabbet_named_tensor){"x", VECTOR(1, 2, 3)}, 1,
-                            &(rabbet_named_tensor){"y", expected}, expected != NULL};
-    rabbet_check_options check = {sizeof check, .samples = &sample, .sample_count = 1};
+    rabbet_sample sample = {sizeof sample,
+                            "three",
+                            &(rabbet_named_tensor){"x", VECTOR(1, 2, 3)},
+                            1,
+                            &(rabbet_named_tensor){"y", expected},
+                            expected != NULL};
+    rabbet_check_options check = {sizeof check, .samples = (const rabbet_sample *[]){&sample}, .sample_count = 1};
     rabbet_report *report;
     rabbet_status status =
         rabbet_verify(context_of(test), &increment, &test->options, &check, NULL, &report, &test->error);
@@ -34,8 +38,8 @@ TEST(test_a_refusal_is_an_error) {
 }
 
 TEST(test_a_sample_that_names_no_input_is_refused) {
-    rabbet_sample sample = {.inputs = &(rabbet_named_tensor){"z", VECTOR(1)}, .input_count = 1};
-    rabbet_check_options check = {sizeof check, .samples = &sample, .sample_count = 1};
+    rabbet_sample sample = {sizeof sample, .inputs = &(rabbet_named_tensor){"z", VECTOR(1)}, .input_count = 1};
+    rabbet_check_options check = {sizeof check, .samples = (const rabbet_sample *[]){&sample}, .sample_count = 1};
     rabbet_report *report;
     expect(rabbet_verify(context_of(test), &increment, NULL, &check, NULL, &report, NULL) == RABBET_NOT_FOUND);
     expect(!report);

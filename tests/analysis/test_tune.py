@@ -64,6 +64,24 @@ def test_a_stale_choice_is_dropped_with_a_warning(rabbet, change, words):
     assert not result.json["tuned"] and words in result.err
 
 
+def test_a_named_precision_is_not_lowered_by_a_choice(rabbet):
+    rabbet("tune", models.linear(), *X_INPUT, *QUICK)
+    assert rabbet.json("run", "model.onnx", *X_INPUT, "--precision", "f32")["tuned"]
+    [path] = rabbet.cache.glob("tuned/*")
+    record = json.loads(path.read_text())
+    record["choice"] |= {"backend": "openvino", "precision": "bf16", "options": {}}
+    path.write_text(json.dumps(record))
+    for command in ("run", "verify"):
+        assert rabbet.json(command, "model.onnx", *X_INPUT)["tuned"]
+        assert not rabbet.json(command, "model.onnx", *X_INPUT, "--precision", "f32")["tuned"]
+
+
+def test_a_choice_that_cannot_be_stored_is_an_error_unless_the_cache_is_off(rabbet):
+    line = ("tune", models.linear(), *X_INPUT, *QUICK)
+    assert "chosen, but that cannot be stored" in rabbet.error(*line, "--cache-dir", write("file", "") / "cache")
+    assert not rabbet.json(*line, "--no-cache")["stored"]
+
+
 def test_a_choice_from_generated_inputs_is_stored_only_on_request(rabbet):
     assert not rabbet.json("tune", models.linear(), *QUICK)["stored"] and not list(rabbet.cache.glob("tuned/*"))
     assert rabbet.json("tune", "model.onnx", *QUICK, "--store")["stored"]

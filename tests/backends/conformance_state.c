@@ -7,7 +7,7 @@ static const char *const accumulators[] = {"suite/accumulate", "suite/accumulate
 
 static rabbet_status keep_pair(fixture *test, const char *from, const char *to) {
     rabbet_state_options options = {
-        .struct_size = sizeof options, .pairs = &(rabbet_state_pair){from, to}, .pair_count = 1};
+        .struct_size = sizeof options, .no_find = true, .pairs = &(rabbet_state_pair){from, to}, .pair_count = 1};
     return rabbet_session_keep_state(test->session, &options, &test->error);
 }
 

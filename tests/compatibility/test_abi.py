@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from cli.driver import BUILD, ROOT
+from cli.driver import BUILD, ROOT, output_of
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("RABBET_SANITIZE"), reason="needs debug information, which the sanitized build has"
@@ -68,6 +68,26 @@ def test_nothing_that_was_released_has_changed(name, tmp_path):
     assert breaks(RECORDS / f"{name}.abi", describe(name, tmp_path)) == []
 
 
+def public_names(records: Path) -> set[str]:
+    """What a program compiles in, and abidiff does not see: names, the values of macros, and those of status names."""
+    header = ("-I", ROOT / "include", "-include", "rabbet/rabbet.h", "-include", "rabbet/backend.h", "-xc", os.devnull)
+    text = output_of("cc", "-E", "-dD", "-P", *header)
+    names = set(re.findall(r"\b(?:rabbet|RABBET)_\w+(?<!_H)\b", text))
+    names |= set(re.findall(r"^#define ((?!RABBET_VERSION|RABBET_API)RABBET_\w+ \S+)$", text, re.M))
+    names |= set(re.findall(r'X\((RABBET_\w+, "\w+")\)', text))
+    for library in LIBRARIES:
+        for struct in ElementTree.parse(records / f"{library}.abi").iter("class-decl"):
+            if struct.get("name").startswith("rabbet_"):
+                names |= {f"{struct.get('name')}.{field.get('name')}" for field in struct.iter("var-decl")}
+    return names
+
+
+def test_no_name_or_constant_that_was_released_has_gone(tmp_path):
+    for library in LIBRARIES:
+        describe(library, tmp_path)
+    assert set((RECORDS / "names.txt").read_text().splitlines()) - public_names(tmp_path) == set()
+
+
 def without_last_field(tree: ElementTree.ElementTree, name: str) -> None:
     for struct in tree.iterfind(f".//class-decl[@name='{name}'][data-member]"):
         struct.set("size-in-bits", struct[-1].get("layout-offset-in-bits"))
@@ -103,3 +123,4 @@ def test_a_break_is_told_from_growth(story, tmp_path):
 if __name__ == "__main__":
     for library in LIBRARIES:
         describe(library, Path(sys.argv[1]))
+    Path(sys.argv[1], "names.txt").write_text("".join(f"{name}\n" for name in sorted(public_names(Path(sys.argv[1])))))

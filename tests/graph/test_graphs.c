@@ -201,6 +201,18 @@ TEST(limits_list_every_operand_of_all_95_operators) {
                    RABBET_UNSUPPORTED, "graphs");
 }
 
+TEST(limits_fill_no_more_of_a_struct_than_both_sides_know) {
+    struct {
+        rabbet_operand_limits known;
+        uint64_t added;
+    } limits = {.known.struct_size = offsetof(rabbet_operand_limits, preferred_layout)};
+    expect_ok(rabbet_context_operand_limits(context_of(test), backends[0], "add", 0, &limits.known, &test->error));
+    expect(limits.known.max_elements && !limits.known.preferred_layout);
+    limits.known.struct_size = sizeof limits;
+    expect_ok(rabbet_context_operand_limits(context_of(test), backends[0], "add", 0, &limits.known, &test->error));
+    expect(limits.known.preferred_layout && limits.known.struct_size == sizeof limits.known);
+}
+
 TEST(a_backend_takes_the_types_that_it_lists_and_no_other) {
     static const rabbet_dtype types[] = {RABBET_INT32, RABBET_UINT32, RABBET_INT64};
     test->options.sandbox = RABBET_SANDBOX_OFF;

@@ -52,6 +52,7 @@ def test_options_reach_the_library():
     [
         ({"thread": 1}, TypeError, "no option 'thread'"),
         ({"threads": -1}, errors.InvalidArgumentError, "threads cannot be -1"),
+        ({"shapes": {"x": [2**64 + 2, 3]}}, errors.InvalidArgumentError, "a size cannot be"),
         ({"backend": 1}, TypeError, "1 is not a string"),
         ({"backend": "onnxruntime\0"}, errors.InvalidArgumentError, "zero character"),
         ({"vendor_options": {"key": 1}}, TypeError, "1 is not a string"),
@@ -231,6 +232,14 @@ def test_adapters_are_switched_and_scaled():
     np.testing.assert_allclose(merged.run({"x": X})["y"], Y + 2 * first_adds, atol=1e-4)
     with pytest.raises(errors.UnsupportedError, match="merged"):
         merged.session().set_adapter(None)
+
+
+def test_a_lora_input_that_one_run_overrides_goes_back_to_the_adapter():
+    tensors, adds = peft_folder.product("layer", 3, 3)
+    without_config = peft_folder.save(tensors, rank=None)
+    session = rabbet.Model(models.prepared_square(3, 2), lora=without_config, lora_scale=2).session()
+    assert not session.run({"x": X, "layer.lora_B.weight": np.zeros((3, 2), "f4")})["y"].any()
+    np.testing.assert_allclose(session.run({"x": X})["y"], X @ adds, atol=1e-5)
 
 
 def test_an_adapter_that_must_be_merged_is_not_applied_unasked():

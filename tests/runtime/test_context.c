@@ -44,8 +44,20 @@ TEST(test_fields_past_an_older_struct_are_not_read) {
     test->options.device = "absent";
     expect_ok(open_path(test, "models/increment.onnx"));
     assert_string_equal(model_info(test)->device, "cpu");
-    test->options.struct_size = 0;
-    expect_failure(open_path(test, "models/increment.onnx"), RABBET_INVALID_ARGUMENT, "sizeof(rabbet_open_options)");
+    const uint32_t wrong[] = {0, sizeof(void *), offsetof(rabbet_open_options, device) + sizeof(void *) / 2};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
+        test->options.struct_size = wrong[i];
+        expect_failure(open_path(test, "models/increment.onnx"), RABBET_INVALID_ARGUMENT,
+                       "sizeof(rabbet_open_options)");
+    }
+}
+
+TEST(test_bytes_without_their_kind_do_not_open_the_path) {
+    rabbet_source source = {
+        .struct_size = sizeof source, .path = "models/increment.onnx", .bytes = "x", .byte_size = 1};
+    rabbet_model *model;
+    expect_failure(rabbet_model_open_source(context_of(test), &source, NULL, &model, &test->error),
+                   RABBET_INVALID_ARGUMENT, "sets `bytes`");
 }
 
 TEST(test_newer_struct_is_taken_while_its_new_fields_are_zero) {

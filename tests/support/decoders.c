@@ -21,7 +21,7 @@ void open_decoder(fixture *test, const char *folder, const char *file, uint64_t 
     path_buffer path;
     expect_ok(path_format(&path, &test->error, "%s/%s", folder, file));
     expect_ok(open_path(test, path.text));
-    rabbet_state_options options = {.struct_size = sizeof options, .find = true, .max_length = max_length};
+    rabbet_state_options options = {.struct_size = sizeof options, .max_length = max_length};
     expect_ok(rabbet_session_keep_state(test->session, &options, &test->error));
     for (size_t i = 0; i < FILE_COUNT; i++) {
         mapping bytes;

@@ -13,7 +13,7 @@ rabbet_status invocation_state_options(invocation *call, rabbet_state_options *o
         pairs[i] = (rabbet_state_pair){named->items[i].key, named->items[i].value};
     *out_options = (rabbet_state_options){
         .struct_size = sizeof *out_options,
-        .find = !call->options.no_state,
+        .no_find = call->options.no_state,
         .pairs = pairs,
         .pair_count = named->count,
         .max_length = call->options.max_length,

@@ -107,8 +107,9 @@ static rabbet_status open_adapter(server *self, const json_t *given, rabbet_erro
 static rabbet_status open_model(server *self, float scale, rabbet_error *error) {
     static const char *const choices[] = {"options", "shapes", "watch", NULL};
     const json_t *given = self->settings;
-    rabbet_source source = {sizeof source, flag_at(given, "by_path") ? RABBET_SOURCE_PATH : RABBET_SOURCE_DESCRIPTOR,
-                            text_at(self, given, "path"), .descriptor = CHILD_FILE};
+    bool by_path = flag_at(given, "by_path");
+    rabbet_source source = {sizeof source, by_path ? RABBET_SOURCE_PATH : RABBET_SOURCE_DESCRIPTOR,
+                            text_at(self, given, "path"), .descriptor = by_path ? 0 : CHILD_FILE};
     rabbet_open_options options = {
         .struct_size = sizeof options,
         .threads = (uint32_t)count_at(given, "threads"),
@@ -141,6 +142,7 @@ static rabbet_status open_model(server *self, float scale, rabbet_error *error) 
                      ? RABBET_OK
                      : fail_memory(error);
     task.ignores_tuning = flag_at(given, "untuned");
+    task.has_own_precision = flag_at(given, "own_precision");
     if (status == RABBET_OK)
         status = opening_run(&task, &self->model, error);
     opening_destroy(&task);
@@ -155,7 +157,7 @@ static rabbet_status keep_state(server *self, const json_t *given, rabbet_error 
         return fail_memory(error);
     for (size_t i = 0; i < json_array_size(list); i++)
         pairs[i] = (rabbet_state_pair){names[i].key, names[i].value};
-    rabbet_state_options options = {sizeof options, flag_at(given, "find"), pairs, json_array_size(list),
+    rabbet_state_options options = {sizeof options, flag_at(given, "no_find"), pairs, json_array_size(list),
                                     count_at(given, "max_length")};
     return json_is_object(given) ? rabbet_session_keep_state(self->session, &options, error) : RABBET_OK;
 }

@@ -33,7 +33,7 @@ static json_t *describe_state(const rabbet_state_options *state) {
     for (size_t i = 0; state->pairs && i < state->pair_count; i++)
         pairs =
             json_push(pairs, json_pack("[o, o]", json_path(state->pairs[i].output), json_path(state->pairs[i].input)));
-    return json_pack("{s:b, s:o, s:I}", "find", state->find, "pairs", pairs, "max_length",
+    return json_pack("{s:b, s:o, s:I}", "no_find", state->no_find, "pairs", pairs, "max_length",
                      (json_int_t)state->max_length);
 }
 
@@ -59,6 +59,7 @@ json_t *trial_settings(const opening *task, const rabbet_state_options *state) {
         as_integer(worker->output_bytes), "state", describe_state(state), "adapter", describe_adapter(&task->adapters),
         "adapter_slots", json_path(task->adapters.slots), "adapter_map", json_path(task->adapters.map_path));
     if (json_object_set_new(settings, "retry", json_boolean(task->environment.retry)) == 0 &&
+        json_object_set_new(settings, "own_precision", json_boolean(task->has_own_precision)) == 0 &&
         json_object_update(settings, task->choices) == 0)
         return settings;
     json_decref(settings);

@@ -33,23 +33,21 @@ static json_t *describe(const tuning *state, const candidate *entrant) {
     return NULL;
 }
 
-/* Says in `summary` what became of the choice. */
-static bool store(tuning *state, const candidate *chosen, char *summary, size_t capacity) {
-    rabbet_error error;
+/* Says in `summary` what became of the choice, and whether it is one to store. */
+static bool sum_up(const tuning *state, const candidate *chosen, char *summary, size_t capacity) {
     if (!chosen) {
         text_append(summary, capacity, "%s, so nothing is stored",
                     state->is_random ? "the model is random and cannot be checked" : "no candidate agrees");
         return false;
     }
-    text_append(summary, capacity, "%s%s is chosen", chosen == state->usual ? "the default on " : "",
-                json_text_at(chosen->choice, "backend"));
-    if (state->is_generated && !state->options.store_generated) {
-        text_append(summary, capacity, ", but not stored: it was checked only on generated inputs");
-        return false;
-    }
-    bool stored = tuned_store(&state->work->task, chosen->choice, state->tried, &error) == RABBET_OK;
-    text_append(summary, capacity, stored ? " and stored%s" : ", but not stored: %s", stored ? "" : error.message);
-    return stored;
+    const char *objection = state->work->task.context->no_cache ? "the cache is off"
+                            : state->is_generated && !state->options.store_generated
+                                ? "it was checked only on generated inputs"
+                                : NULL;
+    text_append(summary, capacity, "%s%s is chosen%s%s", chosen == state->usual ? "the default on " : "",
+                json_text_at(chosen->choice, "backend"), objection ? ", but not stored: " : " and stored",
+                objection ? objection : "");
+    return !objection;
 }
 
 static rabbet_status tune(tuning *state, json_t **out_report, rabbet_error *error) {
@@ -59,8 +57,12 @@ static rabbet_status tune(tuning *state, json_t **out_report, rabbet_error *erro
     tuning_race(state, MOST_ROUNDS);
     /* One that happens to agree with a random reference has shown nothing. */
     const candidate *chosen = state->is_random ? NULL : tuning_choose(state);
-    char summary[sizeof error->message + 128] = "";
-    bool stored = store(state, chosen, summary, sizeof summary);
+    char summary[256] = "";
+    bool stored = sum_up(state, chosen, summary, sizeof summary);
+    rabbet_status status = stored ? tuned_store(&state->work->task, chosen->choice, state->tried, error) : RABBET_OK;
+    if (status != RABBET_OK)
+        return fail_within(error, status, "%s is chosen, but that cannot be stored",
+                           json_text_at(chosen->choice, "backend"));
     json_t *rows = json_array();
     for (size_t i = 0; i < state->count; i++)
         rows = json_push(rows, describe(state, &state->candidates[i]));

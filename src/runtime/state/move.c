@@ -11,6 +11,7 @@ static rabbet_status keep_same_pairs(const session_state *state, rabbet_session 
     for (size_t i = 0; i < state->count; i++)
         pairs[i] = state->slots[i].names;
     rabbet_state_options options = {.struct_size = sizeof options,
+                                    .no_find = true,
                                     .pairs = pairs,
                                     .pair_count = state->count,
                                     .max_length = (uint64_t)state->decoding.max_length};

@@ -214,11 +214,11 @@ static rabbet_status make_plan(planner *plan, const rabbet_state_options *option
     plan->output_taken = arena_array(scratch, plan->ports->outputs.count, sizeof(bool));
     if (!state->slots || !plan->input_taken || !plan->output_taken)
         return fail_memory(error);
-    if (options->find && plan->session->model->source_path)
+    if (!options->no_find && plan->session->model->source_path)
         TRY(genai_config_read(plan->session->model->source_path, &plan->config, error));
     for (size_t i = 0; i < options->pair_count; i++)
         TRY(add_named_pair(plan, &options->pairs[i], error));
-    for (size_t i = 0; options->find && i < plan->ports->inputs.count; i++)
+    for (size_t i = 0; !options->no_find && i < plan->ports->inputs.count; i++)
         if (!plan->input_taken[i])
             TRY(find_pair(plan, i, scratch, error));
     TRY(plan_decoder(plan, options->max_length, error));

@@ -49,9 +49,8 @@ rabbet_status rabbet_session_keep_state(rabbet_session *session, const rabbet_st
                     session ? "the session keeps state already" : "the session is NULL");
     rabbet_state_options options;
     TRY(sized_copy(&options, sizeof options, given, "rabbet_state_options", error));
-    options.find |= !given;
-    if (options.pair_count && !options.pairs)
-        return fail(error, RABBET_INVALID_ARGUMENT, "a list in the options has a count, but is NULL");
+
+    TRY(list_check(options.pairs, options.pair_count, "pairs", error));
     session_state *state = calloc(1, sizeof *state);
     if (!state)
         return fail_memory(error);
