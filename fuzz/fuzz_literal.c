@@ -12,7 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         return -1;
     rabbet_error error = {0};
     rabbet_tensor *tensor;
-    rabbet_status status = literal_read(text, pick_dtype(bytes[0]), &tensor, &error);
+    rabbet_port target = {.dtype = pick_dtype(bytes[0]), .channel_count = bytes[0] > INT8_MAX};
+    rabbet_status status = literal_read(text, &target, &tensor, &error);
     require(status != RABBET_OK || literal_matches(text));
     check_tensor(status, tensor, &error);
     free(text);

@@ -5,7 +5,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     mapping file = {bytes, size};
-    unsigned orientation = jpeg_orientation(file);
+    unsigned orientation = image_orientation(file);
     require(orientation >= 1 && orientation <= 8);
     require(media_recognise("file", file) <= MEDIA_SOUND);
     return 0;

@@ -207,6 +207,7 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         "media": [
             b"\xff\xd8\xff\xe1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6" + bytes(8),
             b"RIFF....WAVE",
+            b"\x89PNG\r\n\x1a\n\0\0\0\x16eXIfMM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6" + bytes(8),
         ],
         "npy": npy_files(),
         "onnx_adapter": [onnx_adapter(scratch)],

@@ -25,19 +25,22 @@ static json_t *labels_from_lines(mapping file) {
 }
 
 /* The object may be under id2label. A label may be a list that ends with its name. */
-static json_t *labels_from_json(json_t *document) {
+static rabbet_status labels_from_json(json_t *document, json_t **out_labels, rabbet_error *error) {
     json_t *inner = json_object_get(document, "id2label");
     json_t *given = inner ? inner : document;
-    json_t *labels = json_array();
+    json_auto_t *labels = json_array();
     for (size_t i = 0; i < json_array_size(given) + json_object_size(given); i++) {
         char key[24];
         snprintf(key, sizeof key, "%zu", i);
         json_t *label = json_is_array(given) ? json_array_get(given, i) : json_object_get(given, key);
         label = json_is_array(label) ? json_array_get(label, json_array_size(label) - 1) : label;
-        if (json_is_string(label))
-            labels = json_push(labels, json_incref(label));
+        if (!json_is_string(label))
+            return fail(error, RABBET_CORRUPT_DATA,
+                        "it has no name for class %zu; JSON must be a list of names, or give them by number from 0", i);
+        labels = json_push(labels, json_incref(label));
     }
-    return labels;
+    *out_labels = json_incref(labels);
+    return labels ? RABBET_OK : fail_memory(error);
 }
 
 rabbet_status labels_read(mapping file, json_t **out_labels, rabbet_error *error) {
@@ -47,7 +50,10 @@ rabbet_status labels_read(mapping file, json_t **out_labels, rabbet_error *error
     if (problem || memchr(file.bytes, 0, file.size))
         return fail(error, RABBET_CORRUPT_DATA, "%s", problem ? problem : "it is not UTF-8 text");
     json_auto_t *document = NULL;
-    if (json_read(file.bytes, file.size, 0, &document, NULL) != RABBET_OUT_OF_MEMORY)
-        *out_labels = document ? labels_from_json(document) : labels_from_lines(file);
+    if (json_read(file.bytes, file.size, 0, &document, NULL) == RABBET_OUT_OF_MEMORY)
+        return fail_memory(error);
+    if (document)
+        return labels_from_json(document, out_labels, error);
+    *out_labels = labels_from_lines(file);
     return *out_labels ? RABBET_OK : fail_memory(error);
 }

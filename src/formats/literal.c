@@ -28,6 +28,8 @@ typedef struct parser {
     size_t rank;
     /** RABBET_DYNAMIC until a list of that depth has ended. */
     int64_t shape[RABBET_MAX_RANK];
+    /** Some value is written with a point or an exponent. */
+    bool has_floats;
     /** NULL in the first pass. */
     rabbet_tensor *tensor;
     size_t stored;
@@ -88,6 +90,7 @@ static rabbet_status parse_value(parser *state, size_t depth, rabbet_error *erro
     if (state->at[0] == '0' && isdigit((unsigned char)state->at[1]))
         return reject(state, "a number has a leading zero; a comma cannot be part of a number", error);
     TRY(reach_bottom(state, depth, error));
+    state->has_floats |= !value.is_integer;
     if (state->tensor) {
         /* Someone who types 100000001 for a float means the nearest one. */
         value.is_integer &= dtype_is_exact(state->tensor->dtype);
@@ -179,14 +182,16 @@ static void drop_dimensions_of_one(rabbet_tensor *tensor) {
     tensor_reshape(tensor, rank, shape);
 }
 
-rabbet_status literal_read(const char *text, rabbet_dtype dtype, rabbet_tensor **out_tensor, rabbet_error *error) {
+rabbet_status literal_read(const char *text, const rabbet_port *target, rabbet_tensor **out_tensor,
+                           rabbet_error *error) {
     *out_tensor = NULL;
-    if (dtype_traits_of(dtype)->kind == DTYPE_COMPLEX)
+    if (dtype_traits_of(target->dtype)->kind == DTYPE_COMPLEX)
         return fail(error, RABBET_UNSUPPORTED, "a literal cannot hold complex numbers; use a .npy file");
     parser state = {.text = text, .bracketed = text[strspn(text, spaces)] == '[', .rank = RABBET_UNKNOWN_RANK};
     for (size_t axis = 0; axis < RABBET_MAX_RANK; axis++)
         state.shape[axis] = RABBET_DYNAMIC;
     TRY(parse_all(&state, error));
+    rabbet_dtype dtype = target->channel_count && state.has_floats ? RABBET_FLOAT32 : target->dtype;
     TRY(tensor_create(dtype, state.rank, state.shape, &state.tensor, error));
     rabbet_status status = parse_all(&state, error);
     if (status != RABBET_OK) {

@@ -11,9 +11,10 @@
 bool literal_matches(const char *text);
 
 /**
- * Reads numbers, nan, inf, true and false into a tensor of `dtype`: lists as JSON, Python and NumPy print them, or rows
- * as numpy.savetxt writes them.
+ * Reads numbers, nan, inf, true and false into the port's type: lists as JSON, Python and NumPy print them, or rows
+ * as numpy.savetxt writes them. Floats for a port with scales are real values, and stay float32.
  */
-rabbet_status literal_read(const char *text, rabbet_dtype dtype, rabbet_tensor **out_tensor, rabbet_error *error);
+rabbet_status literal_read(const char *text, const rabbet_port *target, rabbet_tensor **out_tensor,
+                           rabbet_error *error);
 
 #endif

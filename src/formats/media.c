@@ -2,27 +2,41 @@
 #include "formats/media.h"
 
 #include "base/checked.h"
+#include "base/text.h"
 #include "formats/impostor.h"
 
 #include <string.h>
 #include <strings.h>
 
+#define JPEG_START "\xff\xd8\xff"
+#define PNG_START "\x89PNG\r\n"
+
+#define MARK(offset, text) offset, text, sizeof(text) - 1
 static const struct {
     media_kind kind;
     const char *start;
+    /** These bytes must be there too. */
     size_t offset;
-    /** Must also be at `offset`. */
     const char *mark;
+    size_t mark_size;
 } marks[] = {
-    {MEDIA_IMAGE, "\xff\xd8\xff", 0, ""}, {MEDIA_IMAGE, "\x89PNG\r\n", 0, ""}, {MEDIA_IMAGE, "GIF8", 5, "a"},
-    {MEDIA_IMAGE, "RIFF", 8, "WEBP"},     {MEDIA_IMAGE, "", 4, "ftyp"},        {MEDIA_SOUND, "RIFF", 8, "WAVE"},
-    {MEDIA_SOUND, "RF64", 8, "WAVE"},     {MEDIA_SOUND, "FORM", 8, "AIF"},     {MEDIA_SOUND, "fLaC", 0, ""},
-    {MEDIA_SOUND, "OggS", 0, ""},
+    {MEDIA_IMAGE, JPEG_START, MARK(0, "")}, {MEDIA_IMAGE, PNG_START, MARK(0, "")},
+    {MEDIA_IMAGE, "GIF8", MARK(5, "a")},    {MEDIA_IMAGE, "RIFF", MARK(8, "WEBP")},
+    {MEDIA_IMAGE, "II", MARK(2, "*\0")},    {MEDIA_IMAGE, "MM", MARK(2, "\0*")},
+    {MEDIA_IMAGE, "P5\n", MARK(0, "")},     {MEDIA_IMAGE, "P6\n", MARK(0, "")},
+    {MEDIA_SOUND, "RIFF", MARK(8, "WAVE")}, {MEDIA_SOUND, "RF64", MARK(8, "WAVE")},
+    {MEDIA_SOUND, "FORM", MARK(8, "AIF")},  {MEDIA_SOUND, "fLaC", MARK(0, "")},
+    {MEDIA_SOUND, "OggS", MARK(0, "")},     {MEDIA_SOUND, "ID3", MARK(4, "\0")},
+    {MEDIA_SOUND, ".snd", MARK(0, "")},     {MEDIA_SOUND, "caff", MARK(4, "\0")},
+    {MEDIA_SOUND, "NIST_1A", MARK(0, "")},  {MEDIA_SOUND, "\x1a\x45\xdf\xa3", MARK(0, "")},
+    {MEDIA_SOUND, "", MARK(4, "ftypM4A")},
 };
 
-static const char *const extensions[][13] = {
-    [MEDIA_IMAGE] = {"jpg", "jpeg", "png", "bmp", "gif", "ppm", "pgm", "tif", "tiff", "webp", "heic", "avif"},
-    [MEDIA_SOUND] = {"wav", "flac", "ogg", "opus", "mp3", "m4a", "aac", "aif", "aiff"},
+static const char *const extensions[][20] = {
+    [MEDIA_IMAGE] = {"jpg", "jpeg", "png", "bmp", "gif", "ppm", "pgm", "pbm", "pnm", "tga", "tif", "tiff", "webp",
+                     "heic", "avif", "jxl"},
+    [MEDIA_SOUND] = {"wav", "flac", "ogg", "oga", "opus", "mp3", "m4a", "aac", "aif", "aiff", "au", "caf", "w64", "sph",
+                     "webm", "wma"},
 };
 
 static media_kind kind_by_name(const char *path) {
@@ -44,11 +58,13 @@ static uint32_t read_number(mapping part, size_t offset, size_t size, bool is_bi
 media_kind media_recognise(const char *path, mapping file) {
     if (file_has_magic(file, 0, "BM") && read_number(file, 2, 4, false) == file.size)
         return MEDIA_IMAGE;
-    if (file_has_magic(file, 4, "ftypM4A"))
-        return MEDIA_SOUND;
-    for (size_t i = 0; file.size && i < COUNT_OF(marks); i++)
-        if (file_has_magic(file, 0, marks[i].start) && file_has_magic(file, marks[i].offset, marks[i].mark))
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (file.size > marks[i].offset + marks[i].mark_size && file_has_magic(file, 0, marks[i].start) &&
+            memcmp(file.bytes + marks[i].offset, marks[i].mark, marks[i].mark_size) == 0)
             return marks[i].kind;
+    /* HEIC, AVIF and most of M4A share this container. */
+    if (file_has_magic(file, 4, "ftyp"))
+        return kind_by_name(path) == MEDIA_SOUND ? MEDIA_SOUND : MEDIA_IMAGE;
     /* A web page or an LFS pointer under an image's name has a better explanation elsewhere. */
     return impostor_explain(file) ? MEDIA_NONE : kind_by_name(path);
 }
@@ -69,14 +85,14 @@ static unsigned orientation_in(mapping tiff) {
     return 1;
 }
 
-unsigned jpeg_orientation(mapping file) {
+static unsigned jpeg_orientation(mapping file) {
     enum {
         EXIF_MARKER = 0xffe1,
         SCAN_MARKER = 0xffda,
         /** The marker, the length, and "Exif" with two zeros. */
         BEFORE_TIFF = 10
     };
-    for (size_t at = 2; file_has_magic(file, 0, "\xff\xd8") && at + BEFORE_TIFF <= file.size;) {
+    for (size_t at = 2; at + BEFORE_TIFF <= file.size;) {
         uint32_t marker = read_number(file, at, 2, true);
         size_t size = size_min(2 + read_number(file, at + 2, 2, true), file.size - at);
         if (marker >> 8 != 0xff || marker == SCAN_MARKER)
@@ -86,4 +102,37 @@ unsigned jpeg_orientation(mapping file) {
         at += size;
     }
     return 1;
+}
+
+static unsigned png_orientation(mapping file) {
+    enum {
+        SIGNATURE_BYTES = 8,
+        /** A chunk has its length and its name, its data, and a checksum. */
+        BEFORE_DATA = 8,
+        AROUND_DATA = 12
+    };
+    for (size_t at = SIGNATURE_BYTES, size; at + AROUND_DATA <= file.size; at += AROUND_DATA + size) {
+        size = size_min(read_number(file, at, 4, true), file.size - at - AROUND_DATA);
+        if (file_has_magic(file, at + 4, "eXIf"))
+            return orientation_in((mapping){file.bytes + at + BEFORE_DATA, size});
+    }
+    return 1;
+}
+
+unsigned image_orientation(mapping file) {
+    return file_has_magic(file, 0, JPEG_START)  ? jpeg_orientation(file)
+           : file_has_magic(file, 0, PNG_START) ? png_orientation(file)
+                                                : 1;
+}
+
+bool image_is_jpeg_or_png(mapping file) {
+    return file_has_magic(file, 0, JPEG_START) || file_has_magic(file, 0, PNG_START);
+}
+
+bool port_is_named_for_features(const char *name) {
+    static const char *const parts[] = {"spectro", "feat", "fbank", "mfcc", "logmel", "melspec"};
+    bool found = name_has_word(name, "mel") || name_has_word(name, "mels") || name_has_word(name, "spec");
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        found |= strcasestr(name, parts[i]) != NULL;
+    return found;
 }

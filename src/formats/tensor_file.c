@@ -52,7 +52,7 @@ static rabbet_status read_text(mapping file, const rabbet_port *target, arena *m
     memcpy(text, file.bytes, file.size);
     if (strlen(text) != file.size)
         return fail(error, RABBET_CORRUPT_DATA, "the file is not UTF-8 text; it may be UTF-16");
-    return literal_read(text, target->dtype, out_tensor, error);
+    return literal_read(text, target, out_tensor, error);
 }
 
 /* Text of a lucky length would pass for raw bytes, so only the name can say that printable bytes are raw. */

@@ -5,6 +5,7 @@ import pytest
 from cli.driver import DISAGREE
 from cli.models import port, save, write
 from onnx import helper, numpy_helper
+from PIL import Image
 from tflite_writer import Graph, Type, serialise
 
 GAINS = np.float32([1, 0.5, 0.25])
@@ -65,3 +66,20 @@ def test_a_port_that_has_its_namesake_is_not_paired_again(rabbet):
         nodes = [helper.make_node("Neg" if name == "b" else "Abs", ["x"], [name]) for name in names]
         save(nodes, [port("x", "f4", [2])], [port(name, "f4", [2]) for name in names], path=path)
     rabbet("verify", "one.onnx", "--against-model", "other.onnx", "--input", "x=[1,2]")
+
+
+def test_both_sides_of_an_image_are_in_one_unit(rabbet):
+    Image.fromarray(np.load("samples/0.npy")[0]).save("image.png")
+    line = ("verify", "source.onnx", "--against-model", "source.onnx", "--input", "image.png", "--against-std", 255)
+    assert "--std 255 if it takes 0 to 1" in rabbet.error(*line)
+    assert "from 0 to 255" in rabbet.error(*line, "--std", 0.5)
+    assert rabbet(*line, "--std", 255).err.count("from 0 to 255, over 255") == 1
+    rabbet(*line, "--std", 1, codes=[DISAGREE])
+    rabbet(*LINE[:4], *line[4:], "--map", "y=dimmed")
+
+
+def test_only_a_whole_word_makes_an_input_a_mask(rabbet):
+    for op in ("Max", "Mul"):
+        nodes = [helper.make_node(op, ["masked_image"] * 2, ["y"])]
+        save(nodes, [port("masked_image", "f4", [8])], [port("y", "f4", [8])], path=op)
+    rabbet("verify", "Max", "--against-model", "Mul", codes=[DISAGREE])

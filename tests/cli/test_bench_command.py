@@ -1,7 +1,7 @@
 """rabbet bench."""
 
 from cli import models
-from cli.driver import COMMON_KEYS
+from cli.driver import COMMON_KEYS, USAGE
 
 
 def test_the_report_has_ordered_percentiles_and_peak_memory(rabbet, backend):
@@ -25,4 +25,4 @@ def test_the_first_limit_that_is_reached_ends_the_timing(rabbet):
 
 
 def test_too_many_runs_are_refused(rabbet):
-    assert "over the limit" in rabbet.error("bench", models.linear(), "--runs", 10**15)
+    assert "over the limit" in rabbet.error("bench", models.linear(), "--runs", 10**15, code=USAGE)

@@ -33,7 +33,7 @@ def test_list_prune_and_purge_say_what_there_is_and_what_went(rabbet):
     assert {"SOURCE", "BACKEND", "SIZE", "LAST USE"} <= set(heading)
     assert {newest["source"], "onnxruntime"} <= set(row) and len(row) == len(heading)
     report = rabbet.json("cache", "prune", "--max-size", newest["bytes"])
-    assert (report["entries"], report["removed"]) == ([newest], 2)
+    assert (report["entries"], report["removed_count"]) == ([newest], 2)
     assert "removed 1 entry" in rabbet("cache", "purge").out
     fill(rabbet, 1)
     assert rabbet.json("cache", "prune", "--max-size", 0)["total_bytes"] == 0
@@ -49,7 +49,7 @@ def test_tuned_choices_outlast_eviction_prune_and_purge(rabbet):
     rabbet("tune", *line, "--backend", "onnxruntime", "--threads", 1, "--budget", 0.2, "--cache-max-size", 1)
     fill(rabbet, 1, flags=("--cache-max-size", 1))
     assert len(rabbet.json("cache", "list")["entries"]) == 1
-    assert rabbet.json("cache", "prune", "--max-size", 0)["tuned"] == 1
+    assert rabbet.json("cache", "prune", "--max-size", 0)["tuned_count"] == 1
     assert "kept 1 choice of 'rabbet tune'" in rabbet("cache", "purge").out
     assert rabbet.json("run", *line, *QUICKLY)["tuned"] is True
 
@@ -65,7 +65,7 @@ def test_nothing_that_rabbet_did_not_create_is_touched(rabbet):
     for link in [*links, next(rabbet.cache.glob("entries/*/manifest.json")).with_name("link")]:
         link.symlink_to(Path("outside").absolute())
     assert len(rabbet.json("cache", "verify")["entries"]) == 1
-    assert rabbet.json("cache", "purge")["removed"] == 1
+    assert rabbet.json("cache", "purge")["removed_count"] == 1
     assert all((rabbet.cache / name).exists() for name in names) and all(link.is_symlink() for link in links)
 
 
@@ -106,7 +106,7 @@ def test_a_flipped_bit_or_a_cut_in_each_file_is_found_and_recompiled(rabbet, bac
             path.write_bytes(content[:offset] if cuts else content)
             assert rabbet.json("cache", "verify", codes=[DISAGREE])["entries"][0]["damage"]
             assert run_checked(rabbet, *line)["miss_reason"] == "entry damaged"
-    assert rabbet.json("cache", "verify")["damaged"] == 0
+    assert rabbet.json("cache", "verify")["damaged_count"] == 0
 
 
 def on_own_disk(rabbet, options: str, script: str) -> subprocess.CompletedProcess:
@@ -153,7 +153,7 @@ def test_purge_needs_no_room(rabbet):
     crowd = "rmdir cache/staging; for i in $(seq 32); do touch cache/$i || break; done"
     script = f'{RUN} >/dev/null; mv cache/notes cache/aside; {crowd}; "$rabbet" cache purge --json'
     report = json.loads(on_own_disk(rabbet, "nr_inodes=32", script).stdout)
-    assert (report["removed"], report["entries"]) == (1, [])
+    assert (report["removed_count"], report["entries"]) == (1, [])
 
 
 def test_a_copy_on_a_read_only_disk_gives_hits_whatever_its_modes(rabbet):

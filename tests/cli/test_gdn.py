@@ -200,7 +200,7 @@ def test_a_model_that_does_not_fit_is_named(rabbet):
         ("d --heads 0", "expected at least 1"),
         ("d --heads 2 --decay linear", "expected log or multiplier"),
         ("d --heads 2 --state-order kv", "expected key-value or value-key"),
-        ("d --heads 2 --backend openvino", "are for models"),
+        ("d --heads 2 --backend openvino", "is for models"),
         ("d --heads 2 --threads 99999999", "over the limit"),
         ("d --heads 2 --runs 99999999999", "over the limit"),
         ("d --make-data e", "'d' is one argument too many"),

@@ -5,7 +5,7 @@ import pytest
 from cli import models
 from cli.driver import assert_same
 from cli.models import X, Y, write
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 
 @pytest.fixture
@@ -111,3 +111,12 @@ def test_a_fixed_shape_holds_for_every_input_with_that_dimension(rabbet, pair, b
 def test_a_shape_that_the_model_cannot_take_is_refused(rabbet):
     assert "is float32 [batch, 3], and cannot be" in rabbet.error("compile", models.linear(), "--shape", "x=1x4")
     assert "no input 'batch'; it has 'x'" in rabbet.error("compile", models.linear(), "--shape", "batch=1")
+
+
+@pytest.mark.parametrize(("text", "expected"), [("[1.0, 2]", [1, 2]), ("1.5,2", [1.5, 2]), ("[1, 2]", [0.5, 1])])
+def test_text_for_a_quantised_input_is_real_values_if_any_is_a_float(rabbet, text, expected):
+    weights = [numpy_helper.from_array(np.float32(0.5), "scale"), numpy_helper.from_array(np.int8(0), "zero")]
+    node = helper.make_node("DequantizeLinear", ["x", "scale", "zero"], ["y"])
+    model = models.save([node], [models.port("x", "i1", [2])], [models.port("y", "f4", [2])], weights)
+    for value in (text, write("x.csv", text)):
+        assert lists(rabbet.outputs(model, "--input", value)) == [expected]

@@ -77,13 +77,36 @@ def test_resizing_is_pillows(rabbet, size):
     np.testing.assert_allclose(taken(rabbet, "u1", [28, 28, 3], "image.png").astype(int), np.asarray(expected), atol=1)
 
 
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_photograph_is_turned_upright(rabbet, orientation):
+@pytest.mark.parametrize(("name", "orientation"), [*(("photo.JPG", each) for each in range(1, 9)), ("photo.png", 6)])
+def test_a_photograph_is_turned_upright(rabbet, name, orientation):
     exif = Image.Exif()
     exif[0x112] = orientation
-    image(smooth(24, 40), "photo.JPG", exif=exif, quality=100, subsampling=0)
-    expected = np.asarray(ImageOps.exif_transpose(Image.open("photo.JPG")))
-    np.testing.assert_allclose(taken(rabbet, "u1", ["h", "w", 3], "photo.JPG").astype(int), expected, atol=3)
+    image(smooth(24, 40), name, exif=exif, quality=100, subsampling=0)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(name)))
+    np.testing.assert_allclose(taken(rabbet, "u1", ["h", "w", 3], name).astype(int), expected, atol=3)
+
+
+def test_what_is_transparent_is_put_on_white_unless_the_input_has_alpha(rabbet):
+    pixels = np.random.default_rng(2).integers(0, 256, (6, 8, 4), "u1")
+    white = Image.new("RGBA", (8, 6), "white")
+    expected = np.asarray(Image.alpha_composite(white, Image.open(image(pixels))))[..., :3]
+    np.testing.assert_allclose(taken(rabbet, "u1", [6, 8, 3], "image.png").astype(int), expected, atol=1)
+    assert "8x6 on white" in rabbet("run", "model.onnx", "--input", "image.png").err
+    assert_same(taken(rabbet, "u1", [6, 8, 4], "image.png"), pixels)
+
+
+def test_imagenets_numbers_take_the_unit_of_those_that_are_given(rabbet):
+    line = (image(smooth(64, 64)), "--preprocess", "imagenet")
+    usual = taken(rabbet, "f4", [56, 56, 3], *line)
+    np.testing.assert_allclose(
+        taken(rabbet, "f4", [56, 56, 3], *line, "--mean=123.675,116.28,103.53"), usual, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("kind", ["bmp", "gif", "ppm", "tiff", "webp"])
+def test_other_kinds_of_image_are_refused_by_their_content(rabbet, kind):
+    line = ("run", models.copy("u1", [6, 8, 3]), "--input", image(path="nameless", format=kind))
+    assert "neither JPEG nor PNG" in rabbet.error(*line)
 
 
 def test_a_real_model_reads_a_digit(rabbet):
@@ -113,6 +136,8 @@ def test_a_damaged_image_is_named_as_such(rabbet):
         ("i8", ["batch", "length"], "sound.wav", "tokens"),
         ("i8", ["batch", "length"], "a sentence", "tokens"),
         ("f4", [1, 80, 3000], "sound.wav", "spectrogram"),
+        ("f4", ["frames", 80], "sound.wav", "spectrogram"),
+        ("f4", ["batch", 768], "image.png", "features"),
         ("f4", [1, 8, 16, 16], "image.png", "no grey, RGB or RGBA image"),
     ],
 )
@@ -120,6 +145,13 @@ def test_a_model_that_needs_something_else_says_what(rabbet, dtype, shape, value
     image()
     sound(tone(440, 16000))
     assert words in rabbet.error("run", models.copies({"input_ids": (dtype, shape)}), "--input", value)
+
+
+def test_an_inputs_name_tells_of_features_only_by_whole_words(rabbet):
+    model = models.copies({"input_features": ("f4", [1, 80, 3000])})
+    assert "features" in rabbet.error("run", model, "--input", image())
+    model = models.copies({"melody": ("f4", ["batch", "channels", "time"])})
+    assert rabbet.json("run", model, "--input", sound(tone(440, 16000)))["outputs"][0]["shape"] == [1, 1, 1600]
 
 
 def test_preprocessing_that_nothing_uses_is_refused(rabbet):
@@ -171,3 +203,18 @@ def test_labels_that_would_be_off_by_one_are_refused(rabbet):
     line = ("--input", "[0.1,0.9]", "--labels", write("labels", "background\ncat\ndog\n"))
     assert "has 3 labels, but the output has 2 classes" in rabbet.error("run", models.copy("f4", [2]), *line)
     assert rabbet.json("run", "model.onnx", *line[:2], "--top", 9)["top"][0]["probability"] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scores", "probability"),
+    [("f4", [[0.5, 0.75, 0.25]], 0.75), ("f4", [[0.25]], 0.25), ("f4", [[-4]], None), ("u1", [[150, 100]], None)],
+)
+def test_no_probability_is_invented(rabbet, dtype, scores, probability):
+    report = rabbet.json("run", models.copy(dtype, [1, "n"]), "--input", json.dumps(scores), "--top", 1)
+    assert (report["top"][0]["probability"], report["softmax"]) == (probability, False)
+
+
+def test_a_map_of_scores_and_labels_without_numbers_are_refused(rabbet):
+    assert "no list of scores" in rabbet.error("run", models.copy("f4", [1, 2, 3, 4]), "--random", "--top", 1)
+    labels = write("labels", json.dumps({"cat": 0, "dog": 1}))
+    assert "no name for class 0" in rabbet.error("run", models.copy("f4", [2]), "--random", "--labels", labels)

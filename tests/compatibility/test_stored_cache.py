@@ -22,12 +22,12 @@ def test_the_entry_is_listed_verified_and_purged(rabbet, cache):
     (entry,) = rabbet.json("cache", "verify")["entries"]
     assert (Path(entry["source"]).name, entry["backend"], entry["damage"]) == ("doubling.onnx", "onnxruntime", None)
     report = rabbet.json("cache", "purge")
-    assert (report["removed"], report["tuned"], list((cache / "entries").iterdir())) == (1, 1, [])
+    assert (report["removed_count"], report["tuned_count"], list((cache / "entries").iterdir())) == (1, 1, [])
 
 
 def test_the_model_runs_whether_or_not_the_entry_fits_this_machine(rabbet, cache):
     assert rabbet.outputs(*LINE, "--backend", "onnxruntime")["y"].tolist() == [2, 4]
-    assert rabbet.json("cache", "verify")["damaged"] == 0
+    assert rabbet.json("cache", "verify")["damaged_count"] == 0
 
 
 def test_the_tuned_choice_is_used_on_its_own_machine(rabbet, cache):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli import models
-from cli.driver import NO_RUNTIMES, assert_same, shared_folder
+from cli.driver import NO_RUNTIMES, USAGE, assert_same, shared_folder
 from cli.models import write
 from program.blobs import blob, openvino, ops, square, subtract
 from program.pte import Call, Kernel, Program, scalar, tensor, union
@@ -203,4 +203,4 @@ def test_a_bare_blob_opens_when_its_format_is_named(rabbet):
 def test_a_named_format_must_be_the_files(rabbet):
     assert "format is onnx, not executorch" in rabbet.error("compile", models.linear(), "--format=executorch")
     assert "cannot import the blob" in rabbet.error("compile", models.linear(), "--format=openvino-blob")
-    assert "there is no format 'pt'" in rabbet.error("compile", models.linear(), "--format=pt")
+    assert "there is no format 'pt'" in rabbet.error("compile", models.linear(), "--format=pt", code=USAGE)

@@ -14,8 +14,7 @@ enum {
 
 rabbet_status command_bench(invocation *call, rabbet_error *error) {
     const flags *options = &call->options;
-    if (options->runs > BENCH_MOST_RUNS)
-        return fail(error, RABBET_LIMIT_EXCEEDED, "--runs is over the limit of %d", BENCH_MOST_RUNS);
+
     TRY(invocation_open(call, false, error));
     TRY(inputs_bind(call, true, error));
     bench_plan plan = {options->warmup, options->runs,

@@ -87,11 +87,11 @@ static rabbet_status show_report(invocation *call, const rabbet_cache_report *re
         entries = json_push(entries, entry_to_json(report->entries[i]));
     }
     show_summary(&call->rows, report, removes);
-    json_t *fields =
-        json_pack("{s:o, s:I, s:I, s:o, s:I, s:I, s:I, s:I}", "dir", json_readable(report->dir), "max_bytes",
-                  (json_int_t)report->max_bytes, "total_bytes", (json_int_t)report->total_bytes, "entries", entries,
-                  "damaged", (json_int_t)report->damaged_count, "removed", (json_int_t)report->removed_count,
-                  "removed_bytes", (json_int_t)report->removed_bytes, "tuned", (json_int_t)report->tuned_count);
+    json_t *fields = json_pack(
+        "{s:o, s:I, s:I, s:o, s:I, s:I, s:I, s:I}", "dir", json_readable(report->dir), "max_bytes",
+        (json_int_t)report->max_bytes, "total_bytes", (json_int_t)report->total_bytes, "entries", entries,
+        "damaged_count", (json_int_t)report->damaged_count, "removed_count", (json_int_t)report->removed_count,
+        "removed_bytes", (json_int_t)report->removed_bytes, "tuned_count", (json_int_t)report->tuned_count);
     return report_add(call, fields, error);
 }
 

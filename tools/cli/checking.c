@@ -23,6 +23,8 @@ typedef struct supplier {
     invocation *call;
     /** The entries of --samples. */
     const char **names;
+    /** How many of the first samples have been read. Each trial reads them again. */
+    size_t read_count;
 } supplier;
 
 /* Takes the tensors, and leaves NULL in their place. */
@@ -39,7 +41,7 @@ static rabbet_status gather(const port_list *ports, rabbet_tensor **tensors, rab
 }
 
 static rabbet_status read_sample(invocation *call, const signature *ports, const char *folder, const char *file,
-                                 sample *item, rabbet_error *error) {
+                                 bool is_quiet, sample *item, rabbet_error *error) {
     arena *memory = &call->options.memory;
     rabbet_tensor **tensors =
         arena_array(memory, size_max(ports->inputs.count, ports->outputs.count), sizeof(rabbet_tensor *));
@@ -48,6 +50,7 @@ static rabbet_status read_sample(invocation *call, const signature *ports, const
     input_request request = {.ports = &ports->inputs,
                              .folder = folder,
                              .file = file,
+                             .is_quiet = is_quiet,
                              .keeps_types = call->verifies && (call->options.mean.count || call->options.std.count)};
     TRY(gather(&ports->inputs, tensors, inputs_read(call, &request, tensors, NULL, error), &item->inputs, error));
     if (folder)
@@ -60,16 +63,19 @@ static rabbet_status read_sample(invocation *call, const signature *ports, const
 }
 
 static rabbet_status load_sample(void *user, size_t index, const trial *opened, sample *item, rabbet_error *error) {
-    const supplier *supply = user;
+    supplier *supply = user;
     invocation *call = supply->call;
+    bool is_quiet = index < supply->read_count;
+    supply->read_count = size_max(supply->read_count, index + 1);
     if (!supply->names)
-        return read_sample(call, &opened->ports, call->options.data_dir, NULL, item, error);
+        return read_sample(call, &opened->ports, call->options.data_dir, NULL, is_quiet, item, error);
     path_buffer path;
     struct stat facts;
     TRY(path_format(&path, error, "%s/%s", call->options.samples_dir, supply->names[index]));
     text_append(item->name, sizeof item->name, "%s", supply->names[index]);
     bool is_folder = stat(path.text, &facts) == 0 && S_ISDIR(facts.st_mode);
-    return read_sample(call, &opened->ports, is_folder ? path.text : NULL, is_folder ? NULL : path.text, item, error);
+    return read_sample(call, &opened->ports, is_folder ? path.text : NULL, is_folder ? NULL : path.text, is_quiet, item,
+                       error);
 }
 
 /* Where there are folders, files such as the model are no samples. Nor is anything hidden. */
@@ -96,7 +102,7 @@ static const double *if_given(const double *number) {
 
 rabbet_status invocation_study(invocation *call, study_body *body, rabbet_error *error) {
     const flags *options = &call->options;
-    supplier user = {call, NULL};
+    supplier user = {.call = call};
     sample_supply supply = {options->inputs.count || options->data_dir, load_sample, &user};
     rabbet_state_options state;
     TRY(invocation_state_options(call, &state, error));
@@ -113,10 +119,9 @@ rabbet_status invocation_study(invocation *call, study_body *body, rabbet_error 
         .atol = if_given(&options->atol),
         .rtol = if_given(&options->rtol),
         .min_cosine = if_given(&options->min_cosine),
-        .steps = isnan(options->steps) ? NULL : &(uint32_t){(uint32_t)fmin(options->steps, UINT32_MAX)},
+        .steps = isnan(options->steps) ? NULL : &(uint32_t){(uint32_t)options->steps},
         .run_timeout_ms = seconds_to_ms(options->run_timeout),
         .state = &state,
-
     };
     study work;
     rabbet_status status = study_begin(&work, call->context, &source, &settings, &check, &supply, error);

@@ -190,3 +190,9 @@ json_t *json_described(const char *name, rabbet_dtype dtype, size_t rank, const 
                                                                                            : json_integer(shape[axis]));
     return json_pack("{s:s, s:s, s:o}", "name", name, "dtype", rabbet_dtype_name(dtype), "shape", sizes);
 }
+
+invocation invocation_like(const invocation *call) {
+    invocation copy = {.options = call->options};
+    copy.options.memory = (arena){0};
+    return copy;
+}

@@ -49,6 +49,8 @@ void show_open(invocation *call);
 rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error *error);
 
 const signature *invocation_ports(const invocation *call);
+/** The same flags, with a report and memory of its own. */
+invocation invocation_like(const invocation *call);
 void invocation_release(invocation *call);
 
 /** Adds the keys of `fields` to the report, and takes it. NULL counts as running out of memory. */

@@ -1,8 +1,12 @@
 # Completion for rabbet, in bash, or in zsh after bashcompinit. It asks the command, so it is never out of date.
 _rabbet() {
-    local word=${COMP_WORDS[COMP_CWORD]} rabbet=${COMP_WORDS[0]} words
-    case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]}:$word in
-    1:*) words=$("$rabbet" --help | sed -n 's/^  \([a-z]*\) .*/\1/p') ;;
+    local word=${COMP_WORDS[COMP_CWORD]} rabbet=${COMP_WORDS[0]/#\~/$HOME} before=${COMP_WORDS[COMP_CWORD - 1]} words
+    # Bash makes a word of the = in --flag=value.
+    [[ $before != = ]] || before=${COMP_WORDS[COMP_CWORD - 2]}
+    [[ $word != = ]] || word=
+    case $COMP_CWORD:$before:$word in
+    1:*:-*) words="--help --version" ;;
+    1:*) words=$("$rabbet" --help 2>/dev/null | sed -n 's/^  \([a-z]*\) .*/\1/p') ;;
     2:cache:*) words="list verify prune purge" ;;
     *:*:-*) words=$("$rabbet" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^  \(--[a-z-]*\) .*/\1/p') ;;
     *:--backend:*) words="auto onnxruntime litert openvino coreml rknn" ;;

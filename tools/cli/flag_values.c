@@ -1,14 +1,18 @@
 /* The kinds of value that a flag can take. */
 #include "cli/flag_values.h"
 
+#include "analysis/bench.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "formats/format.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +79,35 @@ rabbet_status parse_count(const char *text, void *field, arena *memory, rabbet_e
 rabbet_status parse_positive_count(const char *text, void *field, arena *memory, rabbet_error *error) {
     TRY(parse_count(text, field, memory, error));
     return *(uint64_t *)field ? RABBET_OK : fail(error, RABBET_INVALID_ARGUMENT, "expected at least 1");
+}
+
+static rabbet_status parse_count_up_to(const char *text, uint64_t *value, uint64_t most, rabbet_error *error) {
+    TRY(parse_count(text, value, NULL, error));
+    return *value <= most ? RABBET_OK : fail(error, RABBET_INVALID_ARGUMENT, "it is over the limit of %" PRIu64, most);
+}
+
+rabbet_status parse_threads(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    return parse_count_up_to(text, field, LIMIT_THREADS, error);
+}
+
+rabbet_status parse_runs(const char *text, void *field, arena *memory, rabbet_error *error) {
+    TRY(parse_positive_count(text, field, memory, error));
+    return parse_count_up_to(text, field, BENCH_MOST_RUNS, error);
+}
+
+rabbet_status parse_steps(const char *text, void *field, arena *memory, rabbet_error *error) {
+    (void)memory;
+    uint64_t steps;
+    TRY(parse_count_up_to(text, &steps, UINT32_MAX, error));
+    *(double *)field = (double)steps;
+    return RABBET_OK;
+}
+
+rabbet_status parse_format(const char *text, void *field, arena *memory, rabbet_error *error) {
+    const model_format *unused;
+    TRY(format_require(text, &unused, error));
+    return parse_text(text, field, memory, error);
 }
 
 rabbet_status parse_number(const char *text, void *field, arena *memory, rabbet_error *error) {
@@ -165,10 +198,7 @@ rabbet_status parse_signed_number(const char *text, void *field, arena *memory, 
 
 rabbet_status parse_goal(const char *text, void *field, arena *memory, rabbet_error *error) {
     (void)memory;
-    *(bool *)field = strcmp(text, "startup") == 0;
-    return *(bool *)field || strcmp(text, "latency") == 0
-               ? RABBET_OK
-               : fail(error, RABBET_INVALID_ARGUMENT, "it must be latency or startup");
+    return parse_either(text, "latency", "startup", field, error);
 }
 
 rabbet_status parse_numbers(const char *text, void *field, arena *memory, rabbet_error *error) {

@@ -28,6 +28,7 @@ value_parser parse_list_item, parse_pair, parse_shape, parse_sandbox;
 
 /** As parse_numbers, but none is 0. */
 value_parser parse_divisors;
+value_parser parse_threads, parse_runs, parse_steps, parse_format;
 value_parser parse_layout, parse_preprocessing, parse_sample_rate;
 
 #endif

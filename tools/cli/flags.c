@@ -42,7 +42,7 @@ static const flag all_flags[] = {
     {"output-wav", "FILE", parse_text, AT(output_wav), FLAGS_RUN, "write an output as a sound"},
     {"output", "NAME", parse_text, AT(output), FLAGS_RUN, "the one for --top and --output-wav (default: the first)"},
     {"warmup", "N", parse_count, AT(warmup), FLAGS_BENCH, "untimed runs after the first (default 2)"},
-    {"runs", "N", parse_positive_count, AT(runs), FLAGS_BENCH | FLAGS_GDN, "stop after this many timed runs"},
+    {"runs", "N", parse_runs, AT(runs), FLAGS_BENCH | FLAGS_GDN, "stop after this many timed runs"},
     {"seconds", "S", parse_positive_number, AT(seconds), FLAGS_BENCH,
      "stop after this long (default 2, without --runs)"},
     {"profile", NULL, NULL, AT(profile), FLAGS_BENCH,
@@ -56,7 +56,7 @@ static const flag all_flags[] = {
     {"atol", "X", parse_number, AT(atol), FLAGS_CHECK, "absolute tolerance (default: rtol times a typical value)"},
     {"rtol", "X", parse_number, AT(rtol), FLAGS_CHECK, "relative tolerance (default 1e-3 in f32)"},
     {"min-cosine", "X", parse_number, AT(min_cosine), FLAGS_CHECK, "also demand this cosine similarity"},
-    {"steps", "N", parse_number, AT(steps), FLAGS_CHECK, "tolerance of quantised outputs (default 1)"},
+    {"steps", "N", parse_steps, AT(steps), FLAGS_CHECK, "tolerance of quantised outputs (default 1)"},
     {"run-timeout", "SECONDS", parse_positive_number, AT(run_timeout), FLAGS_CHECK,
      "a run that takes longer has hung (default 60)"},
     {"against", "BACKEND", parse_text, AT(against), FLAGS_VERIFY,
@@ -95,8 +95,8 @@ static const flag all_flags[] = {
     {"device", "NAME", parse_text, AT(device), FLAGS_OPEN, "cpu (default), gpu, npu or a vendor's own name"},
     {"require-device", NULL, NULL, AT(require_device), FLAGS_OPEN, "fail if part of the graph is left to the CPU"},
     {"entry", "NAME", parse_text, AT(entry), FLAGS_OPEN | FLAGS_INSPECT, "a signature, method or function"},
-    {"format", "NAME", parse_text, AT(format), FLAGS_OPEN, "openvino-blob or coreml-blob; others are recognised"},
-    {"threads", "N", parse_count, AT(threads), FLAGS_OPEN, "default: one for each core"},
+    {"format", "NAME", parse_format, AT(format), FLAGS_OPEN, "openvino-blob or coreml-blob; others are recognised"},
+    {"threads", "N", parse_threads, AT(threads), FLAGS_OPEN | FLAGS_GDN, "default: one for each core"},
     {"spin", NULL, NULL, AT(spin), FLAGS_OPEN, "let idle threads spin between runs"},
     {"precision", "NAME", parse_precision, AT(precision), FLAGS_OPEN, "f32 (default), f16 or bf16"},
     {"option", "KEY=VALUE", parse_pair, AT(vendor_options), FLAGS_OPEN, "a setting for the vendor's runtime"},
@@ -118,7 +118,7 @@ static const flag all_flags[] = {
     {"cache-max-size", "SIZE", parse_room, AT(cache_max_size), FLAGS_OPEN | FLAGS_CACHE,
      "default: RABBET_CACHE_MAX_SIZE, else 10G"},
     {"max-size", "SIZE", parse_room, AT(max_size), FLAGS_CACHE, "what prune leaves (default: the cache's limit)"},
-    {"no-cache", NULL, NULL, AT(no_cache), FLAGS_OPEN, "compile afresh, and keep nothing"},
+    {"no-cache", NULL, NULL, AT(no_cache), FLAGS_OPEN | FLAGS_GDN | FLAGS_DEVICES, "compile afresh, and keep nothing"},
     {"sandbox", "MODE", parse_sandbox, AT(sandbox), FLAGS_OPEN,
      "best (default), full to demand all of it, off to compile in-process"},
     {"retry-compile", NULL, NULL, AT(retry_compile), FLAGS_OPEN, "compile again what crashed or was refused before"},
@@ -152,6 +152,7 @@ static rabbet_status parse_flag(flags *parsed, unsigned groups, char ***at, char
         return fail(error, RABBET_INVALID_ARGUMENT, "there is no flag '%s'", argument);
     if (!(found->group & groups))
         return fail(error, RABBET_INVALID_ARGUMENT, "this command does not take --%s", found->name);
+    TRY(parse_list_item(found->name, &parsed->given, &parsed->memory, error));
     void *field = (char *)parsed + found->offset;
     const char *value = name[length] ? name + length + 1 : NULL;
     if (!found->placeholder) {
@@ -164,6 +165,24 @@ static rabbet_status parse_flag(flags *parsed, unsigned groups, char ***at, char
         return fail(error, RABBET_INVALID_ARGUMENT, "--%s needs %s", found->name, found->placeholder);
     rabbet_status status = found->parse(value, field, &parsed->memory, error);
     return status == RABBET_OK ? status : fail_within(error, status, "--%s %s", found->name, value);
+}
+
+bool numbers_pass_one(number_list list) {
+    for (size_t i = 0; i < list.count; i++)
+        if (fabs(list.items[i]) > 1)
+            return true;
+    return false;
+}
+
+/* In the unit of the numbers that were given. */
+static rabbet_status add_imagenet_numbers(flags *parsed, rabbet_error *error) {
+    bool for_bytes = numbers_pass_one(parsed->mean) || numbers_pass_one(parsed->std) ||
+                     numbers_pass_one(parsed->against_mean) || numbers_pass_one(parsed->against_std);
+    const char *mean = for_bytes ? "123.675,116.28,103.53" : "0.485,0.456,0.406";
+    const char *std = for_bytes ? "58.395,57.12,57.375" : "0.229,0.224,0.225";
+    if (!parsed->mean.count)
+        TRY(parse_numbers(mean, &parsed->mean, &parsed->memory, error));
+    return parsed->std.count ? RABBET_OK : parse_numbers(std, &parsed->std, &parsed->memory, error);
 }
 
 rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **arguments, rabbet_error *error) {
@@ -185,11 +204,14 @@ rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **argu
         else
             TRY(parse_flag(parsed, groups, &at, end, error));
     }
-    if (parsed->preprocesses_as_imagenet && !parsed->mean.count)
-        TRY(parse_numbers("0.485,0.456,0.406", &parsed->mean, &parsed->memory, error));
-    if (parsed->preprocesses_as_imagenet && !parsed->std.count)
-        TRY(parse_numbers("0.229,0.224,0.225", &parsed->std, &parsed->memory, error));
-    return RABBET_OK;
+    return parsed->preprocesses_as_imagenet ? add_imagenet_numbers(parsed, error) : RABBET_OK;
+}
+
+const char *flags_find_other(const flags *parsed, unsigned groups) {
+    for (size_t i = 0; i < parsed->given.count; i++)
+        if (!(find_flag(parsed->given.items[i], strlen(parsed->given.items[i]))->group & groups))
+            return parsed->given.items[i];
+    return NULL;
 }
 
 void flags_print_help(unsigned groups) {

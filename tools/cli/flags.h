@@ -47,6 +47,8 @@ typedef struct shape_list {
 typedef struct flags {
     arena memory;
     text_list operands;
+    /** The names of the flags. */
+    text_list given;
     bool help;
     bool json;
     bool verbose;
@@ -143,6 +145,12 @@ typedef struct flags {
 
 /** Any failure is wrong usage. `groups` are the flags that the command takes. */
 rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **arguments, rabbet_error *error);
+
+/** The name of the first flag that was given and is in none of `groups`, or NULL. */
+const char *flags_find_other(const flags *parsed, unsigned groups);
+
+/** Such a mean or std is meant for pixels from 0 to 255. */
+bool numbers_pass_one(number_list list);
 
 void flags_print_help(unsigned groups);
 

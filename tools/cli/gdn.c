@@ -24,7 +24,7 @@ static rabbet_status make_data(invocation *call, const gdn_folder *folder, rabbe
               table_text(&call->rows, "wrote %zu tokens with %zu heads of %zu to %s", sizes->tokens, sizes->heads,
                          sizes->head_size, folder->path));
     return report_add(call,
-                      json_pack("{s:o, s:I, s:I, s:I}", "folder", json_readable(folder->path), "tokens",
+                      json_pack("{s:o, s:I, s:I, s:I}", "dir", json_readable(folder->path), "tokens",
                                 (json_int_t)sizes->tokens, "heads", (json_int_t)sizes->heads, "head_size",
                                 (json_int_t)sizes->head_size),
                       error);
@@ -43,8 +43,7 @@ static rabbet_status try_kernel(invocation *call, const gdn_plan *plan, trials *
 /* Each model is an invocation of its own, so that the threads of one are gone before the other is timed. */
 static rabbet_status try_model(invocation *call, const gdn_plan *plan, const char *path, const gdn_data *data,
                                gdn_pace pace, gdn_trial *out_trial, rabbet_error *error) {
-    invocation opened = {.options = call->options};
-    opened.options.memory = (arena){0};
+    invocation opened = invocation_like(call);
     opened.options.operands = (text_list){&path, 1};
     rabbet_status status = invocation_open(&opened, false, error);
     if (status == RABBET_OK) {

@@ -4,7 +4,7 @@
 #include "analysis/bench.h"
 #include "analysis/gdn/check.h"
 #include "base/error.h"
-#include "base/limits.h"
+
 #include "cli/flag_values.h"
 
 #include <string.h>
@@ -65,11 +65,6 @@ static rabbet_status parse_kernel_form(const flags *options, gdn_plan *plan, rab
     plan->folder.path = options->operands.items[0];
     if (!options->heads)
         return fail(error, RABBET_INVALID_ARGUMENT, "gdn DATA_DIR needs --heads H");
-    if (options->backend || options->device || options->precision)
-        return fail(error, RABBET_INVALID_ARGUMENT,
-                    "--backend, --device and --precision are for models; gdn DATA_DIR runs rabbet's own kernel");
-    if (options->threads > LIMIT_THREADS)
-        return fail(error, RABBET_INVALID_ARGUMENT, "--threads is over the limit of %d", LIMIT_THREADS);
     return RABBET_OK;
 }
 
@@ -84,6 +79,10 @@ static rabbet_status parse_making_form(const flags *options, gdn_plan *plan, rab
 
 static rabbet_status parse_form(const flags *options, gdn_plan *plan, rabbet_error *error) {
     size_t count = options->operands.count;
+    const char *unused = flags_find_other(options, FLAGS_OUTPUT | FLAGS_CACHE | FLAGS_GDN);
+    if (unused && (options->make_data || count == 1))
+        return fail(error, RABBET_INVALID_ARGUMENT, "--%s is for models; this form of gdn runs rabbet's own code",
+                    unused);
     if (options->make_data)
         return parse_making_form(options, plan, error);
     if (count == 1)

@@ -24,6 +24,8 @@ enum {
 typedef struct picture {
     uint8_t *pixels;
     int64_t width, height;
+    /** Some of it was transparent, and the input has no channel for that. */
+    bool is_on_white;
 } picture;
 
 /* The input, as an image. */
@@ -40,6 +42,11 @@ static rabbet_status find_frame(const media_request *request, frame *out_frame, 
     size_t rank = target->rank;
     if (rank < 2 || rank > 5)
         return fail(error, RABBET_TENSOR_MISMATCH, "it is an image, but the model takes %s", port_format(target).text);
+    if ((rank < 4 && port_is_named_for_features(target->name)) ||
+        (rank == 2 && target->shape[0] == RABBET_DYNAMIC && target->shape[1] != RABBET_DYNAMIC))
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "it is an image, but the model takes features, such as a spectrogram or an embedding: %s",
+                    port_format(target).text);
     bool last = rank > 2 && (layout ? text_equal(layout, "nhwc") : port_has_channels_last(target));
     size_t channel_axis = rank == 2 ? SIZE_MAX : last ? rank - 1 : rank - 3;
     int64_t channels = rank == 2 ? 1 : target->shape[channel_axis];
@@ -61,6 +68,19 @@ static rabbet_status find_frame(const media_request *request, frame *out_frame, 
     return RABBET_OK;
 }
 
+/* Pixels are decoded with an alpha, which is the last of them. */
+static int stored_channels(int64_t channels) {
+    return channels == 1 ? 2 : 4;
+}
+
+/* What lies under a transparent pixel is arbitrary, and usually black, so it is shown as a viewer would. */
+static void copy_pixel(const uint8_t *source, int64_t channels, uint8_t *target, picture *image) {
+    unsigned alpha = channels == 4 ? UINT8_MAX : source[channels];
+    image->is_on_white |= alpha != UINT8_MAX;
+    for (int64_t channel = 0; channel < channels; channel++)
+        target[channel] = (uint8_t)((source[channel] * alpha + UINT8_MAX / 2) / UINT8_MAX + UINT8_MAX - alpha);
+}
+
 /* Exif's orientations from 5 swap the axes. */
 static void copy_upright(const picture *stored, unsigned orientation, int64_t channels, picture *upright) {
     bool swaps = orientation >= 5;
@@ -68,15 +88,15 @@ static void copy_upright(const picture *stored, unsigned orientation, int64_t ch
     bool flips_rows = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
     upright->width = swaps ? stored->height : stored->width;
     upright->height = swaps ? stored->width : stored->height;
-    uint8_t *next = upright->pixels;
+
     for (int64_t y = 0; y < upright->height; y++) {
         for (int64_t x = 0; x < upright->width; x++) {
             int64_t row = swaps ? x : y;
             int64_t column = swaps ? y : x;
             row = flips_rows ? stored->height - 1 - row : row;
             column = flips_columns ? stored->width - 1 - column : column;
-            for (int64_t channel = 0; channel < channels; channel++)
-                *next++ = stored->pixels[(row * stored->width + column) * channels + channel];
+            copy_pixel(stored->pixels + (row * stored->width + column) * stored_channels(channels), channels,
+                       upright->pixels + (y * upright->width + x) * channels, upright);
         }
     }
 }
@@ -86,17 +106,20 @@ static rabbet_status decode(const media_request *request, int channels, arena *m
     mapping file = request->file;
     int width = 0;
     int height = 0;
+    /* stb reads others too, but takes them cut short, and gets some of their depths wrong. */
+    if (!image_is_jpeg_or_png(file))
+        return fail(error, RABBET_UNSUPPORTED, "the image is neither JPEG nor PNG; convert it to PNG");
     if (file.size > INT_MAX || (stbi_info_from_memory(file.bytes, (int)file.size, &width, &height, NULL) &&
                                 (int64_t)width * height > MOST_PIXELS))
         return fail(error, RABBET_LIMIT_EXCEEDED, "the image is too large; the limit is %d pixels", MOST_PIXELS);
-    uint8_t *pixels = stbi_load_from_memory(file.bytes, (int)file.size, &width, &height, NULL, channels);
-    picture stored = {pixels, width, height};
+    uint8_t *pixels =
+        stbi_load_from_memory(file.bytes, (int)file.size, &width, &height, NULL, stored_channels(channels));
+    picture stored = {.pixels = pixels, .width = width, .height = height};
     if (!stored.pixels)
-        return fail(error, RABBET_CORRUPT_DATA, "the image is damaged, or is not JPEG, PNG, BMP, GIF or PNM (%s)",
-                    stbi_failure_reason());
+        return fail(error, RABBET_CORRUPT_DATA, "the image is damaged (%s)", stbi_failure_reason());
     out_picture->pixels = arena_array(memory, (size_t)width * (size_t)height, (size_t)channels);
     if (out_picture->pixels)
-        copy_upright(&stored, jpeg_orientation(file), channels, out_picture);
+        copy_upright(&stored, image_orientation(file), channels, out_picture);
     stbi_image_free(stored.pixels);
     return out_picture->pixels ? RABBET_OK : fail_memory(error);
 }
@@ -131,7 +154,7 @@ static rabbet_status resize(const frame *wanted, bool crops, arena *memory, pict
     double height = crops ? floor((double)image->height * zoom + 1e-6) : (double)wanted->height;
     if (width * fmax(height, (double)image->height) > MOST_PIXELS)
         return fail(error, RABBET_LIMIT_EXCEEDED, "the resized image would pass the limit of %d pixels", MOST_PIXELS);
-    picture resized = {NULL, (int64_t)width, (int64_t)height};
+    picture resized = {.width = (int64_t)width, .height = (int64_t)height};
     if (resized.width == image->width && resized.height == image->height)
         return RABBET_OK;
     uint8_t *halfway = arena_array(memory, (size_t)(resized.width * image->height), (size_t)wanted->channels);
@@ -156,16 +179,25 @@ static double for_channel(number_list list, int64_t channel, double otherwise) {
 }
 
 /* Nobody takes 0.485 from a byte or divides one by 0.229, so such numbers are meant for pixels from 0 to 1. */
-static bool are_fractions(const flags *options) {
+static double range_for(number_list mean, number_list std) {
     bool has_fraction = false;
-    for (int64_t channel = 0; channel < 4; channel++) {
-        double mean = fabs(for_channel(options->mean, channel, 0));
-        double std = for_channel(options->std, channel, 1);
-        if (mean > 1 || std > 1)
-            return false;
-        has_fraction |= (mean > 0 && mean < 1) || std < 1;
-    }
-    return has_fraction;
+    for (int64_t channel = 0; channel < 4; channel++)
+        has_fraction |= fmod(for_channel(mean, channel, 0), 1) != 0 || fmod(for_channel(std, channel, 1), 1) != 0;
+    return has_fraction && !numbers_pass_one(mean) && !numbers_pass_one(std) ? 255 : 1;
+}
+
+/* One sample feeds both models, so the numbers of both must be for the same pixels. */
+static rabbet_status check_other_model(const flags *options, const scaling *values, rabbet_error *error) {
+    if (!options->against_mean.count && !options->against_std.count)
+        return RABBET_OK;
+    double range = range_for(options->against_mean, options->against_std);
+    if (range == values->range && values->dtype != RABBET_INT8)
+        return RABBET_OK;
+    return fail(
+        error, RABBET_INVALID_ARGUMENT,
+        "--against-mean and --against-std are for pixels from 0 to %g, so give this model's --mean and --std for "
+        "those too%s",
+        255 / range, range == 1 ? ": --std 255 if it takes 0 to 1, or --std 1 if it takes them as they are" : "");
 }
 
 static rabbet_status choose_scaling(const media_request *request, int64_t channels, scaling *out_scaling,
@@ -179,17 +211,14 @@ static rabbet_status choose_scaling(const media_request *request, int64_t channe
                                 : (scaling){RABBET_FLOAT32, .range = 255};
         return RABBET_OK;
     }
-    *out_scaling = (scaling){RABBET_FLOAT32, .range = are_fractions(options) ? 255 : 1};
-    if (request->keeps_types)
-        return RABBET_OK;
-    if (is_bytes && !target->channel_count)
+    *out_scaling = (scaling){RABBET_FLOAT32, range_for(options->mean, options->std), options->mean, options->std};
+    if (is_bytes && !target->channel_count && !request->keeps_types)
         return fail(error, RABBET_TENSOR_MISMATCH, "the model takes bytes that have no scale, so no mean or std fits");
     if ((options->mean.count > 1 && options->mean.count != (size_t)channels) ||
         (options->std.count > 1 && options->std.count != (size_t)channels))
-        return fail(error, RABBET_TENSOR_MISMATCH, "--mean and --std need 1 value or %d, one for each channel",
-                    (int)channels);
-    out_scaling->mean = options->mean;
-    out_scaling->std = options->std;
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "the model takes %d channel%s, so a mean or a std needs 1 value or that many", (int)channels,
+                    channels == 1 ? "" : "s");
     return RABBET_OK;
 }
 
@@ -217,8 +246,10 @@ static void tell(const media_request *request, const picture *original, const pi
                  const scaling *values) {
     char text[512] = "";
     text_append(text, sizeof text, "%dx%d", (int)original->width, (int)original->height);
-    if (jpeg_orientation(request->file) != 1)
+    if (image_orientation(request->file) != 1)
         text_append(text, sizeof text, " once upright");
+    if (original->is_on_white)
+        text_append(text, sizeof text, " on white");
     if (resized->pixels != original->pixels)
         text_append(text, sizeof text, ", resized to %dx%d", (int)resized->width, (int)resized->height);
     if (resized->width != wanted->width || resized->height != wanted->height)
@@ -239,10 +270,11 @@ static rabbet_status convert(const media_request *request, arena *memory, rabbet
                              rabbet_error *error) {
     frame wanted;
     scaling values;
-    picture original;
+    picture original = {0};
     bool crops = request->options->preprocesses_as_imagenet;
     TRY(find_frame(request, &wanted, error));
     TRY(choose_scaling(request, wanted.channels, &values, error));
+    TRY(check_other_model(request->options, &values, error));
     TRY(decode(request, (int)wanted.channels, memory, &original, error));
     wanted.width = wanted.width != RABBET_DYNAMIC ? wanted.width : crops ? IMAGENET_SIDE : original.width;
     wanted.height = wanted.height != RABBET_DYNAMIC ? wanted.height : crops ? IMAGENET_SIDE : original.height;
@@ -255,8 +287,9 @@ static rabbet_status convert(const media_request *request, arena *memory, rabbet
     if (wanted.channel_axis < rank)
         shape[wanted.channel_axis] = wanted.channels;
     TRY(tensor_create(values.dtype, rank, shape, out_tensor, error));
-    fill(&wanted, &resized, &values, *out_tensor);
-    tell(request, &original, &resized, &wanted, &values);
+    fill(&wanted, &resized, request->keeps_types ? &(scaling){.range = values.range} : &values, *out_tensor);
+    if (!request->is_quiet)
+        tell(request, &original, &resized, &wanted, &values);
     return RABBET_OK;
 }
 

@@ -53,14 +53,19 @@ static rabbet_status split_argument(const reader *state, const char *argument, s
 }
 
 static bool takes_tokens(const rabbet_port *target) {
-    return (target->dtype == RABBET_INT64 || target->dtype == RABBET_INT32) && !target->channel_count;
+    return (target->dtype == RABBET_INT64 || target->dtype == RABBET_INT32) && !target->channel_count &&
+           target->rank != 4;
 }
 
 static rabbet_status read_file(const reader *state, size_t index, const char *path, rabbet_error *error) {
     const char *unused;
     rabbet_tensor **tensor = &state->tensors[index];
-    media_request request = {
-        path, {0}, state->request->ports->ports[index], state->options, state->request->keeps_types};
+    media_request request = {path,
+                             {0},
+                             state->request->ports->ports[index],
+                             state->options,
+                             state->request->keeps_types,
+                             state->request->is_quiet};
     TRY(file_map_path(path, &request.file, error));
     media_kind kind = media_recognise(path, request.file);
     *state->has_image |= kind == MEDIA_IMAGE;
@@ -81,7 +86,7 @@ static rabbet_status read_value(const reader *state, size_t index, const char *v
     if (state->tensors[index])
         return fail(error, RABBET_INVALID_ARGUMENT, "input '%s' is given twice", target->name);
     rabbet_status status = !exists(value) && literal_matches(value)
-                               ? literal_read(value, target->dtype, &state->tensors[index], error)
+                               ? literal_read(value, target, &state->tensors[index], error)
                                : read_file(state, index, value, error);
     if (status != RABBET_OK && takes_tokens(target) &&
         (strcasestr(target->name, "ids") || strcasestr(target->name, "token")))
@@ -135,9 +140,10 @@ static rabbet_status fit_input(const reader *state, size_t index, json_t *symbol
     if (status != RABBET_OK)
         return fail_within(error, status, "input '%s'", target->name);
     const rabbet_tensor *fitted = state->tensors[index];
-    if (strcmp(given.text, tensor_format(fitted).text) != 0)
+    bool tells = !state->request->is_quiet;
+    if (tells && strcmp(given.text, tensor_format(fitted).text) != 0)
         say("input '%s': %s taken as %s", target->name, given.text, tensor_format(fitted).text);
-    if (fitted->dtype != target->dtype)
+    if (tells && fitted->dtype != target->dtype)
         say("input '%s': quantised to %s with the model's scale", target->name, rabbet_dtype_name(target->dtype));
     for (size_t axis = 0; target->rank == fitted->rank && axis < fitted->rank; axis++)
         if (symbols && target->symbols[axis])
@@ -192,7 +198,7 @@ static rabbet_status fill_input(invocation *call, size_t index, const json_t *sy
     TRY(tensor_create(target->dtype, rank, shape, &call->inputs[index], error));
     rabbet_dtype dtype;
     size_t count = element_view(call->inputs[index], &dtype);
-    bool is_mask = strcasestr(target->name, "mask");
+    bool is_mask = name_has_word(target->name, "mask");
     for (size_t i = 0; i < count; i++)
         element_store(dtype, call->inputs[index]->data, i, number_from_real(is_mask ? 1 : random_value(dtype, state)));
     return RABBET_OK;

@@ -11,6 +11,8 @@ typedef struct input_request {
     const char *file;
     /** The values are not yet what the model takes, so they are not converted to its types. */
     bool keeps_types;
+    /** These inputs have been read before, so what is done to them is not told again. */
+    bool is_quiet;
 } input_request;
 
 /** Fills in `tensors`, one for each port, even after a failure. `symbols` gets the size of each symbol, or is NULL. */

@@ -20,8 +20,8 @@ static json_t *describe_quantization(const rabbet_port *info) {
         scales = json_push(scales, json_measure(info->scales[i]));
         zero_points = json_push(zero_points, json_integer(info->zero_points[i]));
     }
-    return json_pack("{s:{s:o, s:o, s:I}}", "quantization", "scales", scales, "zero_points", zero_points, "axis",
-                     (json_int_t)info->channel_axis);
+    return json_pack("{s:{s:o, s:o, s:I}}", "quantization", "scales", scales, "zero_points", zero_points,
+                     "channel_axis", (json_int_t)info->channel_axis);
 }
 
 static const char *quantization_text(table *rows, const rabbet_port *info) {

@@ -81,6 +81,26 @@ static void print_help(const command *chosen) {
     printf("\nExample:\n  rabbet %s %s\n", chosen->name, chosen->example);
 }
 
+/* A flag that would do nothing is refused, since whoever gave it expects something of it. */
+static rabbet_status check_needs(const command *chosen, const flags *options, rabbet_error *error) {
+    const char *for_self_test = flags_find_other(options, FLAGS_OUTPUT | FLAGS_BACKENDS | FLAGS_CACHE | FLAGS_DEVICES);
+    if (chosen->body == command_devices && !options->self_test && for_self_test)
+        return fail(error, RABBET_INVALID_ARGUMENT, "--%s needs --self-test", for_self_test);
+    if (!options->against_model && (options->against_layout || options->against_mean.count ||
+                                    options->against_std.count || options->output_map.count))
+        return fail(error, RABBET_INVALID_ARGUMENT,
+                    "--map and the other model's layout, mean and std need --against-model");
+    if (!options->lora && (options->merge_lora || (!isnan(options->lora_scale) && chosen->body != command_inspect)))
+        return fail(error, RABBET_INVALID_ARGUMENT, "--%s needs --lora",
+                    options->merge_lora ? "merge-lora" : "lora-scale");
+    if (options->lora_map && !options->lora && !options->lora_slots)
+        return fail(error, RABBET_INVALID_ARGUMENT, "--lora-map needs --lora or --lora-slots");
+    if (options->output && !options->top && !options->labels && !options->output_wav)
+        return fail(error, RABBET_INVALID_ARGUMENT,
+                    "--output chooses the output for --top or --output-wav; --output-dir writes files");
+    return RABBET_OK;
+}
+
 static rabbet_status check_usage(const command *chosen, const flags *options, rabbet_error *error) {
     if (chosen->body == command_gdn)
         return gdn_plan_parse(options, &(gdn_plan){0}, error);
@@ -93,13 +113,7 @@ static rabbet_status check_usage(const command *chosen, const flags *options, ra
         return cache_check_usage(options, error);
     if (options->samples_dir && options->data_dir)
         return fail(error, RABBET_INVALID_ARGUMENT, "give --samples or --data, not both");
-    if (!options->against_model && (options->against_layout || options->against_mean.count ||
-                                    options->against_std.count || options->output_map.count))
-        return fail(error, RABBET_INVALID_ARGUMENT,
-                    "--map and the other model's layout, mean and std need --against-model");
-    if (!options->lora && (options->merge_lora || (!isnan(options->lora_scale) && chosen->body != command_inspect)))
-        return fail(error, RABBET_INVALID_ARGUMENT, "--%s needs --lora",
-                    options->merge_lora ? "merge-lora" : "lora-scale");
+    TRY(check_needs(chosen, options, error));
     if (chosen->body == command_compile && options->no_cache)
         return fail(error, RABBET_INVALID_ARGUMENT, "compile fills the cache, so it cannot take --no-cache");
     return options->trace ? recorder_check_path(options->trace, error) : RABBET_OK;
@@ -156,11 +170,12 @@ static int dispatch(int count, char **arguments) {
         printf("rabbet %s\n", rabbet_version());
         return EXIT_OK;
     }
-    if (help || count < 2)
-        print_overview(help ? stdout : stderr);
+    bool wants_overview = help && count == 2;
+    if (wants_overview || count < 2)
+        print_overview(wants_overview ? stdout : stderr);
     else
-        say("there is no command '%s'; see 'rabbet --help'", name);
-    return help ? EXIT_OK : EXIT_USAGE;
+        say("there is no command '%s'; see 'rabbet --help'", help ? arguments[2] : name);
+    return wants_overview ? EXIT_OK : EXIT_USAGE;
 }
 
 int main(int count, char **arguments) {

@@ -6,7 +6,7 @@ rabbet=$1
 # Turns each indented line of a term, two blanks and a description into a tagged paragraph.
 to_roff() {
     sed -e 's/\\/\\e/g' -e 's/-/\\-/g' -e '/^Flags:$/d' -e 's/^$/.PP/' -e "s/^['.][^P]/\\\\\&&/" \
-        -e 's/^  \(\\-\\-[^ ]* [^ ]*\)  *\(.*\)/.TP\n.B \1\n\\\&\2/'
+        -e 's/^  \(\\-\\-[^ ]* [^ ]*\)  *\(.*\)/.TP\n.B \1\n\\\&\2/' -e 's/^  [a-z].*/.nf\n&\n.fi/'
 }
 
 cat <<END

@@ -11,6 +11,7 @@
 #include "cli/top.h"
 #include "formats/npy.h"
 #include "platform/folder.h"
+#include "tensor/dtype.h"
 #include "tensor/element.h"
 
 #include <string.h>
@@ -66,7 +67,8 @@ static rabbet_status interpret_output(invocation *call, const rabbet_port *chose
     const rabbet_tensor *tensor = rabbet_session_output(call->session, chosen->name);
     rabbet_tensor *real;
     TRY(tensor_to_real(chosen, tensor, &real, error));
-    rabbet_status status = options->top || options->labels ? report_top(call, real, error) : RABBET_OK;
+    bool are_integers = dtype_is_exact(tensor->dtype) && !chosen->channel_count;
+    rabbet_status status = options->top || options->labels ? report_top(call, real, are_integers, error) : RABBET_OK;
     for (size_t i = tensor->dtype == RABBET_INT16 && !chosen->channel_count ? tensor_element_count(real) : 0; i-- > 0;)
         ((float *)real->data)[i] /= 32768;
     if (status == RABBET_OK && options->output_wav)

@@ -17,13 +17,6 @@ typedef struct findings {
     json_t *checks;
 } findings;
 
-/* The same flags, with a report and memory of its own. */
-static invocation invocation_like(const invocation *call) {
-    invocation copy = {.options = call->options};
-    copy.options.memory = (arena){0};
-    return copy;
-}
-
 /* In a new context, so that nothing but the cache can help. */
 static rabbet_status open_model(void *user, rabbet_model **out_model, rabbet_error *error) {
     invocation again = invocation_like(((findings *)user)->call);

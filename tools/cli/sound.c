@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/terminal.h"
+#include "formats/media.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/signature.h"
@@ -14,6 +15,8 @@
 
 enum {
     MOST_SAMPLES = 1 << 30,
+    /** 10 ms at 16 kHz. A shorter axis of fixed size is one of features. */
+    SHORTEST_FRAME = 160,
     /** Of the resampling filter, on each side. */
     ZERO_CROSSINGS = 16
 };
@@ -31,7 +34,8 @@ static rabbet_status find_time_axis(const rabbet_port *target, size_t *out_axis,
     size_t long_axes = 0;
     for (size_t axis = 0; target->rank != RABBET_UNKNOWN_RANK && axis < target->rank; axis++) {
         int64_t size = target->shape[axis];
-        if (size > 2 || (size == RABBET_DYNAMIC && (axis > 0 || target->rank == 1))) {
+        bool is_channels = target->symbols[axis] && strcasestr(target->symbols[axis], "channel");
+        if (size > 2 || (size == RABBET_DYNAMIC && !is_channels && (axis > 0 || target->rank == 1))) {
             long_axes++;
             *out_axis = axis;
         }
@@ -40,8 +44,9 @@ static rabbet_status find_time_axis(const rabbet_port *target, size_t *out_axis,
         long_axes++;
         *out_axis = 0;
     }
-    if (long_axes > 1 || strcasestr(target->name, "mel") || strcasestr(target->name, "spec") ||
-        strcasestr(target->name, "feat"))
+    bool is_short =
+        long_axes && target->shape[*out_axis] != RABBET_DYNAMIC && target->shape[*out_axis] < SHORTEST_FRAME;
+    if (long_axes > 1 || is_short || port_is_named_for_features(target->name))
         return fail(error, RABBET_TENSOR_MISMATCH,
                     "it is a sound, but the model takes %s, such as a spectrogram, not a waveform; compute that with "
                     "the model's feature extractor, and give it as .npy",
@@ -139,6 +144,8 @@ static rabbet_status convert(const media_request *request, arena *memory, rabbet
     shape[axis] = target->shape[axis] == RABBET_DYNAMIC ? length : shape[axis];
     TRY(tensor_create(target->dtype == RABBET_INT16 ? RABBET_INT16 : RABBET_FLOAT32, rank, shape, out_tensor, error));
     fill(&sound, step, length, axis, *out_tensor);
+    if (request->is_quiet)
+        return RABBET_OK;
     say("input '%s': %s is %.2f s at %d Hz in %d channel%s; taken as %s at %d Hz%s%s", target->name, request->path,
         (double)sound.length / sound.rate, sound.rate, sound.channels, sound.channels == 1 ? "" : "s",
         tensor_format(*out_tensor).text, (int)*rate,

@@ -20,9 +20,13 @@ static rabbet_status read_labels(const char *path, size_t classes, json_t **out_
     file_unmap(&file);
     if (status != RABBET_OK)
         return fail_within(error, status, "%s", path);
-    if (json_array_size(*out_labels) != classes)
-        return fail(error, RABBET_TENSOR_MISMATCH, "'%s' has %zu labels, but the output has %zu classes", path,
-                    json_array_size(*out_labels), classes);
+    size_t count = json_array_size(*out_labels);
+    if (count != classes)
+        return fail(error, RABBET_TENSOR_MISMATCH, "'%s' has %zu labels, but the output has %zu classes%s", path, count,
+                    classes,
+                    count == classes + 1 || count + 1 == classes
+                        ? "; one of them may start with a class for the background"
+                        : "");
     return RABBET_OK;
 }
 
@@ -34,52 +38,91 @@ static int compare_scores(const void *left, const void *right) {
     return order ? order : (a > b) - (a < b);
 }
 
-/* What the softmax divides by; or 0 for scores that are probabilities already. */
-static double softmax_total(const float *row, size_t classes, double highest) {
-    double plain = 0;
-    double total = 0;
+typedef enum score_kind {
+    SCORES_ARE_PROBABILITIES,
+    SCORES_ARE_LOGITS,
+    /** Integers with no scale, or a lone number: no probability follows from them. */
+    SCORES_ARE_OTHER,
+} score_kind;
+
+typedef struct ranking {
+    const float *row;
+    size_t classes;
+    /** Into `row`. */
+    const float **order;
+    score_kind kind;
+    /** What the softmax divides by. */
+    double total;
+} ranking;
+
+/* Scores from 0 to 1 need not add up: they may be from a sigmoid, or be quantised. */
+static void judge_scores(ranking *ranks, bool are_integers) {
     bool in_range = true;
-    for (size_t i = 0; i < classes; i++) {
-        in_range &= row[i] >= 0 && row[i] <= 1;
-        plain += row[i];
-        total += exp(row[i] - highest);
+    for (size_t i = 0; i < ranks->classes; i++) {
+        in_range &= ranks->row[i] >= 0 && ranks->row[i] <= 1;
+        ranks->total += exp((double)ranks->row[i] - *ranks->order[0]);
     }
-    /* Quantised probabilities lose their many small ones. */
-    return in_range && plain > 0.5 && plain < 1.1 ? 0 : total;
+    ranks->kind = are_integers         ? SCORES_ARE_OTHER
+                  : in_range           ? SCORES_ARE_PROBABILITIES
+                  : ranks->classes > 1 ? SCORES_ARE_LOGITS
+                                       : SCORES_ARE_OTHER;
 }
 
-rabbet_status report_top(invocation *call, const rabbet_tensor *scores, rabbet_error *error) {
-    size_t count = tensor_element_count(scores);
-    size_t classes = 1;
-    for (size_t axis = 0; axis < scores->rank; axis++)
-        classes = scores->shape[axis] != 1 ? (size_t)scores->shape[axis] : classes;
-    if (!count)
-        return fail(error, RABBET_TENSOR_MISMATCH, "it is empty");
-    json_auto_t *labels = NULL;
-    if (call->options.labels)
-        TRY(read_labels(call->options.labels, classes, &labels, error));
-    const float *row = (const float *)scores->data + count - classes;
-    const float **order = arena_array(&call->options.memory, classes, sizeof *order);
-    if (!order)
-        return fail_memory(error);
-    for (size_t i = 0; i < classes; i++)
-        order[i] = row + i;
-    qsort(order, classes, sizeof *order, compare_scores);
-    double total = softmax_total(row, classes, *order[0]);
-    table *rows = &call->rows;
-    json_t *top = json_array();
-    table_row(rows, "%s", "");
-    table_row(rows, "CLASS\tSCORE\tPROBABILITY\t%s%s", labels ? "LABEL" : "",
-              count > classes ? " (of the last row)" : "");
-    for (size_t i = 0; i < size_min(call->options.top ? call->options.top : DEFAULT_TOP, classes); i++) {
-        size_t index = (size_t)(order[i] - row);
-        double probability = total == 0 ? row[index] : exp((double)row[index] - *order[0]) / total;
-        json_t *label = json_array_get(labels, index);
-        table_row(rows, "%s\t%s\t%s\t%s", table_text(rows, "%zu", index), table_text(rows, "%.4g", row[index]),
-                  table_text(rows, "%.1f%%", 100 * probability),
-                  label ? table_text(rows, "%s", json_string_value(label)) : "");
-        top = json_push(top, json_pack("{s:I, s:O?, s:o, s:o}", "index", (json_int_t)index, "label", label, "score",
-                                       json_measure(row[index]), "probability", json_measure(probability)));
+static double probability_of(const ranking *ranks, double score) {
+    return ranks->kind == SCORES_ARE_LOGITS  ? exp(score - *ranks->order[0]) / ranks->total
+           : ranks->kind == SCORES_ARE_OTHER ? NAN
+                                             : score;
+}
+
+/* The classes are the last axis that is neither 1 nor the batch. */
+static rabbet_status count_classes(const rabbet_tensor *scores, size_t *out_classes, rabbet_error *error) {
+    size_t long_axes = 0;
+    *out_classes = 1;
+    for (size_t axis = scores->rank > 1; axis < scores->rank; axis++) {
+        long_axes += scores->shape[axis] != 1;
+        *out_classes = scores->shape[axis] != 1 ? (size_t)scores->shape[axis] : *out_classes;
     }
-    return report_add(call, json_pack("{s:o}", "top", top), error);
+    if (!tensor_element_count(scores) || (scores->rank > 3 && long_axes > 1))
+        return fail(error, RABBET_TENSOR_MISMATCH, "it is %s, which is no list of scores", tensor_format(scores).text);
+    return RABBET_OK;
+}
+
+static json_t *show_classes(table *rows, const ranking *ranks, const json_t *labels, size_t count) {
+    json_t *top = json_array();
+    for (size_t i = 0; i < size_min(count, ranks->classes); i++) {
+        size_t index = (size_t)(ranks->order[i] - ranks->row);
+        double score = ranks->row[index];
+        double probability = probability_of(ranks, score);
+        json_t *label = json_array_get(labels, index);
+        table_row(rows, "%s\t%s\t%s\t%s", table_text(rows, "%zu", index), table_text(rows, "%.4g", score),
+                  isnan(probability) ? "-" : table_text(rows, "%.1f%%", 100 * probability),
+                  label ? json_string_value(label) : "");
+        top = json_push(top, json_pack("{s:I, s:O?, s:o, s:o}", "index", (json_int_t)index, "label", label, "score",
+                                       json_measure(score), "probability", json_measure(probability)));
+    }
+    return top;
+}
+
+rabbet_status report_top(invocation *call, const rabbet_tensor *scores, bool are_integers, rabbet_error *error) {
+    const flags *options = &call->options;
+    size_t count = tensor_element_count(scores);
+    ranking ranks = {0};
+    json_auto_t *labels = NULL;
+    TRY(count_classes(scores, &ranks.classes, error));
+    if (options->labels)
+        TRY(read_labels(options->labels, ranks.classes, &labels, error));
+    ranks.row = (const float *)scores->data + count - ranks.classes;
+    ranks.order = arena_array(&call->options.memory, ranks.classes, sizeof *ranks.order);
+    if (!ranks.order)
+        return fail_memory(error);
+    for (size_t i = 0; i < ranks.classes; i++)
+        ranks.order[i] = ranks.row + i;
+    qsort(ranks.order, ranks.classes, sizeof *ranks.order, compare_scores);
+    judge_scores(&ranks, are_integers);
+    bool softmax = ranks.kind == SCORES_ARE_LOGITS;
+    table_row(&call->rows, "%s", "");
+    table_row(&call->rows, "CLASS\tSCORE\t%s\t%s%s", softmax ? "SOFTMAX" : "PROBABILITY", labels ? "LABEL" : "",
+              count > ranks.classes ? " (of the last row)" : "");
+    json_t *top = show_classes(&call->rows, &ranks, labels, options->top ? options->top : DEFAULT_TOP);
+    return report_add(call, json_pack("{s:o, s:b}", "top", top, "softmax", softmax), error);
 }

@@ -4,7 +4,10 @@
 
 #include "cli/command.h"
 
-/** Adds the highest of `scores`, which are float32, to the report. Of several rows it takes the last. */
-rabbet_status report_top(invocation *call, const rabbet_tensor *scores, rabbet_error *error);
+/**
+ * Adds the highest of `scores`, which are float32, to the report. Of several rows it takes the last. `are_integers`
+ * says that they were integers with no scale.
+ */
+rabbet_status report_top(invocation *call, const rabbet_tensor *scores, bool are_integers, rabbet_error *error);
 
 #endif
