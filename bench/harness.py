@@ -71,7 +71,7 @@ def ratios(numerators: Iterable[float], denominators: Iterable[float]) -> list[f
 def spread(values: Sequence[float], digits: int = 2) -> str:
     """The median, and the quartiles in brackets."""
     low, middle, high = statistics.quantiles(values, n=4, method="inclusive") if len(values) > 1 else [values[0]] * 3
-    return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+    return f"{middle:.{digits}f} ({low:.{digits}f}{' to ' if low < 0 else '-'}{high:.{digits}f})"
 
 
 def median(values: Iterable[float], digits: int = 1) -> str:

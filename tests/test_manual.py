@@ -29,10 +29,12 @@ def save_doubling(path: str, shape: list[int]) -> None:
 def test_the_c_runs(rabbet):
     save_doubling("model.onnx", [1, 3])
     (code,) = blocks("c")
-    includes = "".join(f"#include <{name}>\n" for name in ("err.h", "rabbet/rabbet.h", "stdio.h"))
-    Path("readme.c").write_text(f'{includes}int main(void) {{\n{code}printf("%g %g", y[0], y[2]);\n}}\n')
-    flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"]
-    subprocess.run(["cc", "readme.c", *flags, "-lrabbet"], check=True)
+    headers, command = re.search(r"In C, with (.*), built by `(.*)`", PAGES[0].read_text()).groups()
+    includes = "".join(f"#include {name}\n" for name in [*re.findall(r"<.*?>", headers), "<stdio.h>"])
+    Path("app.c").write_text(f'{includes}int main(void) {{\n{code}printf("%g %g", y[0], y[2]);\n}}\n')
+    Path("include").symlink_to(ROOT / "include")
+    Path("build").symlink_to(BUILD)
+    subprocess.run([*command.split(), "-Wall", "-Wextra", "-Werror"], check=True)
     assert subprocess.check_output("./a.out", env=rabbet.environment) == b"2 6"
 
 
