@@ -48,7 +48,7 @@ TEST(test_tensors_are_listed_by_name_and_not_copied) {
 }
 
 TEST(test_bad_arguments_are_refused) {
-    expect_failure(open_adapter(test, NULL), RABBET_INVALID_ARGUMENT, "no path");
+    expect_failure(open_adapter(test, NULL), RABBET_INVALID_ARGUMENT, "is NULL");
     expect_failure(open_adapter(test, "absent"), RABBET_NOT_FOUND, "absent");
     expect_failure(open_adapter_source(test, small_adapter(), NULL, NAN), RABBET_INVALID_ARGUMENT, "finite");
     expect_failure(open_adapter_source(test, small_adapter(), "{\n]", 0), RABBET_CORRUPT_DATA, "JSON: line 2");

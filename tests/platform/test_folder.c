@@ -19,6 +19,8 @@ static bool is_full_when_failing(const char *call, int code) {
 }
 
 TEST(test_a_spent_quota_is_a_full_folder) {
+    /* Nothing makes this call. Where there are no filters, as under qemu, this skips before any child has to. */
+    deny_system_call("acct", EPERM);
     expect(mkdir("folder", 0700) == 0);
     expect(!folder_is_full("folder"));
     expect(is_full_when_failing("openat", EDQUOT));

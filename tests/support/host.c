@@ -17,11 +17,11 @@ size_t memory_bytes(const char *field) {
 void deny_system_call(const char *name, int code) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     expect(filter);
-    expect(seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) == 0);
+
     expect(seccomp_rule_add(filter, SCMP_ACT_ERRNO((unsigned)code), seccomp_syscall_resolve_name(name), 0) == 0);
-    int result = seccomp_load(filter);
+    bool loaded = seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) == 0 && seccomp_load(filter) == 0;
     seccomp_release(filter);
-    if (result != 0)
+    if (!loaded)
         skip_because("the kernel has no seccomp filters");
 }
 
