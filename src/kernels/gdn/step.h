@@ -61,6 +61,14 @@ TARGET static ALWAYS_INLINE void read_band(panel columns, const gdn_head *head, 
     }
 }
 
+TARGET static ALWAYS_INLINE void write_row(panel columns, float *elements, const step *work, size_t row,
+                                           const vector *update) {
+    float decay = work->decay[row], key = work->key[row];
+    UNROLLED
+    for (size_t index = 0; index < columns.vectors; index++)
+        panel_store(columns, elements, index, panel_load(columns, elements, index) * decay + key * update[index]);
+}
+
 TARGET static ALWAYS_INLINE void write_panel(panel columns, const gdn_head *head, const step *work) {
     const size_t stride = head->call->value_size, place = columns.first_column % STRIP_WIDTH / LANES;
     float *state = head->state;
@@ -72,12 +80,14 @@ TARGET static ALWAYS_INLINE void write_panel(panel columns, const gdn_head *head
     }
     if (!work->writes)
         return;
-    /* Backwards, since the rows that were read last are the ones still in the nearest cache. */
-    for (size_t row = head->call->key_size; row-- > 0;) {
-        float decay = work->decay[row], key = work->key[row], *elements = state + row * stride;
-        UNROLLED
-        for (size_t index = 0; index < columns.vectors; index++)
-            panel_store(columns, elements, index, panel_load(columns, elements, index) * decay + key * update[index]);
+    /* Whole rows go forwards, so that the CPU's prefetchers run on into the next head. A narrower panel goes backwards,
+     * since the rows that were read last are the ones still in the nearest cache. */
+    if (stride == columns.vectors * LANES) {
+        for (size_t row = 0; row < head->call->key_size; row++)
+            write_row(columns, state + row * stride, work, row, update);
+    } else {
+        for (size_t row = head->call->key_size; row-- > 0;)
+            write_row(columns, state + row * stride, work, row, update);
     }
 }
 
