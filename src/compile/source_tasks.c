@@ -50,20 +50,6 @@ static rabbet_status run_here(const model_source *source, progress *work, json_t
     return status;
 }
 
-/* A result may be set even after a failure. */
-static rabbet_status run_task(model_source *source, const compile_environment *environment, worker_order *order,
-                              json_t **out_result, rabbet_error *error) {
-    if (!order->task)
-        return fail_memory(error);
-    TRY(turn_take(environment->turns, environment->work, error));
-    rabbet_status status =
-        environment->worker.sandbox == RABBET_SANDBOX_OFF
-            ? run_here(source, environment->work, order->task, (backend *)order->vendor, out_result, error)
-            : run_in_worker(source, environment, order, out_result, error);
-    turn_give_back(environment->turns);
-    return status;
-}
-
 static rabbet_status check_file_unchanged(int file, const char *name, const file_identity *before, progress *work,
                                           rabbet_error *error) {
     file_identity now = *before;
@@ -106,6 +92,23 @@ static rabbet_status check_unchanged(const model_source *source, progress *work,
     return source->folder ? check_folder_unchanged(source, error) : RABBET_OK;
 }
 
+/* Fails unless the source is still what was digested. A result may be set even after a failure. */
+static rabbet_status run_task(model_source *source, const compile_environment *environment, worker_order *order,
+                              json_t **out_result, rabbet_error *error) {
+    if (!order->task)
+        return fail_memory(error);
+    TRY(turn_take(environment->turns, environment->work, error));
+    rabbet_status status =
+        environment->worker.sandbox == RABBET_SANDBOX_OFF
+            ? run_here(source, environment->work, order->task, (backend *)order->vendor, out_result, error)
+            : run_in_worker(source, environment, order, out_result, error);
+    turn_give_back(environment->turns);
+    /* Also after a failure, which must not be held against bytes that were never read. */
+    if (status != RABBET_CANCELLED)
+        TRY(check_unchanged(source, environment->work, error));
+    return status;
+}
+
 typedef struct note_name {
     char text[sizeof(digest) + 16];
 } note_name;
@@ -125,7 +128,6 @@ rabbet_status source_list_files(model_source *source, const compile_environment 
         return RABBET_OK;
     json_auto_t *task = task_for_listing(source->format->name);
     TRY(run_task(source, environment, &(worker_order){.task = task}, out_listing, error));
-    TRY(check_unchanged(source, environment->work, error));
     note_write(environment->cache_dir, "files", name.text, *out_listing);
     return RABBET_OK;
 }
@@ -155,7 +157,7 @@ static rabbet_status find_paths(model_source *source, task_paths *out_paths, rab
     return out_paths->source_dir ? RABBET_OK : fail_memory(error);
 }
 
-/* Lets the task read the source's files, and makes sure that they are still what was digested. */
+/* Lets the task read the source's files. */
 static rabbet_status run_on_files(model_source *source, const compile_environment *environment, worker_order order,
                                   json_t **out_result, rabbet_error *error) {
     json_auto_t *readable = json_array();
@@ -166,11 +168,7 @@ static rabbet_status run_on_files(model_source *source, const compile_environmen
     for (size_t i = 0; i < source->file_count; i++)
         readable = json_push(readable, json_path(source->files[i].path));
     order.readable = readable;
-    rabbet_status status = readable ? run_task(source, environment, &order, out_result, error) : fail_memory(error);
-    /* Also after a failure, which must not be held against bytes that were never compiled. */
-    if (status != RABBET_CANCELLED)
-        TRY(check_unchanged(source, environment->work, error));
-    return status;
+    return readable ? run_task(source, environment, &order, out_result, error) : fail_memory(error);
 }
 
 rabbet_status source_survey(model_source *source, const compile_environment *environment, json_t **out_survey,

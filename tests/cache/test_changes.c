@@ -2,6 +2,7 @@
 #include "cache/users.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 typedef struct change {
     const char *path;
@@ -79,4 +80,37 @@ TEST(test_model_that_changes_with_size_and_time_kept_never_gives_the_others_resu
     assert_int_equal(read_file(second).byte_size, size);
     for (int in_place = 0; in_place < 2; in_place++)
         change_at_every_stage(test, (change){"model.onnx", {first, second}, {1, -1}, in_place, -1});
+}
+
+static void empty_model_on_cue(void *user, const rabbet_event *event) {
+    (void)event;
+    int *countdown = user;
+    if ((*countdown)-- == 0)
+        expect(truncate("model.onnx", 0) == 0);
+}
+
+/* As when it is being copied over. Whatever the worker then makes of it, a crash included, is not the cause. */
+TEST(test_model_that_is_emptied_is_said_to_have_changed_and_is_not_held_against_it) {
+    int countdown = -1;
+    test->options.backend = "onnxruntime";
+    test->context_options.log = NULL;
+    test->context_options.event = empty_model_on_cue;
+    test->context_options.user = &countdown;
+    rabbet_status status;
+    int stage = 0;
+    do {
+        release_model(test);
+        expect_ok(rabbet_cache_purge(context_of(test), NULL, &test->error));
+        copy_file("models/increment.onnx", "model.onnx");
+        countdown = stage++;
+        status = open_path(test, "model.onnx");
+        countdown = -1;
+        if (status != RABBET_OK)
+            expect_failure(status, RABBET_CORRUPT_MODEL, "changed while it was being opened");
+        copy_file("models/increment.onnx", "model.onnx");
+        expect_ok(open_path(test, "model.onnx"));
+        expect(session_adds(test, 1));
+    } while (status != RABBET_OK);
+    release_context(test);
+    expect(stage > 1);
 }
