@@ -53,14 +53,18 @@ def arithmetic(some: Values):
         yield np.where(x[0] < 0, x[0] * y, x[0]), "prelu", x[0], y
 
 
+def comparisons(a, b):
+    tests = {"equal": a == b, "notEqual": a != b, "greater": a > b, "greaterOrEqual": a >= b}
+    for name, truth in (tests | {"lesser": a < b, "lesserOrEqual": a <= b}).items():
+        yield truth.astype("uint8"), name, a, b
+
+
 def ordering(some: Values):
     a, b = some(), some()
     b[0], b[1] = a[0], a[1] ^ 1
     yield np.maximum(a, b), "max", a, b
     yield np.minimum(a, b), "min", a, b
-    tests = {"equal": a == b, "notEqual": a != b, "greater": a > b, "greaterOrEqual": a >= b}
-    for name, truth in (tests | {"lesser": a < b, "lesserOrEqual": a <= b}).items():
-        yield truth.astype("uint8"), name, a, b
+    yield from comparisons(a, b)
     low, high = np.sort(a.ravel())[[20, 60]]
     yield a.clip(low, high), "clamp", a, {"minValue": str(low), "maxValue": str(high)}
     yield a, "clamp", a, {"minValue": -1e30, "maxValue": "Infinity"}
@@ -180,8 +184,7 @@ def special_floats(case: Case, dtype: str):
     ends = np.array([[np.inf, np.inf], [-np.inf, -np.inf], [np.inf, x[-1]], [-np.inf, -x[-1]]], dtype)
     yield ends.max(1), "reduceMax", ends, {"axes": [1]}
     yield ends.min(1, keepdims=True), "reduceMin", ends, {"axes": [1], "keepDimensions": True}
-    for name, truth in {"equal": x == x, "notEqual": x != x, "greaterOrEqual": x >= x, "lesserOrEqual": x <= x}.items():
-        yield truth.astype("uint8"), name, x, x.copy()
+    yield from comparisons(np.repeat(x, len(x)), np.tile(x, len(x)))
     yield np.pad(x, 1, constant_values=-np.inf), "pad", x, [1], [1], {"value": -1e300}
     yield np.triu(np.tile(x[:3], (3, 1))), "triangular", np.tile(x[:3], (3, 1))
 

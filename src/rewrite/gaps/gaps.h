@@ -38,6 +38,8 @@ gap_remedy remedy_keep_nan;
 gap_remedy remedy_keep_infinity;
 /** For a vendor whose IsNaN and IsInf overwrite their input once they are fused. */
 gap_remedy remedy_classify_by_comparing;
+/** For a vendor whose Greater and GreaterOrEqual hold when either side is a NaN. */
+gap_remedy remedy_compare_by_less;
 /** For a vendor that divides integers as floats. */
 gap_remedy remedy_refine_quotient;
 /** For a vendor that multiplies by the reciprocal, which moves a quantised value across a tie. */

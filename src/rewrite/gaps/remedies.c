@@ -142,6 +142,11 @@ const operand *remedy_classify_by_comparing(sketch *draft, const sketch_node *no
     return emit_test(draft, "Equal", x, emit_scalar(draft, x, INFINITY));
 }
 
+const operand *remedy_compare_by_less(sketch *draft, const sketch_node *node) {
+    const char *mirrored = strcmp(node->op_type, "Greater") == 0 ? "Less" : "LessOrEqual";
+    return emit_test(draft, mirrored, node->inputs[node->input_count - 1], node->inputs[0]);
+}
+
 static const operand *remainder_of(sketch *draft, const operand *a, const operand *b, const operand *quotient) {
     return emit_binary(draft, "Sub", a, emit_binary(draft, "Mul", quotient, b));
 }
