@@ -17,7 +17,8 @@ static const operator_gap rows[] = {
     {"Clip Exp HardSigmoid Max Min", FLOAT_TYPES, remedy_keep_nan},
     {"ReduceMax ReduceMin", FLOAT_TYPES, remedy_keep_infinity},
     {"IsInf IsNaN", FLOAT_TYPES, remedy_classify_by_comparing},
-    /* Only its AVX-512 code needs this. */
+    /* Only its AVX-512 code needs these two. */
+    {"Gelu", DTYPE_BIT(RABBET_FLOAT32), remedy_gelu_by_erf},
     {"Greater GreaterOrEqual", FLOAT_TYPES, remedy_compare_by_less},
     {"Div", BYTE_TYPES, remedy_as_signed},
     /* It would cut a uint32 constant off at the highest int32. */

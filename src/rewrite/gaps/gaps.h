@@ -32,6 +32,8 @@ gap_remedy remedy_by_folding;
 gap_remedy remedy_relu_by_max;
 /** Sigmoid or Gelu on rabbet's kernel, for a vendor whose own miss WebNN's tolerances towards 0. */
 gap_remedy remedy_own_activation;
+/** For a vendor whose Gelu is less exact than its Erf. */
+gap_remedy remedy_gelu_by_erf;
 /** For a vendor that turns a NaN into a number. */
 gap_remedy remedy_keep_nan;
 /** For a vendor that starts a maximum or a minimum from a finite value. */

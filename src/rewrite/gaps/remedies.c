@@ -93,6 +93,14 @@ const operand *remedy_own_activation(sketch *draft, const sketch_node *node) {
     return emit_cast(draft, with_int(draft, y, "gelu", strcmp(node->op_type, "Gelu") == 0), type_of(node->outputs[0]));
 }
 
+/* In an order that OpenVINO does not fuse back into a Gelu. */
+const operand *remedy_gelu_by_erf(sketch *draft, const sketch_node *node) {
+    const operand *x = node->inputs[0];
+    const operand *half = emit_binary(draft, "Mul", x, emit_scalar(draft, x, 0.5));
+    const operand *share = emit_unary(draft, "Erf", emit_binary(draft, "Mul", x, emit_scalar(draft, x, M_SQRT1_2)));
+    return emit_binary(draft, "Add", half, emit_binary(draft, "Mul", half, share));
+}
+
 /* The node again, as one that needs no further remedy. */
 static const operand *settled_twin(sketch *draft, const sketch_node *node) {
     sketch_node *twin = sketch_add_node(draft, node->op_type, node->inputs, node->input_count);
