@@ -81,7 +81,7 @@ TARGET static ALWAYS_INLINE void write_panel(panel columns, const gdn_head *head
     if (!work->writes)
         return;
     /* Whole rows go forwards, so that the CPU's prefetchers run on into the next head. A narrower panel goes backwards,
-     * since the rows that were read last are the ones still in the nearest cache. */
+     * since the rows that were read last are the ones still in the nearest cache. One loop for both is slower. */
     if (stride == columns.vectors * LANES) {
         for (size_t row = 0; row < head->call->key_size; row++)
             write_row(columns, state + row * stride, work, row, update);
