@@ -6,7 +6,14 @@ add_custom_command(
   DEPENDS formats/onnx.proto)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(rabbet_objects OBJECT ${sources} ${generated}/formats/onnx.pb-c.c)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h *.proto ${PROJECT_SOURCE_DIR}/include/*.h)
+add_custom_command(
+  OUTPUT ${generated}/source_digest.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${generated}/source_digest.c -P
+          ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake
+  DEPENDS ${sources} ${headers} ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake)
+
+add_library(rabbet_objects OBJECT ${sources} ${generated}/formats/onnx.pb-c.c ${generated}/source_digest.c)
 target_include_directories(rabbet_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(rabbet_objects SYSTEM PUBLIC ${generated})
 target_link_libraries(rabbet_objects PUBLIC rabbet_dependencies)

@@ -5,7 +5,6 @@
 #include "base/json.h"
 #include "rabbet/error.h"
 
-/** Raise RECIPE_VERSION with it, so that two releases that share a folder do not replace each other's entries. */
 enum {
     CACHE_FORMAT_VERSION = 1
 };

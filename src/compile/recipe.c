@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "base/source_digest.h"
 #include "base/text.h"
 #include "platform/machine.h"
 
@@ -56,7 +57,7 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
 json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor,
                            const rabbet_backend_device *device, bool optimize) {
     json_t *recipe =
-        json_pack("{s:i, s:s, s:s, s:o, s:o, s:o, s:o, s:s, s:b}", "version", RECIPE_VERSION, "format", format,
+        json_pack("{s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:s, s:b}", "version", source_digest, "format", format,
                   "backend", vendor->table.name, "build", json_readable(vendor->identity->build), "device",
                   json_readable(device->name), "device_kind", json_readable(device->kind), "device_build",
                   json_readable(device->build), "cpu", machine_cpu_features().text, "optimize", optimize);

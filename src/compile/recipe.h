@@ -11,11 +11,6 @@
 #include "rabbet/model.h"
 #include "tensor/signature.h"
 
-/** Raise it whenever rabbet would make other artefacts from the same recipe. */
-enum {
-    RECIPE_VERSION = 7
-};
-
 /** The part that comes from the caller's options, checked. */
 rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **out_choices, rabbet_error *error);
 

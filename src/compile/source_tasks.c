@@ -3,11 +3,10 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "compile/recipe.h"
+#include "base/source_digest.h"
 #include "formats/file_tree.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -109,26 +108,20 @@ static rabbet_status run_task(model_source *source, const compile_environment *e
     return status;
 }
 
-typedef struct note_name {
-    char text[sizeof(digest) + 16];
-} note_name;
-
-/* Another version's reader may find other things in the same bytes. */
-static note_name name_note(const digest *content) {
-    note_name name;
-    snprintf(name.text, sizeof name.text, "%s-%d", content->hex, RECIPE_VERSION);
-    return name;
+/* Another build's reader may find other things in the same bytes. */
+static digest name_note(const digest *content) {
+    return digest_of_pair(content->hex, source_digest);
 }
 
 rabbet_status source_list_files(model_source *source, const compile_environment *environment, json_t **out_listing,
                                 rabbet_error *error) {
-    note_name name = name_note(&source->identity.content);
-    *out_listing = note_read(environment->cache_dir, "files", name.text);
+    digest name = name_note(&source->identity.content);
+    *out_listing = note_read(environment->cache_dir, "files", name.hex);
     if (*out_listing)
         return RABBET_OK;
     json_auto_t *task = task_for_listing(source->format->name);
     TRY(run_task(source, environment, &(worker_order){.task = task}, out_listing, error));
-    note_write(environment->cache_dir, "files", name.text, *out_listing);
+    note_write(environment->cache_dir, "files", name.hex, *out_listing);
     return RABBET_OK;
 }
 
@@ -173,15 +166,15 @@ static rabbet_status run_on_files(model_source *source, const compile_environmen
 
 rabbet_status source_survey(model_source *source, const compile_environment *environment, json_t **out_survey,
                             rabbet_error *error) {
-    note_name name = name_note(&source->content);
-    *out_survey = note_read(environment->cache_dir, "modules", name.text);
+    digest name = name_note(&source->content);
+    *out_survey = note_read(environment->cache_dir, "modules", name.hex);
     if (*out_survey)
         return RABBET_OK;
     task_paths paths;
     TRY(find_paths(source, &paths, error));
     json_auto_t *task = task_for_surveying(paths.source_dir);
     TRY(run_on_files(source, environment, (worker_order){.task = task}, out_survey, error));
-    note_write(environment->cache_dir, "modules", name.text, *out_survey);
+    note_write(environment->cache_dir, "modules", name.hex, *out_survey);
     return RABBET_OK;
 }
 

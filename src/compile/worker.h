@@ -1,9 +1,9 @@
 /* The worker process, from both sides.
  *
- * The two exchange lines of JSON on a socket. The parent sends one order: {version, task, backend, readable, limits}.
- * The worker sends {isolation} before it looks at the model; then any number of {stage} and {log, level}; and last
- * {status, message, result}. It succeeds by saying so, since some drivers exit with 0 when they give up. A crash sends
- * {signal} instead, if it can.
+ * The two exchange lines of JSON on a socket. The parent sends one order: {version, source, task, backend, readable,
+ * limits}. The worker sends {isolation} before it looks at the model; then any number of {stage} and {log, level}; and
+ * last {status, message, result}. It succeeds by saying so, since some drivers exit with 0 when they give up. A crash
+ * sends {signal} instead, if it can.
  */
 #ifndef RABBET_COMPILE_WORKER_H
 #define RABBET_COMPILE_WORKER_H

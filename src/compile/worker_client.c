@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/source_digest.h"
 #include "base/text.h"
 #include "platform/library.h"
 #include "platform/machine.h"
@@ -78,8 +79,8 @@ static rabbet_status send_order(const conversation *talk, rabbet_error *error) {
                 : json_pack("{s:s, s:o, s:o}", "name", vendor->table.name, "plugin", json_path(vendor->plugin_path),
                             "runtime", json_path(vendor->table.library_name ? vendor->library_path.text : NULL));
     json_auto_t *order =
-        json_pack("{s:s, s:O, s:o, s:O*, s:i, s:b, s:I, s:I}", "version", RABBET_VERSION, "task", talk->order->task,
-                  "backend", described, "readable", talk->order->readable, "log_level",
+        json_pack("{s:s, s:s, s:O, s:o, s:O*, s:i, s:b, s:I, s:I}", "version", RABBET_VERSION, "source", source_digest,
+                  "task", talk->order->task, "backend", described, "readable", talk->order->readable, "log_level",
                   sink->log && sink->log_level > RABBET_LOG_WARNING ? sink->log_level : RABBET_LOG_WARNING,
                   "full_sandbox", talk->settings->sandbox == RABBET_SANDBOX_FULL, "memory_bytes",
                   as_limit(talk->settings->memory_bytes), "output_bytes", as_limit(talk->settings->output_bytes));

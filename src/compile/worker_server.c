@@ -5,6 +5,7 @@
 #include "backends/extensions.h"
 #include "backends/locate.h"
 #include "base/error.h"
+#include "base/source_digest.h"
 #include "base/text.h"
 #include "compile/recipe.h"
 #include "platform/process.h"
@@ -185,6 +186,9 @@ static rabbet_status serve(worker *self, json_t **out_result, rabbet_error *erro
     if (strcmp(version, RABBET_VERSION) != 0)
         return fail(error, RABBET_WORKER_UNAVAILABLE, "the worker is version %s, but the library is %s", RABBET_VERSION,
                     version);
+    /* What it compiled would be stored under a key that stands for the library's code. */
+    if (strcmp(json_text_at(self->order, "source"), source_digest) != 0)
+        return fail(error, RABBET_WORKER_UNAVAILABLE, "the worker and the library were built from different source");
     self->task = json_object_get(self->order, "task");
     self->sink =
         (observer){.log_level = (rabbet_log_level)json_integer_value(json_object_get(self->order, "log_level")),
