@@ -73,10 +73,11 @@ def add_operator(model, index: dict, operator: str, inputs, outputs, options, fi
     return node
 
 
-def add_graph(model, graph: Graph) -> None:
+def add_graph(model, graph: Graph, buffer_of: dict | None) -> None:
     index = {name: i for i, name in enumerate(graph.tensors)}
     for name, values in graph.data.items():
-        graph.tensors[name].buffer = len(model.buffers)
+        fresh = len(model.buffers)
+        graph.tensors[name].buffer = fresh if buffer_of is None else buffer_of.setdefault(values.tobytes(), fresh)
         model.buffers.append(table("Buffer", data=np.frombuffer(values.tobytes(), np.uint8)))
     if graph.key:
         inputs, outputs = (
@@ -101,10 +102,12 @@ def add_graph(model, graph: Graph) -> None:
     )
 
 
-def serialise(*graphs: Graph) -> bytes:
+def serialise(*graphs: Graph, share_buffers=False) -> bytes:
+    """With `share_buffers`, constants of the same bytes have one buffer, as the converter writes them."""
+    buffer_of = {} if share_buffers else None
     model = table("Model", version=3, operatorCodes=[], subgraphs=[], signatureDefs=[], buffers=[table("Buffer")])
     for graph in graphs:
-        add_graph(model, graph)
+        add_graph(model, graph, buffer_of)
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())

@@ -109,6 +109,9 @@ typedef struct rabbet_backend_request {
     bool profile;
     const char *const *watch;
     size_t watch_count;
+
+    /** Only for a backend that has the private extension for it: compile into, or load, the plain form. */
+    bool plain_form;
 } rabbet_backend_request;
 
 /** Out parameters are set only on success. Slots marked optional may be NULL. */

@@ -25,6 +25,13 @@ struct signature;
 /** A loaded model may still read its artefacts, by their path. The table is of no further use. */
 #define LATE_READS_EXTENSION "late_reads"
 
+/**
+ * The backend has a second form of artefact, which is as near to the source as it can be. It is slower to open, and is
+ * made when the usual form fails to compile or to load back. A compile that knows that the usual form would give wrong
+ * results returns RABBET_UNSUPPORTED. The table is a string that says what an open of the plain form has to do.
+ */
+#define PLAIN_FORM_EXTENSION "plain_form"
+
 #define STATE_EXTENSION "state"
 
 typedef struct state_extension {

@@ -1,8 +1,12 @@
-/* Reaching a source's external files. */
+/* Reaching a source's external files, and copying a whole source among the artefacts. */
 #include "backends/source_files.h"
 
 #include "base/error.h"
-#include "platform/folder.h"
+#include "base/text.h"
+#include "formats/onnx_make.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 bool source_files_are_in_folder(const rabbet_backend_request *request) {
     for (size_t i = 0; i < request->source_file_count; i++) {
@@ -29,4 +33,76 @@ rabbet_status source_file_map(const rabbet_backend_request *request, size_t inde
     }
     *out_bytes = file->bytes ? (mapping){file->bytes, file->byte_size} : *out_held;
     return RABBET_OK;
+}
+
+/* The model's own names for its files may hold folders, or be those of other artefacts, so the copies get numbers. */
+#define DATA_COPY_NAME "source-%zu.data"
+
+rabbet_status source_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
+    return path_format(out_path, error, "%s/source.%s", request->artefact_dir,
+                       strcmp(request->format, "openvino-ir") == 0 ? "xml" : request->format);
+}
+
+typedef struct relocation {
+    const rabbet_backend_request *request;
+    arena memory;
+} relocation;
+
+static rabbet_status point_at_copy(ProtobufCMessage *message, void *user, rabbet_error *error) {
+    relocation *job = user;
+    const rabbet_backend_request *request = job->request;
+    Onnx__Entry *entry = (Onnx__Entry *)message;
+    const rabbet_backend_file *file =
+        text_equal(entry->key, "location") && entry->value
+            ? bsearch(&entry->value, request->source_files, request->source_file_count, sizeof *file, text_compare)
+            : NULL;
+    if (!file)
+        return RABBET_OK;
+    entry->value = arena_format(&job->memory, DATA_COPY_NAME, (size_t)(file - request->source_files));
+    return entry->value ? RABBET_OK : fail_memory(error);
+}
+
+static rabbet_status write_relocated(relocation *job, const char *path, rabbet_error *error) {
+    ProtobufCMessage *model;
+    packed_onnx packed;
+    mapping source = {job->request->source, job->request->source_size};
+    TRY(onnx_unpack(&onnx__model__descriptor, source, &job->memory, &model, error));
+    TRY(onnx_visit(model, &onnx__entry__descriptor, point_at_copy, job, error));
+    TRY(onnx_pack((Onnx__Model *)model, SIZE_MAX, &job->memory, &packed, error));
+    return file_create(path, packed.model.bytes, packed.model.size, error);
+}
+
+static rabbet_status copy_external(const rabbet_backend_request *request, size_t index, rabbet_error *error) {
+    path_buffer path;
+    mapping held;
+    mapping file;
+    TRY(path_format(&path, error, "%s/" DATA_COPY_NAME, request->artefact_dir, index));
+    TRY(source_file_map(request, index, &held, &file, error));
+    rabbet_status status = file_create(path.text, file.bytes, file.size, error);
+    file_unmap(&held);
+    return status;
+}
+
+static rabbet_status copy_weights(const rabbet_backend_request *request, rabbet_error *error) {
+    path_buffer path;
+    mapping file;
+    TRY(path_format(&path, error, "%s/source.bin", request->artefact_dir));
+    TRY(file_map_path(request->weights_path, &file, error));
+    rabbet_status status = file_create(path.text, file.bytes, file.size, error);
+    file_unmap(&file);
+    return status;
+}
+
+rabbet_status source_copy(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
+    TRY(source_copy_path(request, out_path, error));
+    if (request->weights_path)
+        TRY(copy_weights(request, error));
+    if (!request->source_file_count)
+        return file_create(out_path->text, request->source, request->source_size, error);
+    for (size_t i = 0; i < request->source_file_count; i++)
+        TRY(copy_external(request, i, error));
+    relocation job = {.request = request};
+    rabbet_status status = write_relocated(&job, out_path->text, error);
+    arena_free(&job.memory);
+    return status;
 }

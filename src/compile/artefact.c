@@ -8,11 +8,10 @@
 #include "cache/sweep.h"
 #include "compile/miss.h"
 #include "compile/recipe.h"
+#include "compile/refusal.h"
 #include "platform/inode.h"
-#include "platform/machine.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 typedef struct attempt {
@@ -26,11 +25,6 @@ typedef struct attempt {
     /** What was wrong with an entry that was found, or NULL. */
     const char *flaw;
 } attempt;
-
-bool failure_is_refusal(rabbet_status status) {
-    return status == RABBET_COMPILE_FAILED || status == RABBET_COMPILE_CRASHED || status == RABBET_UNSUPPORTED ||
-           status == RABBET_LIMIT_EXCEEDED || status == RABBET_TIMED_OUT || status == RABBET_BACKEND_UNAVAILABLE;
-}
 
 /* RABBET_NOT_FOUND for a damaged entry too. */
 static rabbet_status look_up(attempt *job, rabbet_error *error) {
@@ -56,60 +50,29 @@ static rabbet_status look_up(attempt *job, rabbet_error *error) {
     return RABBET_NOT_FOUND;
 }
 
-/* A refusal holds only under the limits that it met. */
-static digest refusal_name(const attempt *job) {
-    const worker_settings *worker = &job->environment->worker;
-    char limits[96];
-    snprintf(limits, sizeof limits, RABBET_VERSION " %" PRIu64 " %" PRIu64 " %d %d", worker->memory_bytes,
-             worker->output_bytes, worker->sandbox == RABBET_SANDBOX_OFF, process_has_limits());
-    return digest_of_pair(job->key.hex, limits);
-}
-
-static rabbet_status recall_refusal(const attempt *job, rabbet_error *error) {
-    const char *cache_dir = job->environment->cache_dir;
-    digest name = refusal_name(job);
-    json_auto_t *note = note_read(cache_dir, "refusal", name.hex);
-    rabbet_status status = status_from_name(json_text_at(note, "status"), RABBET_OK);
-    if (status != RABBET_OK && job->environment->retry) {
-        json_auto_t *blank = json_object();
-        note_write(cache_dir, "refusal", name.hex, blank);
-        return RABBET_OK;
-    }
-    if (status == RABBET_OK || (status != RABBET_COMPILE_CRASHED && !job->recall_refusal))
-        return RABBET_OK;
-    return fail(error, status, "%s (at an earlier open; retry_compile or --retry-compile tries again)",
-                json_text_at(note, "message"));
-}
-
-static void remember_refusal(const attempt *job, rabbet_status status, const rabbet_error *error) {
-    /* These say more of the machine at the time, or of the host's own limits, than of the model. */
-    if (!failure_is_refusal(status) || status == RABBET_TIMED_OUT || status == RABBET_BACKEND_UNAVAILABLE ||
-        (status == RABBET_LIMIT_EXCEEDED && process_has_limits()))
-        return;
-    json_auto_t *note =
-        json_pack("{s:s, s:o}", "status", rabbet_status_name(status), "message", json_readable(error->message));
-    note_write(job->environment->cache_dir, "refusal", refusal_name(job).hex, note);
-}
-
 /* Compiles into the result's folder, which is empty. */
 static rabbet_status compile(attempt *job, rabbet_error *error) {
     cache_entry *entry = &job->result->entry;
+    const char *folder = entry->folder.text;
     job->result->temporary = true;
     job->result->outcome = "off";
-    rabbet_status status = source_compile(job->source, job->environment, job->vendor, job->recipe, entry->folder.text,
-                                          &entry->facts, error);
+    int watched = folder_open(folder);
+    rabbet_status status =
+        source_compile(job->source, job->environment, job->vendor, job->recipe, folder, &entry->facts, error);
     bool compiled = status == RABBET_OK;
     if (compiled)
-        status = cache_vet(entry->folder.text, error);
-    /* Facts tell of files that are good. */
+        status = cache_vet(folder, error);
+    /* Vendors report a folder that is gone or full as a failure of their own, or not at all. */
+    if (status != RABBET_CANCELLED && status != RABBET_OUT_OF_MEMORY && !path_leads_to(folder, watched))
+        status = fail(error, RABBET_CACHE_WRITE_FAILED, "'%s' was removed during the compile", folder);
+    else if (!compiled && (failure_is_refusal(status) || status == RABBET_SYSTEM_ERROR) && folder_is_full(folder))
+        status = fail(error, RABBET_CACHE_WRITE_FAILED, "there is no room left for '%s'", folder);
+    else if (!compiled)
+        refusal_remember(job->environment, &job->key, status, error);
+    file_close(&watched);
+    /* Drop the facts too: callers take them as the sign that the files have passed vetting. */
     if (status != RABBET_OK)
         cache_entry_close(entry);
-    if (compiled)
-        return status;
-    /* Vendors report a full disk as a failure of their own, or not at all. */
-    if ((failure_is_refusal(status) || status == RABBET_SYSTEM_ERROR) && folder_is_full(entry->folder.text))
-        return fail(error, RABBET_CACHE_WRITE_FAILED, "there is no room left for '%s'", entry->folder.text);
-    remember_refusal(job, status, error);
     return status;
 }
 
@@ -163,7 +126,7 @@ static rabbet_status compile_into_cache(attempt *job, rabbet_error *error) {
     rabbet_status status = look_up(job, error);
     if (status != RABBET_NOT_FOUND)
         return status;
-    TRY(recall_refusal(job, error));
+    TRY(refusal_recall(job->environment, &job->key, job->recall_refusal, error));
     TRY(as_cache_failure(cache_stage(environment->cache_dir, &job->key, &result->entry.folder, error)));
     environment->work->announce = sync_during_check;
     environment->work->announce_user = result->entry.folder.text;
@@ -188,7 +151,7 @@ static rabbet_status find_or_compile(attempt *job, rabbet_error *error) {
     rabbet_status status = look_up(job, error);
     if (status != RABBET_NOT_FOUND)
         return status;
-    TRY(recall_refusal(job, error));
+    TRY(refusal_recall(job->environment, &job->key, job->recall_refusal, error));
     status = compile_into_cache(job, error);
     if (!job->result->temporary)
         key_lock_release(&job->result->lock);
@@ -236,13 +199,23 @@ rabbet_status artefact_obtain(model_source *source, const compile_environment *e
                          error->message);
         source->warned_uncached = true;
         /* If only the publishing failed, the files in staging are good, but only until the key's lock is let go. */
-        if (out_artefact->entry.facts && !backend_extension(&vendor->table, LATE_READS_EXTENSION))
+        if (out_artefact->entry.facts && path_leads_to(out_artefact->entry.folder.text, out_artefact->entry.hold) &&
+            !backend_extension(&vendor->table, LATE_READS_EXTENSION))
             return RABBET_OK;
         artefact_close(out_artefact);
     }
     TRY(scratch_make(&out_artefact->scratch, error));
     TRY(path_format(&out_artefact->entry.folder, error, "%s", out_artefact->scratch.path));
     return compile(&job, error);
+}
+
+bool artefact_was_deleted(const artefact *result, const char *cache_dir) {
+    digest key;
+    json_auto_t *facts = NULL;
+    if (result->temporary || !cache_key_of(result->entry.folder.text, &key))
+        return false;
+    rabbet_status status = cache_inspect(cache_dir, &key, 1, &facts, &(rabbet_error){0});
+    return status == RABBET_NOT_FOUND || status == RABBET_CORRUPT_DATA;
 }
 
 void artefact_close(artefact *result) {

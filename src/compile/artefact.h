@@ -20,15 +20,15 @@ typedef struct artefact {
     scratch_folder scratch;
 } artefact;
 
-/** Whether a failure is one backend's with this model, so that another backend might do better. */
-bool failure_is_refusal(rabbet_status status);
-
 /**
  * A crash that the cache remembers is repeated without compiling, and with `recall_refusal` so is any refusal. Close
  * the artefact even after a failure.
  */
 rabbet_status artefact_obtain(model_source *source, const compile_environment *environment, backend *vendor,
                               json_t *recipe, bool recall_refusal, artefact *out_artefact, rabbet_error *error);
+
+/** After a load has failed: whether that is because somebody removed the entry's files since they were found. */
+bool artefact_was_deleted(const artefact *result, const char *cache_dir);
 
 /** Leaves the entry's hold alone if the caller has taken it. */
 void artefact_close(artefact *result);

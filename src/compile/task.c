@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "compile/recipe.h"
+#include "compile/refusal.h"
 #include "compile/target.h"
 #include "formats/format.h"
 #include "graph/sketch.h"
@@ -83,10 +84,40 @@ static rabbet_status load_back(model_runner runner, rabbet_backend_request *requ
     const char *precision;
     request->check_only = true;
     rabbet_status status = runner.table->load_model(runner.runtime, request, &model, &precision, error);
+    /* For the plain form, this load is the vendor's own verdict on the source. */
     if (status != RABBET_OK)
-        return fail_within(error, status, "the compiled model does not load back");
+        return request->plain_form ? status : fail_within(error, status, "the compiled model does not load back");
     runner.table->destroy_model(model);
     return RABBET_OK;
+}
+
+static rabbet_status compile_and_load_back(backend *vendor, const model_format *format, rabbet_backend_request request,
+                                           description *model, progress *work, arena *memory, rabbet_error *error) {
+    progress_begin(work, RABBET_STAGE_COMPILE);
+    TRY(compile(vendor, format, &request, model, memory, error));
+    TRY(progress_check(work, error));
+    progress_begin(work, RABBET_STAGE_CHECK);
+    return load_back(runner_for(vendor, format), &request, error);
+}
+
+/* Makes the backend's usual form, or else its plain one. `out_flaw` is then why the usual one would not do. */
+static rabbet_status make_artefacts(backend *vendor, const model_format *format, rabbet_backend_request *request,
+                                    description *model, progress *work, arena *memory, const char **out_flaw,
+                                    rabbet_error *error) {
+    rabbet_status status = compile_and_load_back(vendor, format, *request, model, work, memory, error);
+    bool has_plain_form =
+        backend_extension(&vendor->table, PLAIN_FORM_EXTENSION) && format != &executorch_format && !format->is_blob;
+    bool is_the_forms_fault = status == RABBET_COMPILE_FAILED || status == RABBET_UNSUPPORTED ||
+                              status == RABBET_CORRUPT_DATA || status == RABBET_LIMIT_EXCEEDED;
+    if (!has_plain_form || !is_the_forms_fault || failure_blames_machine(error->message) ||
+        folder_is_full(request->artefact_dir))
+        return status;
+    *out_flaw = arena_string(memory, error->message);
+    if (!*out_flaw)
+        return fail_memory(error);
+    TRY(folder_clear(request->artefact_dir, error));
+    request->plain_form = true;
+    return compile_and_load_back(vendor, format, *request, model, work, memory, error);
 }
 
 /* It must not become one of the artefacts. */
@@ -174,15 +205,11 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     request.source_dir = paths.source_dir;
     request.weights_path = paths.weights_path;
     TRY(list_external(&model, &graph.packed, memory, &request, error));
-    progress_begin(work, RABBET_STAGE_COMPILE);
-    TRY(compile(vendor, format, &request, &model, memory, error));
-    TRY(progress_check(work, error));
-
-    progress_begin(work, RABBET_STAGE_CHECK);
-    TRY(load_back(runner_for(vendor, format), &request, error));
-    *out_result =
-        json_pack("{s:o, s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",
-                  json_readable_array(graph.names, graph.count), "metadata", metadata_to_json(&model.metadata));
+    const char *flaw = NULL;
+    TRY(make_artefacts(vendor, format, &request, &model, work, memory, &flaw, error));
+    *out_result = json_pack("{s:o, s:o, s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",
+                            json_readable_array(graph.names, graph.count), "metadata",
+                            metadata_to_json(&model.metadata), "plain_form", flaw ? json_readable(flaw) : json_null());
     return *out_result ? RABBET_OK : fail_memory(error);
 }
 

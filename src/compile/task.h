@@ -1,7 +1,8 @@
 /* The work that touches a model's contents. It runs in the worker, or in the application when the sandbox is off.
  *
  * A task is a JSON object. With a "recipe" it compiles, and its result is the facts of a cache entry:
- * {entries, rewrites}. Without one it lists, and its result is {files: [[name, needed bytes]], targets}.
+ * {entries, rewrites, metadata, plain_form}, where the last is null or why the backend's usual form was given up.
+ * Without one it lists, and its result is {files: [[name, needed bytes]], targets}.
  */
 #ifndef RABBET_COMPILE_TASK_H
 #define RABBET_COMPILE_TASK_H

@@ -237,6 +237,18 @@ static void remove_at(int parent, const char *path, dev_t device, int depth_left
     unlinkat(parent, path, is_folder ? AT_REMOVEDIR : 0);
 }
 
+static void remove_file(void *first_errno, const char *path) {
+    if (unlink(path) != 0 && !*(int *)first_errno)
+        *(int *)first_errno = errno;
+}
+
+rabbet_status folder_clear(const char *path, rabbet_error *error) {
+    int first_errno = 0;
+    TRY(folder_visit(path, remove_file, &first_errno, error));
+    errno = first_errno;
+    return first_errno ? fail_system(error, "cannot empty '%s'", path) : RABBET_OK;
+}
+
 void folder_remove(const char *path) {
     struct stat facts;
     if (lstat(path, &facts) == 0)

@@ -35,6 +35,9 @@ rabbet_status library_own_folder(path_buffer *out_folder, rabbet_error *error);
  * under the configured prefix. */
 bool library_find_resource(const char *name, path_buffer *out_path);
 
+/** A handle, for dlclose, of a library that somebody has loaded from a file of this name; NULL if there is none. */
+void *library_find_loaded(const char *name);
+
 /**
  * Sends one library's calls of the imported function `symbol` to `replacement`. Nothing else in the process is
  * affected. False if the library has no such import or it cannot be changed.

@@ -103,3 +103,20 @@ bool library_redirect_import(void *library, const char *symbol, void (*replaceme
                                  dynamic_value(map, DT_RELASZ), symbol, replacement);
     return calls || addresses;
 }
+
+typedef struct library_search {
+    const char *name;
+    path_buffer found;
+} library_search;
+
+static int note_if_named(struct dl_phdr_info *library, size_t size, void *user) {
+    (void)size;
+    library_search *search = user;
+    return strcmp(path_last_part(library->dlpi_name), search->name) == 0 &&
+           path_format(&search->found, NULL, "%s", library->dlpi_name) == RABBET_OK;
+}
+
+void *library_find_loaded(const char *name) {
+    library_search search = {.name = name};
+    return dl_iterate_phdr(note_if_named, &search) ? dlopen(search.found.text, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}

@@ -148,3 +148,12 @@ bool library_redirect_import(void *library, const char *symbol, void (*replaceme
     }
     return redirected;
 }
+
+void *library_find_loaded(const char *name) {
+    for (uint32_t i = 0; i < _dyld_image_count(); i++) {
+        const char *path = _dyld_get_image_name(i);
+        if (path && strcmp(path_last_part(path), name) == 0)
+            return dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    }
+    return NULL;
+}

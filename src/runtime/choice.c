@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "compile/recipe.h"
+#include "compile/refusal.h"
 #include "runtime/tuned.h"
 
 #include <strings.h>
@@ -40,11 +41,8 @@ static rabbet_status start_backend(opening *task, backend *vendor, rabbet_error 
     return progress_check(&task->work, error);
 }
 
-static rabbet_status open_with(opening *task, backend *vendor, bool optimize, rabbet_model **out_model,
-                               rabbet_error *error) {
-    json_auto_t *recipe = recipe_for_backend(task->choices, task->source.format->name, vendor, &task->device, optimize);
-    if (!recipe)
-        return fail_memory(error);
+static rabbet_status obtain_and_load(opening *task, backend *vendor, json_t *recipe, rabbet_model **out_model,
+                                     bool *out_entry_deleted, rabbet_error *error) {
     artefact compiled;
     rabbet_status status =
         artefact_obtain(&task->source, &task->environment, vendor, recipe, !task->named_backend, &compiled, error);
@@ -62,8 +60,21 @@ static rabbet_status open_with(opening *task, backend *vendor, bool optimize, ra
                            .source = &task->source};
         status = model_load(task->context, &plan, &compiled, out_model, error);
         progress_end(&task->work, vendor->table.name);
+        *out_entry_deleted = status != RABBET_OK && artefact_was_deleted(&compiled, task->environment.cache_dir);
     }
     artefact_close(&compiled);
+    return status;
+}
+
+static rabbet_status open_with(opening *task, backend *vendor, bool optimize, rabbet_model **out_model,
+                               rabbet_error *error) {
+    json_auto_t *recipe = recipe_for_backend(task->choices, task->source.format->name, vendor, &task->device, optimize);
+    if (!recipe)
+        return fail_memory(error);
+    bool entry_deleted = false;
+    rabbet_status status = obtain_and_load(task, vendor, recipe, out_model, &entry_deleted, error);
+    if (entry_deleted)
+        status = obtain_and_load(task, vendor, recipe, out_model, &entry_deleted, error);
     if (failure_is_refusal(status))
         error_prefix(error, status, "%s%s", vendor->table.name,
                      optimize == task->optimize || optimize ? "" : ", unoptimised");

@@ -1,6 +1,9 @@
 /* How "auto" chooses a backend, and what it remembers. */
+#include "cache/notes.h"
 #include "support/files.h"
 #include "support/tensors.h"
+
+#include <sys/resource.h>
 
 static void crash_the_optimiser(fixture *test) {
     hide_vendors(test);
@@ -106,6 +109,71 @@ TEST(test_refusal_is_forgotten_when_the_limit_is_raised) {
     test->options.compile_output_bytes = 0;
     expect_ok(open_path(test, "models/increment.onnx"));
     expect(model_info(test)->optimized);
+}
+
+TEST(test_shortage_of_threads_is_not_held_against_the_model) {
+    static const char *const faults[] = {"no_threads", "crash_without_threads"};
+    crash_the_optimiser(test);
+    for (size_t i = 0; i < 2 * COUNT_OF(faults); i++) {
+        set_vendor_option(test, "fault", faults[i / 2]);
+        expect_ok(open_path(test, "models/increment.onnx"));
+        expect(logged(test, "temporarily unavailable") && !logged(test, "at an earlier open"));
+    }
+}
+
+TEST(test_crash_is_forgotten_under_other_limits_of_the_host) {
+    struct rlimit stack;
+    set_vendor_option(test, "fault", "crash");
+    expect(getrlimit(RLIMIT_STACK, &stack) == 0 &&
+           setrlimit(RLIMIT_STACK, &(struct rlimit){3 << 20, stack.rlim_max}) == 0);
+    expect_crash(test, "compile stage", 1);
+    expect_crash(test, "at an earlier open", 0);
+    expect(setrlimit(RLIMIT_STACK, &stack) == 0);
+    expect_crash(test, "compile stage", 1);
+}
+
+TEST(test_crash_is_forgotten_after_a_day) {
+    set_vendor_option(test, "fault", "crash");
+    expect_crash(test, "compile stage", 1);
+    test_path path = only_path("cache/notes/refusal-*");
+    *strrchr(path.text, '.') = '\0';
+    const char *name = strrchr(path.text, '-') + 1;
+    json_auto_t *note = note_read("cache", "refusal", name);
+    json_t *time = json_object_get(note, "time");
+    json_integer_set(time, json_integer_value(time) - (json_int_t)25 * 60 * 60);
+    note_write("cache", "refusal", name, note);
+    expect_crash(test, "compile stage", 1);
+}
+
+static rabbet_stage stage_to_delete_after;
+
+static void delete_the_cache(void *user, const rabbet_event *event) {
+    (void)user;
+    if (event->stage != stage_to_delete_after)
+        return;
+    stage_to_delete_after = RABBET_STAGE_TENSOR;
+    remove_tree("cache");
+}
+
+TEST(test_cache_that_is_deleted_during_an_open_costs_only_time) {
+    static const rabbet_stage stages[] = {RABBET_STAGE_REWRITE, RABBET_STAGE_COMPILE, RABBET_STAGE_CHECK,
+                                          RABBET_STAGE_STORE};
+    test->context_options.event = delete_the_cache;
+    test->options.backend = NULL;
+    /* In the application, the deletion falls exactly between two stages. */
+    test->options.sandbox = RABBET_SANDBOX_OFF;
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+        stage_to_delete_after = stages[i];
+        for (int round = 0; round < 2; round++) {
+            expect_ok(open_path(test, "models/increment.onnx"));
+            assert_string_equal(model_info(test)->backend, "onnxruntime");
+            expect(model_info(test)->optimized && !logged(test, "each open"));
+            expect_increments();
+        }
+        assert_int_equal(stage_to_delete_after, RABBET_STAGE_TENSOR);
+        release_model(test);
+        remove_tree("cache");
+    }
 }
 
 TEST(test_when_all_refuse_each_reason_is_given) {

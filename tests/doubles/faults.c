@@ -101,6 +101,10 @@ static void stop_working(const char *fault) {
         fputs("last words\n", stderr);
         abort();
     }
+    if (strcmp(fault, "crash_without_threads") == 0) {
+        fprintf(stderr, "terminate called after throwing std::system_error: %s\n", strerror(EAGAIN));
+        abort();
+    }
     if (strcmp(fault, "exit") == 0)
         _exit(0);
     if (strcmp(fault, "quit") == 0)
@@ -150,7 +154,7 @@ static bool attempt(const rabbet_backend_request *request, const char *fault) {
         return opened(socket(AF_UNIX, SOCK_STREAM, 0));
     if (strcmp(fault, "fork") == 0)
         return start_process();
-    errno = strcmp(fault, "refuse") == 0 ? ENOTSUP : EINVAL;
+    errno = strcmp(fault, "refuse") == 0 ? ENOTSUP : strcmp(fault, "no_threads") == 0 ? EAGAIN : EINVAL;
     return false;
 }
 

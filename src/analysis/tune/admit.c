@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "compile/artefact.h"
+#include "compile/refusal.h"
 #include "tensor/tensor.h"
 
 #include <string.h>

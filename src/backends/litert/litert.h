@@ -87,6 +87,9 @@ rabbet_status litert_choose_options(rabbet_backend_model *model, const rabbet_ba
 rabbet_status litert_create_compiled(const rabbet_backend_model *model, lrt_compiled_model **out_compiled,
                                      rabbet_error *error);
 
+/** RABBET_UNSUPPORTED, with the reason, if XNNPACK's weight cache would change the results of this file. */
+rabbet_status litert_check_weight_cache(mapping file, rabbet_error *error);
+
 rabbet_status litert_read_graph(rabbet_backend_model *model, const char *path, rabbet_error *error);
 rabbet_status litert_match_ports(rabbet_backend_model *model, const rabbet_backend_request *request,
                                  rabbet_error *error);

@@ -1,7 +1,7 @@
 /* Compiling and loading with LiteRT.
  *
  * The artefacts are the file, once the vendor has verified it, and the weights as XNNPACK packs them. Sessions map
- * both, so they share them.
+ * both, so they share them. The plain form is the file alone.
  */
 #include "backends/litert/litert.h"
 #include "base/error.h"
@@ -36,6 +36,7 @@ static rabbet_status create_model(const rabbet_backend_runtime *runtime, const r
 
 static rabbet_status pack_weights(rabbet_backend_model *model, const char *folder, rabbet_error *error) {
     path_buffer path;
+    TRY(litert_check_weight_cache(model->file, error));
     TRY(path_format(&path, error, "%s/" WEIGHTS_FILE, folder));
     model->weights = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (model->weights < 0)
@@ -65,7 +66,8 @@ static rabbet_status compile(rabbet_backend_model *model, const rabbet_backend_r
     TRY(path_format(&path, error, "%s/" MODEL_FILE, request->artefact_dir));
     TRY(write_graph(request, path.text, error));
     TRY(litert_read_graph(model, path.text, error));
-    return is_on_gpu(request) || !request->optimize ? RABBET_OK : pack_weights(model, request->artefact_dir, error);
+    bool packs = request->optimize && !request->plain_form && !is_on_gpu(request);
+    return packs ? pack_weights(model, request->artefact_dir, error) : RABBET_OK;
 }
 
 rabbet_status litert_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,

@@ -123,6 +123,8 @@ static const void *extension(const char *name) {
     static const profile_extension profiler = {.report = litert_report_profile};
     if (strcmp(name, PROFILE_EXTENSION) == 0)
         return &profiler;
+    if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
+        return "pack its weights again";
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 

@@ -5,6 +5,8 @@
  *
  * For another provider it is what the compile API writes: EPContext nodes for what the provider compiled, and the rest
  * with only those optimisations that suit any provider. The others depend on who takes each node, and run at load.
+ *
+ * The plain form is a copy of the source, which the vendor optimises at each load.
  */
 #include "backends/onnxruntime/onnxruntime.h"
 
@@ -14,6 +16,7 @@
 #include "platform/file.h"
 #include "platform/folder.h"
 #include "platform/pool.h"
+#include "rewrite/saved_model.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +31,8 @@ static bool is_ort_format(const rabbet_backend_request *request) {
 }
 
 static rabbet_status artefact_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
+    if (request->plain_form)
+        return source_copy_path(request, out_path, error);
     return path_format(out_path, error, "%s/model.%s", request->artefact_dir, request->format);
 }
 
@@ -65,7 +70,7 @@ static rabbet_status optimize_and_save(settings *config, const char *path, rabbe
     OrtSession *session = NULL;
     TRY(settings_open(config, config->request->source_path, &session, error));
     config->api->ReleaseSession(session);
-    return RABBET_OK;
+    return saved_model_mend(path, config->request->artefact_dir, error);
 }
 
 static rabbet_status call_compile_api(settings *config, const char *path, rabbet_error *error) {
@@ -130,6 +135,8 @@ rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_
     /* A model in the vendor's own format is optimised already. */
     if (is_ort_format(request))
         return file_create(path.text, request->source, request->source_size, error);
+    if (request->plain_form)
+        return source_copy(request, &path, error);
 
     mapping *files = calloc(request->source_file_count + 1, sizeof *files);
     rabbet_status status = files ? compile_onnx(runtime, request, device, path.text, files, error) : fail_memory(error);
@@ -160,8 +167,10 @@ static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_runt
     TRY(artefact_path(request, &path, error));
     const ort_device *device;
     TRY(ort_device_named(runtime, request->device, &device, error));
-    TRY(settings_begin(&config, runtime, request, device, (device || is_ort_format(request)) && request->optimize,
-                       error));
+    bool optimized_already = !device && !is_ort_format(request) && !request->plain_form;
+    TRY(settings_begin(&config, runtime, request, device, request->optimize && !optimized_already, error));
+    if (request->plain_form)
+        fix_dimensions(&config, request);
     if (device)
         settings_set(&config, "session.record_ep_graph_assignment_info", "1");
     if (request->check_only)

@@ -211,6 +211,8 @@ static const void *extension(const char *name) {
         return switches;
     if (strcmp(name, OPERATORS_EXTENSION) == 0 || strcmp(name, DYNAMIC_CONVOLUTION_EXTENSION) == 0)
         return name;
+    if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
+        return "optimise its source again";
     if (strcmp(name, GAPS_EXTENSION) == 0)
         return &ort_gaps;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;

@@ -1,15 +1,14 @@
-/* Compiling with OpenVINO. The artefact is an exported blob, or a copy of the source where a blob would be wrong. */
+/* Compiling with OpenVINO. The artefact is an exported blob, and the plain form a copy of the source. */
 #include "backends/openvino/openvino.h"
 
 #include "backends/source_files.h"
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/limits.h"
 #include "base/text.h"
+#include "formats/tflite.h"
 #include "rewrite/tflite/tflite_edit.h"
 
 #include <string.h>
-#include <unistd.h>
 
 /* Front ends load system libraries at their first use, and so do the plugins of devices. */
 rabbet_status vino_prepare(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
@@ -24,62 +23,8 @@ rabbet_status vino_prepare(rabbet_backend_runtime *runtime, const rabbet_backend
     return RABBET_OK;
 }
 
-static rabbet_status copy_file(const char *from, const char *folder, const char *name, rabbet_error *error) {
-    path_buffer to;
-    mapping file;
-    TRY(path_format(&to, error, "%s/%s", folder, name));
-    TRY(file_map_path(from, &file, error));
-    rabbet_status status = file_create(to.text, file.bytes, file.size, error);
-    file_unmap(&file);
-    return status;
-}
-
 bool vino_goes_by_position(const rabbet_backend_request *request) {
     return strcmp(request->format, "tflite") == 0;
-}
-
-rabbet_status vino_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
-    return path_format(out_path, error, "%s/rabbet-source.%s", request->artefact_dir,
-                       strcmp(request->format, "openvino-ir") == 0 ? "xml" : request->format);
-}
-
-static rabbet_status copy_external(const rabbet_backend_request *request, size_t index, rabbet_error *error) {
-    const char *name = request->source_files[index].name;
-    name += strncmp(name, "./", 2) == 0 ? 2 : 0;
-    if (strchr(name, '/'))
-        return fail(error, RABBET_UNSUPPORTED, "this model's external data '%s' must be right beside it", name);
-    path_buffer to;
-    mapping held;
-    mapping file;
-    TRY(path_format(&to, error, "%s/%s", request->artefact_dir, name));
-    TRY(source_file_map(request, index, &held, &file, error));
-    rabbet_status status = file_create(to.text, file.bytes, file.size, error);
-    file_unmap(&held);
-    return status;
-}
-
-/* Puts the source and its weights in the artefact folder, under the names by which the vendor looks for them. */
-static rabbet_status copy_source(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error) {
-    TRY(vino_copy_path(request, out_path, error));
-    TRY(file_create(out_path->text, request->source, request->source_size, error));
-    if (request->weights_path)
-        TRY(copy_file(request->weights_path, request->artefact_dir, "rabbet-source.bin", error));
-    for (size_t i = 0; i < request->source_file_count; i++)
-        TRY(copy_external(request, i, error));
-    return RABBET_OK;
-}
-
-static rabbet_status remove_copy(const char *folder, arena *memory, rabbet_error *error) {
-    const char **names;
-    size_t count;
-    TRY(folder_list(folder, LIMIT_ARTEFACTS, memory, &names, &count, error));
-    for (size_t i = 0; i < count; i++) {
-        path_buffer path;
-        TRY(path_format(&path, error, "%s/%s", folder, names[i]));
-        if (unlink(path.text) != 0)
-            return fail_system(error, "cannot remove '%s'", path.text);
-    }
-    return RABBET_OK;
 }
 
 static rabbet_status reshape(const ovc_api *api, const rabbet_backend_request *request, ovc_model *model, arena *memory,
@@ -123,10 +68,6 @@ rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const 
     return status;
 }
 
-static bool mentions(const rabbet_backend_request *request, const char *word) {
-    return memmem(request->source, request->source_size, word, strlen(word));
-}
-
 rabbet_status vino_survey(const ovc_api *api, const ovc_compiled_model *compiled, vino_operators *out_found,
                           rabbet_error *error) {
     static const char *const with_subgraphs[] = {"If", "Loop", "TensorIterator", NULL};
@@ -141,6 +82,8 @@ rabbet_status vino_survey(const ovc_api *api, const ovc_compiled_model *compiled
     *out_found = (vino_operators){0};
     for (size_t i = 0; i < profile.count; i++) {
         out_found->has_rotary |= strcmp(profile.nodes[i].node_type, "RoPE") == 0;
+        out_found->has_recurrence |=
+            strcmp(profile.nodes[i].node_type, "RNNSeq") == 0 || text_ends_with(profile.nodes[i].node_type, "Sequence");
         out_found->has_subgraphs |= text_in_list(profile.nodes[i].node_type, with_subgraphs);
         out_found->has_variables |= text_in_list(profile.nodes[i].node_type, with_variables);
     }
@@ -148,15 +91,29 @@ rabbet_status vino_survey(const ovc_api *api, const ovc_compiled_model *compiled
     return RABBET_OK;
 }
 
-/* The CPU's export drops the width of the sine and cosine tables from a fused rotary embedding. The imported model then
- * reads past them, and gives wrong numbers with no error. */
-static rabbet_status survives_export(const ovc_api *api, const rabbet_backend_request *request,
-                                     const ovc_compiled_model *compiled, bool *out_survives, rabbet_error *error) {
+/* `words` ends with NULL. */
+static bool source_mentions(const rabbet_backend_request *request, const char *const *words) {
+    while (*words && !memmem(request->source, request->source_size, *words, strlen(*words)))
+        words++;
+    return *words != NULL;
+}
+
+/* The CPU's export drops two things that its optimiser worked out: the width of a fused rotary embedding's tables, and
+ * which axis of a recurrent layer is time. The imported model then gives wrong numbers with no error. */
+static rabbet_status check_exportable(const ovc_api *api, const rabbet_backend_request *request,
+                                      const ovc_compiled_model *compiled, rabbet_error *error) {
+    /* The vendor does not list what is inside subgraphs, so there the source's own words have to tell: the type of an
+     * ONNX node with its tag and length, or that of an IR layer. A TFLite file has only numbers for its operators. */
+    static const char *const rotary_words[] = {"otary", "GroupQueryAttention", NULL};
+    static const char *const recurrent_words[] = {"\"\004LSTM", "\"\003GRU",  "\"\003RNN",  "type=\"LSTM",
+                                                  "type=\"GRU", "type=\"RNN", TFLITE_MAGIC, NULL};
     vino_operators found = {0};
     if (vino_is_on_cpu(request))
         TRY(vino_survey(api, compiled, &found, error));
-    *out_survives = !found.has_rotary &&
-                    !(found.has_subgraphs && (mentions(request, "otary") || mentions(request, "GroupQueryAttention")));
+    if (found.has_rotary || (found.has_subgraphs && source_mentions(request, rotary_words)))
+        return fail(error, RABBET_UNSUPPORTED, "it exports rotary embeddings wrongly");
+    if (found.has_recurrence || (found.has_subgraphs && source_mentions(request, recurrent_words)))
+        return fail(error, RABBET_UNSUPPORTED, "it exports recurrent layers wrongly");
     return RABBET_OK;
 }
 
@@ -174,20 +131,13 @@ static rabbet_status compile_and_export(const rabbet_backend_runtime *runtime, c
     bool in_place = request->source_path && source_files_are_in_folder(request);
     path_buffer path;
     if (!in_place)
-        TRY(copy_source(request, &path, error));
+        TRY(source_copy(request, &path, error));
     TRY(vino_check(api, api->core_create(&work->core), RABBET_COMPILE_FAILED, error));
     TRY(vino_configure(api, work->core, request, error));
     TRY(vino_compile_file(api, work->core, request, in_place ? request->source_path : path.text,
                           in_place ? request->weights_path : NULL, &work->compiled, error));
-
-    bool exportable;
-    TRY(survives_export(api, request, work->compiled, &exportable, error));
-    if (!exportable) {
-        vendor_log(runtime->listener.host, RABBET_LOG_WARNING, runtime->listener.vendor,
-                   "it exports rotary embeddings wrongly, so this model will be compiled again at each open");
-        return in_place ? copy_source(request, &path, error) : RABBET_OK;
-    }
-    TRY(remove_copy(request->artefact_dir, &work->memory, error));
+    TRY(check_exportable(api, request, work->compiled, error));
+    TRY(folder_clear(request->artefact_dir, error));
     TRY(path_format(&path, error, "%s/" VINO_BLOB, request->artefact_dir));
     /* This reports success after a short write. Loading the blob back is what catches that. */
     return vino_check(api, api->compiled_model_export_model(work->compiled, path.text), RABBET_COMPILE_FAILED, error);
@@ -207,8 +157,10 @@ rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend
     compilation work = {0};
     rabbet_backend_request request = *given;
     rabbet_status status = vino_goes_by_position(&request) ? select_entry(&request, &work.memory, error) : RABBET_OK;
+    path_buffer path;
     if (status == RABBET_OK)
-        status = compile_and_export(runtime, &request, &work, error);
+        status = request.plain_form ? source_copy(&request, &path, error)
+                                    : compile_and_export(runtime, &request, &work, error);
     runtime->api.compiled_model_free(work.compiled);
     runtime->api.core_free(work.core);
     arena_free(&work.memory);

@@ -65,6 +65,22 @@ static rabbet_status set_property(const ovc_api *api, ovc_core *core, const char
     return RABBET_OK;
 }
 
+/* Whether each run brings a shape that no earlier one had, as a decoder's cache does. */
+static bool has_growing_input(const rabbet_backend_request *request) {
+    for (size_t i = 0; i < request->input_count; i++) {
+        const rabbet_port *input = request->inputs[i];
+        bool is_cache = strstr(input->name, "past") || strstr(input->name, "cache");
+        /* An IR decoder keeps its cache in variables, and has only the order of its beams for an input. */
+        if (strcmp(input->name, "beam_idx") == 0)
+            return true;
+        for (size_t axis = 0; input->rank != RABBET_UNKNOWN_RANK && axis < input->rank; axis++)
+            if (input->shape[axis] == RABBET_DYNAMIC &&
+                (is_cache || (input->symbols[axis] && strstr(input->symbols[axis], "past"))))
+                return true;
+    }
+    return false;
+}
+
 /* Left alone, the vendor pins threads, computes in 16 bits where it can, and quantises activations and caches. */
 rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_backend_request *request,
                              rabbet_error *error) {
@@ -82,6 +98,9 @@ rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_ba
     TRY(vino_wake_device(api, core, device, error));
     for (size_t i = 0; i < (family ? family->property_count : COUNT_OF(ours)); i++)
         TRY(set_property(api, core, device, &ours[i], error));
+    /* The vendor keeps the code that it made for the last 5,000 shapes, at about 1.4 MB for each step of a decoder. */
+    if (!family && has_growing_input(request))
+        TRY(set_property(api, core, device, &(rabbet_option){"CPU_RUNTIME_CACHE_CAPACITY", VINO_KERNELS_KEPT}, error));
     if (request->profile)
         TRY(set_property(api, core, device, &(rabbet_option){"PERF_COUNT", "YES"}, error));
     const char *spec = format_named(request->format)->device_spec;

@@ -1,12 +1,12 @@
 /* Loading what OpenVINO compiled, and finding its ports. */
 #include "backends/openvino/openvino.h"
 
+#include "backends/source_files.h"
 #include "base/error.h"
 #include "formats/format.h"
 #include "tensor/tensor.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 static rabbet_status read_port(rabbet_backend_model *model, vino_port *target, rabbet_error *error) {
     const ovc_api *api = model->api;
@@ -116,8 +116,8 @@ static rabbet_status import_blob(rabbet_backend_model *model, const rabbet_backe
 static rabbet_status load_own(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
     const ovc_api *api = model->api;
     path_buffer path;
-    TRY(vino_copy_path(request, &path, error));
-    if (access(path.text, F_OK) == 0) {
+    if (request->plain_form) {
+        TRY(source_copy_path(request, &path, error));
         TRY(vino_compile_file(api, model->core, request, path.text, NULL, &model->compiled, error));
     } else {
         TRY(map_blob(model, request, BARE_BLOB_NAME, error));
@@ -150,9 +150,10 @@ static rabbet_status load_foreign(const rabbet_backend_runtime *runtime, rabbet_
     vino_operators found = {0};
     if (!request->check_only && vino_is_on_cpu(request))
         TRY(vino_survey(api, model->compiled, &found, error));
-    if (found.has_rotary)
+    if (found.has_rotary || found.has_recurrence)
         vendor_log(runtime->listener.host, RABBET_LOG_WARNING, runtime->listener.vendor,
-                   "this blob has a rotary embedding, which the vendor can export wrongly; verify its results");
+                   "this blob has a rotary embedding or a recurrent layer, which the vendor can export wrongly; verify "
+                   "its results");
     return refuse_packed_passthrough(model, NULL, error);
 }
 

@@ -10,6 +10,8 @@
 #include "platform/folder.h"
 
 #define VINO_CPU "CPU"
+/** The size to which the vendor's caches of generated kernels are cut. It holds those of several layers. */
+#define VINO_KERNELS_KEPT "32"
 #define VINO_BLOB_SUFFIX ".blob"
 #define VINO_BLOB BARE_BLOB_NAME VINO_BLOB_SUFFIX
 
@@ -78,8 +80,6 @@ rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_ba
 
 /** The vendor names the ports of a TFLite file after their tensors, and not as its signature does. */
 bool vino_goes_by_position(const rabbet_backend_request *request);
-/** Where the artefact is, when it is a copy of the source. */
-rabbet_status vino_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error);
 
 /** With no `weights_path`, the vendor looks beside the model. */
 rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const rabbet_backend_request *request,
@@ -89,6 +89,7 @@ rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const 
 /** What is in a graph that was compiled for the CPU, outside its subgraphs. */
 typedef struct vino_operators {
     bool has_rotary;
+    bool has_recurrence;
     bool has_subgraphs;
     bool has_variables;
 } vino_operators;

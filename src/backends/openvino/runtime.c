@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "platform/library.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,6 +104,23 @@ static void add_limits_to_build(rabbet_backend_runtime *runtime) {
     }
 }
 
+static char *getenv_with_small_cache(const char *name) {
+    static char capacity[] = VINO_KERNELS_KEPT;
+    char *value = getenv(name);
+    /* oneDNN asks under its older prefix last, so a value under either prefix wins over this one. */
+    return value || strcmp(name, "DNNL_PRIMITIVE_CACHE_CAPACITY") != 0 ? value : capacity;
+}
+
+/* Behind each model's cache of kernels, the CPU plugin's oneDNN keeps 1,024 more for the whole process, which a decoder
+ * fills with 400 MB that it never uses again. The only switch is a variable, so that one library is shown it. */
+static void shrink_onednn_cache(void) {
+    void *plugin = library_find_loaded("libopenvino_intel_cpu_plugin.so");
+    if (!plugin)
+        return;
+    library_redirect_import(plugin, "getenv", (void (*)(void))getenv_with_small_cache);
+    dlclose(plugin);
+}
+
 static rabbet_status start(rabbet_backend_runtime *runtime, void *library, rabbet_error *error) {
     const ovc_api *api = &runtime->api;
     TRY(load_functions(library, &runtime->api, error));
@@ -112,7 +130,9 @@ static rabbet_status start(rabbet_backend_runtime *runtime, void *library, rabbe
         api->util_set_log_callback(log_message);
     TRY(vino_check(api, api->core_create(&runtime->core), RABBET_BACKEND_UNAVAILABLE, error));
     /* This loads the plugin, which reads /sys and /proc now. In the sandbox it would spin for ever. */
-    return vino_wake_device(api, runtime->core, VINO_CPU, error);
+    TRY(vino_wake_device(api, runtime->core, VINO_CPU, error));
+    shrink_onednn_cache();
+    return RABBET_OK;
 }
 
 rabbet_status vino_create_runtime(const rabbet_backend_host *host, rabbet_backend_runtime **out_runtime,

@@ -190,6 +190,8 @@ static const void *extension(const char *name) {
         return &profiler;
     if (strcmp(name, BLOB_EXTENSION) == 0)
         return &blobs;
+    if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
+        return "compile its source again";
     if (strcmp(name, GAPS_EXTENSION) == 0)
         return &vino_gaps;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
