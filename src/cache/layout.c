@@ -42,8 +42,7 @@ rabbet_status cache_check_trust(const char *dir, rabbet_error *error) {
 rabbet_status cache_make_part(const char *dir, const char *part, rabbet_error *error) {
     path_buffer path;
     TRY(path_format(&path, error, "%s/%s", dir, part));
-    TRY(folder_make(dir, FOLDER_PRIVATE, error));
-    return folder_make(path.text, FOLDER_READABLE, error);
+    return folder_make(path.text, FOLDER_PRIVATE, error);
 }
 
 rabbet_status cache_prepare_path(const char *dir, const char *part, const digest *key, path_buffer *out_path,
@@ -77,7 +76,7 @@ rabbet_status cache_put_file(const char *dir, const char *part, const char *name
     TRY(path_format(&path, error, "%s/%s/%s", dir, part, name));
     TRY(path_format(&beside, error, "%s/staging/%s", dir, name));
     for (int attempt = 1;; attempt++) {
-        rabbet_status status = file_replace_through(path.text, beside.text, text, strlen(text), error);
+        rabbet_status status = file_replace_privately(path.text, beside.text, text, strlen(text), error);
         /* Either a part is missing, or a sweep took the draft. */
         if (status != RABBET_NOT_FOUND || attempt == MOST_ATTEMPTS)
             return status;

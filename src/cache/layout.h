@@ -22,7 +22,10 @@ rabbet_status cache_default_dir(path_buffer *out_dir, rabbet_error *error);
 /** RABBET_CACHE_UNAVAILABLE if another user can write the folder or a part. One that is absent is fine. */
 rabbet_status cache_check_trust(const char *dir, rabbet_error *error);
 
-/** The cache folder, if this makes it, is private. What is inside is not, so that one chmod shares it all. */
+/**
+ * All that rabbet makes in the cache is private, since it tells of models that may be. The folder itself may have been
+ * made by somebody else, for everybody to read.
+ */
 rabbet_status cache_make_part(const char *dir, const char *part, rabbet_error *error);
 
 /** Makes dir/part, and gives the path of the key's item in it. */

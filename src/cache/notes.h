@@ -10,7 +10,7 @@
 /** NULL if there is no sound note of that kind and name. */
 json_t *note_read(const char *cache_dir, const char *kind, const char *name);
 
-/** Does its best. */
+/** Ignores a failure to write, since the next open can work this out again. */
 void note_write(const char *cache_dir, const char *kind, const char *name, json_t *content);
 
 typedef struct file_identity {
@@ -20,7 +20,10 @@ typedef struct file_identity {
     bool stamp_is_proof;
 } file_identity;
 
-/** Digests a file, unless a note has the digest for this very stamp. */
+/**
+ * Digests a file, unless a note has the digest for this very stamp. Where the stamp is no proof, the note counts only
+ * if the file still has the checksum that was noted with it.
+ */
 rabbet_status identify_file(const char *cache_dir, int file, const char *name, progress *work,
                             file_identity *out_identity, rabbet_error *error);
 

@@ -90,7 +90,7 @@ rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_s
     TRY(cache_prepare_path(dir, "staging", key, out_staging, error));
     /* Whatever is there was left by a process that died holding the lock. */
     folder_remove(out_staging->text);
-    return mkdir(out_staging->text, FOLDER_READABLE) == 0
+    return mkdir(out_staging->text, FOLDER_PRIVATE) == 0
                ? RABBET_OK
                : fail_system(error, "cannot make the folder '%s'", out_staging->text);
 }
@@ -159,8 +159,8 @@ static rabbet_status seal_file(int folder, const char *name, uint32_t threads, c
     int file;
     checksum sum;
     TRY(file_open(folder, name, O_NOFOLLOW, &file, error));
-    /* A vendor picks its own modes, and a file that others can write would not be trusted. */
-    inode_make_readable(file);
+    /* A vendor picks its own modes. */
+    inode_make_private(file);
     rabbet_status status = sums ? file_checksum(file, name, threads, work, &sum, error) : RABBET_OK;
     if (status == RABBET_OK && sums && json_object_set_new(sums, name, json_string(sum.hex)) != 0)
         status = fail_memory(error);

@@ -77,5 +77,5 @@ rabbet_status tree_prepare_path(const char *folder, const char *path, path_buffe
     TRY(path_format(out_path, error, "%s/%s", folder, path));
     path_buffer parent = *out_path;
     path_to_parent(&parent);
-    return folder_make(parent.text, FOLDER_READABLE, error);
+    return folder_make(parent.text, FOLDER_PRIVATE, error);
 }

@@ -125,24 +125,34 @@ bool file_write(int file, const void *bytes, size_t size) {
     return true;
 }
 
-rabbet_status file_create(const char *path, const void *bytes, size_t size, rabbet_error *error) {
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+static rabbet_status create_with_mode(const char *path, mode_t mode, const void *bytes, size_t size,
+                                      rabbet_error *error) {
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     bool written = file >= 0 && file_write(file, bytes, size);
     return file >= 0 && close(file) == 0 && written ? RABBET_OK : fail_system(error, "cannot write '%s'", path);
 }
 
-rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error) {
-    return file_replace_through(path, path, bytes, size, error);
+rabbet_status file_create(const char *path, const void *bytes, size_t size, rabbet_error *error) {
+    return create_with_mode(path, 0644, bytes, size, error);
 }
 
-rabbet_status file_replace_through(const char *path, const char *beside, const void *bytes, size_t size,
-                                   rabbet_error *error) {
+static rabbet_status replace(const char *path, const char *beside, mode_t mode, const void *bytes, size_t size,
+                             rabbet_error *error) {
     path_buffer draft;
     TRY(path_make_draft(&draft, beside, error));
-    rabbet_status status = file_create(draft.text, bytes, size, error);
+    rabbet_status status = create_with_mode(draft.text, mode, bytes, size, error);
     if (status == RABBET_OK && rename(draft.text, path) != 0)
         status = fail_system(error, "cannot write '%s'", path);
     if (status != RABBET_OK)
         unlink(draft.text);
     return status;
+}
+
+rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error) {
+    return replace(path, path, 0644, bytes, size, error);
+}
+
+rabbet_status file_replace_privately(const char *path, const char *beside, const void *bytes, size_t size,
+                                     rabbet_error *error) {
+    return replace(path, beside, 0600, bytes, size, error);
 }

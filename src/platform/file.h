@@ -33,8 +33,14 @@ void file_close(int *file);
 rabbet_status file_get_stamp(int file, const char *name, file_stamp *out_stamp, rabbet_error *error);
 bool file_stamps_equal(const file_stamp *a, const file_stamp *b);
 
-/** Whether any later change must alter the stamp: it has a true ctime, older than the file system's clock tick. */
+/** Whether any later call to write must alter the stamp: it has a true ctime, older than the file system's tick. */
 bool file_stamp_is_settled(const file_stamp *stamp);
+
+/**
+ * A store through a shared mapping moves the file's times only if the page was clean. This writes the dirty pages out,
+ * so that any later store does. False if the file system cannot be made to notice such stores.
+ */
+bool file_watch_mapped_writes(int file);
 
 /** Maps the whole file, read-only. The mapping outlives the descriptor. */
 rabbet_status file_map(int file, const char *name, mapping *out_mapping, rabbet_error *error);
@@ -55,9 +61,9 @@ rabbet_status file_create(const char *path, const void *bytes, size_t size, rabb
 /** Replaces the file at `path`, so that readers see all of the old or all of the new. It does not sync. */
 rabbet_status file_replace(const char *path, const void *bytes, size_t size, rabbet_error *error);
 
-/** The same, with the draft next to `beside`, which is on the same file system. */
-rabbet_status file_replace_through(const char *path, const char *beside, const void *bytes, size_t size,
-                                   rabbet_error *error);
+/** The same for a file that only its owner may read. The draft is next to `beside`, on the same file system. */
+rabbet_status file_replace_privately(const char *path, const char *beside, const void *bytes, size_t size,
+                                     rabbet_error *error);
 
 /** A nameless copy of `bytes` that nobody can change. */
 rabbet_status file_from_bytes(const void *bytes, size_t size, int *out_file, rabbet_error *error);

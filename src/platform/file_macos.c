@@ -27,6 +27,12 @@ rabbet_status file_from_bytes(const void *bytes, size_t size, int *out_file, rab
     return status == RABBET_OK ? status : fail_within(error, status, "cannot copy the model for the worker");
 }
 
+/* The times move only when the writer syncs or unmaps, which no other process can bring about. */
+bool file_watch_mapped_writes(int file) {
+    (void)file;
+    return false;
+}
+
 /* Every call that writes a file out also waits for it. */
 void file_begin_sync(int file) {
     (void)file;

@@ -39,7 +39,6 @@ bool path_is_draft(const char *path);
 
 typedef enum folder_access {
     FOLDER_PRIVATE = 0700,
-    FOLDER_READABLE = 0755,
     FOLDER_ORDINARY = 0777,
 } folder_access;
 
@@ -66,6 +65,9 @@ uint64_t folder_tree_size(const char *path);
 
 /** Whether next to no room is left for bytes or for files, on the folder's file system or in the user's quota. */
 bool folder_is_full(const char *path);
+
+/** Removes the files in a folder that holds nothing else. */
+rabbet_status folder_clear(const char *path, rabbet_error *error);
 
 /** Removes a tree as far as it can, following no links and entering no mounts. */
 void folder_remove(const char *path);

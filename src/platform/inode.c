@@ -48,6 +48,6 @@ bool inode_folder_is_exposed(const char *path) {
     return statvfs(path, &system) != 0 || !(system.f_flag & ST_RDONLY);
 }
 
-void inode_make_readable(int file) {
-    fchmod(file, 0644);
+void inode_make_private(int file) {
+    fchmod(file, 0600);
 }

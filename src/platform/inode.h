@@ -25,7 +25,7 @@ bool inode_is_exposed(int descriptor);
 /** The same for the folder that a path leads to. False if there is none. */
 bool inode_folder_is_exposed(const char *path);
 
-/** Lets everybody who can reach an open file read it, and only its owner write it. */
-void inode_make_readable(int file);
+/** Lets only its owner read and write an open file. */
+void inode_make_private(int file);
 
 #endif

@@ -1,9 +1,11 @@
 /* What makes another cache entry, and what does not. */
 #include "platform/file.h"
+#include "platform/folder.h"
 #include "support/files.h"
 #include "support/host.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 static void expect_new_entry(fixture *test, const char *path) {
@@ -45,6 +47,37 @@ TEST(test_settled_file_is_hashed_once_until_it_changes_even_with_its_time_set_ba
     copy_file("models/decrement.onnx", "model.onnx");
     expect(utimensat(AT_FDCWD, "model.onnx", (struct timespec[]){before.st_atim, before.st_mtim}, 0) == 0);
     expect_new_entry(test, "model.onnx");
+}
+
+/* Only the first store to a page moves the file's times, and in /dev/shm not even that. */
+static void expect_mapped_edits_are_seen(fixture *test, const char *folder) {
+    path_buffer model;
+    path_buffer weights;
+    expect_ok(path_format(&model, &test->error, "%s/model.onnx", folder));
+    expect_ok(path_format(&weights, &test->error, "%s/weights.bin", folder));
+    copy_file("models/external/model.onnx", model.text);
+    copy_file("models/external/weights.bin", weights.text);
+    int file = open(weights.text, O_RDWR);
+    volatile uint8_t *bytes = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    expect(bytes != MAP_FAILED && close(file) == 0);
+    for (int round = 0; round < 3; round++) {
+        bytes[2000]++;
+        wait_until(is_settled(weights.text));
+        expect_new_entry(test, model.text);
+    }
+    munmap((void *)bytes, 4096);
+}
+
+TEST(test_key_follows_weights_that_are_edited_through_a_shared_mapping) {
+    expect_mapped_edits_are_seen(test, ".");
+}
+
+TEST(test_key_follows_such_weights_in_shared_memory_too) {
+    char folder[] = "/dev/shm/rabbet-test-XXXXXX";
+    if (!mkdtemp(folder))
+        skip_because("there is no /dev/shm to write to");
+    expect_mapped_edits_are_seen(test, folder);
+    remove_tree(folder);
 }
 
 TEST(test_stamp_of_a_file_system_without_a_ctime_proves_nothing) {

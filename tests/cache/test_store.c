@@ -3,6 +3,7 @@
 #include "support/host.h"
 #include "support/tensors.h"
 
+#include <ftw.h>
 #include <sys/stat.h>
 
 static const char model[] = "models/increment.onnx";
@@ -187,4 +188,23 @@ TEST(test_default_cache_is_in_the_users_folder_unless_a_variable_names_one) {
     setenv("RABBET_CACHE_DIR", "named", 1);
     expect_ok(open_path(test, model));
     assert_int_equal(count_paths("named/entries/*"), 1);
+}
+
+static int expect_private(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)kind;
+    expect_that(place->level == 0 || !(facts->st_mode & 077), "others can read %s", path);
+    return 0;
+}
+
+TEST(test_nothing_in_a_folder_that_others_can_read_is_readable_to_them) {
+    mode_t mask = umask(0);
+    expect(mkdir("cache", 0755) == 0);
+    copy_file("models/increment.onnx", "model.onnx");
+    expect(chmod("model.onnx", 0600) == 0);
+    test->options.backend = "onnxruntime";
+    assert_string_equal(cache_outcome(test, "model.onnx"), "miss");
+    rabbet_source bytes = read_file("models/decrement.onnx");
+    expect_ok(open_source(test, &bytes));
+    umask(mask);
+    expect(nftw("cache", expect_private, 8, FTW_PHYS) == 0);
 }
