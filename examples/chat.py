@@ -35,8 +35,8 @@ class Chat:
 
     def switch(self, adapter: rabbet.Adapter | None) -> None:
         """The next reply reads the whole conversation again, since the state was made with other weights."""
-        self.session.set_adapter(adapter)
         self.session.reset()
+        self.session.set_adapter(adapter)
         self.seen = []
 
     def predict(self, tokens: list[int]) -> int:

@@ -8,7 +8,10 @@
 extern "C" {
 #endif
 
-/** A mapped adapter file. Immutable, and shared between threads. */
+/**
+ * An adapter file as it was when it was opened. Immutable, and shared between threads. It holds a descriptor of the
+ * file, and reads the values when they are needed; if the file has been written since, that is RABBET_CORRUPT_DATA.
+ */
 typedef struct rabbet_adapter rabbet_adapter;
 
 /** An adapter's values in the form that one model takes. Immutable, and shared between threads. */
@@ -44,10 +47,13 @@ RABBET_API void rabbet_adapter_release(rabbet_adapter *adapter);
 
 RABBET_API const rabbet_adapter_info *rabbet_adapter_get_info(const rabbet_adapter *adapter);
 
-/** In order of name; NULL past the last. The data is the file's own: read-only, and perhaps not aligned. */
+/**
+ * In order of name; NULL past the last, and if the tensor cannot be read as it was. The data lasts as long as the
+ * adapter. It is read-only, and perhaps not aligned.
+ */
 RABBET_API const rabbet_named_tensor *rabbet_adapter_tensor(const rabbet_adapter *adapter, size_t index);
 
-/** NULL if there is none of that name. */
+/** NULL if there is none of that name, or as above. */
 RABBET_API const rabbet_tensor *rabbet_adapter_find_tensor(const rabbet_adapter *adapter, const char *name);
 
 /**
@@ -61,11 +67,18 @@ RABBET_API void rabbet_fitted_adapter_release(rabbet_fitted_adapter *fitted);
 
 /**
  * Applies the adapter from the next run on; NULL takes it off, unless it was merged. `scale` multiplies the adapter's
- * own, and with 1 nothing is copied. State is left as it is, so reset a decoder whose cache was made with another
- * adapter. If memory runs out, the session is left with none.
+ * own, and with 1 nothing is copied. If memory runs out, the session is left with none.
+ *
+ * State that runs have made belongs to the adapter and scale of those runs. While the session has any, a change is
+ * RABBET_ADAPTER_MISMATCH: reset the session first.
  */
 RABBET_API rabbet_status rabbet_session_set_adapter(rabbet_session *session, rabbet_fitted_adapter *fitted, float scale,
                                                     rabbet_error *error);
+
+/** The same in the middle of a sequence, for a caller who means the new adapter to go on from the other's state. */
+RABBET_API rabbet_status rabbet_session_set_adapter_keeping_state(rabbet_session *session,
+                                                                  rabbet_fitted_adapter *fitted, float scale,
+                                                                  rabbet_error *error);
 
 #ifdef __cplusplus
 }

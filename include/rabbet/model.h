@@ -84,7 +84,7 @@ typedef struct rabbet_open_options {
     bool no_optimize;
     /** Skip rabbet's own speed passes. */
     bool no_rewrite;
-    /** Give an ONNX decoder's logits for the last position alone, and skip the work for the others. */
+    /** Give an ONNX decoder's logits only for each row's last position that its mask shows, and skip the others. */
     bool last_token;
     /** Fail when the device leaves part of the graph to the CPU. */
     bool require_device;

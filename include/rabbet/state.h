@@ -52,7 +52,10 @@ RABBET_API uint64_t rabbet_session_position(const rabbet_session *session);
  */
 RABBET_API rabbet_status rabbet_session_reset(rabbet_session *session, rabbet_error *error);
 
-/** Goes back to an earlier position. RABBET_UNSUPPORTED unless all the state is a key/value cache. */
+/**
+ * Goes back to an earlier position. RABBET_UNSUPPORTED unless all the state is a key/value cache. Where a sliding
+ * window has moved, this runs the model over the tokens before that position.
+ */
 RABBET_API rabbet_status rabbet_session_rewind(rabbet_session *session, uint64_t position, rabbet_error *error);
 
 /** Gives the state as a tensor of bytes, to store or send; free it with rabbet_tensor_release. */
@@ -60,8 +63,8 @@ RABBET_API rabbet_status rabbet_session_save_state(rabbet_session *session, rabb
                                                    rabbet_error *error);
 
 /**
- * Takes what a session with the same pairs saved, of a model with the same bytes, on any backend. Anything else is
- * refused, and leaves the state as it was.
+ * Takes what a session with the same pairs, adapter and scale saved, of a model with the same bytes, on any backend.
+ * Anything else is refused, and leaves the state as it was.
  */
 RABBET_API rabbet_status rabbet_session_restore_state(rabbet_session *session, const void *bytes, size_t byte_size,
                                                       rabbet_error *error);

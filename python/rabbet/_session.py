@@ -212,10 +212,11 @@ class Session(Resource):
             self._call(library.rabbet_session_set_entry, encode(name))
             self._learn_ports(self._model().entries[name])
 
-    def set_adapter(self, adapter: Adapter | None, scale: float = 1) -> None:
-        """Applies it from the next run on; None takes it off. The state is left as it is."""
+    def set_adapter(self, adapter: Adapter | None, scale: float = 1, *, keep_state: bool = False) -> None:
+        """Applies it from the next run on; None takes it off. In mid-sequence, reset first or say `keep_state`."""
         fitted = None if adapter is None else self._model().fit(adapter)
-        self._call(library.rabbet_session_set_adapter, fitted, c_float(scale))
+        keeping = library.rabbet_session_set_adapter_keeping_state
+        self._call(keeping if keep_state else library.rabbet_session_set_adapter, fitted, c_float(scale))
 
     @property
     def state_pairs(self) -> dict[str, str]:
@@ -254,7 +255,7 @@ class Session(Resource):
         return bytes((c_char * tensor.byte_size).from_address(tensor.data))
 
     def restore_state(self, saved: bytes | bytearray | memoryview) -> None:
-        """Takes what a session with the same pairs saved, of the same model, on any backend."""
+        """Takes what a session with the same pairs and adapter saved, of the same model, on any backend."""
         memory = np.frombuffer(saved, np.uint8)
         self._call(library.rabbet_session_restore_state, c_void_p(memory.ctypes.data), c_size_t(memory.nbytes))
 

@@ -1,4 +1,4 @@
-/* Opening an adapter, and looking into it. */
+/* Opening an adapter. */
 #include "adapter/adapter.h"
 
 #include "adapter/changes.h"
@@ -9,7 +9,6 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/sized.h"
-#include "base/text.h"
 #include "formats/given_source.h"
 #include "formats/impostor.h"
 #include "formats/onnx_adapter.h"
@@ -17,9 +16,11 @@
 #include "formats/tflite.h"
 #include "formats/tflite_adapter.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct adapter_format {
     const char *name;
@@ -94,20 +95,21 @@ static rabbet_status read_without_config(rabbet_adapter *adapter, double scale, 
 
 static rabbet_status read_peft(rabbet_adapter *adapter, const char *path, const rabbet_adapter_options *options,
                                rabbet_error *error) {
-    TRY(load_config(options->config, path, &adapter->config, error));
+    if (!adapter->config)
+        TRY(load_config(options->config, path, &adapter->config, error));
     adapter->scale_without_config = options->scale_without_config;
     return adapter->config ? read_with_config(adapter, adapter->config, error)
                            : read_without_config(adapter, options->scale_without_config, error);
 }
 
-static rabbet_status read_file(rabbet_adapter *adapter, const char *path, const rabbet_adapter_options *options,
-                               rabbet_error *error) {
+static rabbet_status read_file(rabbet_adapter *adapter, mapping file, const char *path,
+                               const rabbet_adapter_options *options, rabbet_error *error) {
     const adapter_format *format = formats;
-    while (!format->matches(adapter->file))
+    while (!format->matches(file))
         if (++format == formats + COUNT_OF(formats))
-            return adapter_refuse_file(adapter->file, error);
+            return adapter_refuse_file(file, error);
     stored_tensors stored;
-    TRY(format->read(adapter->file, &adapter->memory, &stored, error));
+    TRY(format->read(file, &adapter->memory, &stored, error));
     adapter->tensors = stored.items;
     adapter->info = (rabbet_adapter_info){
         .struct_size = sizeof adapter->info, .format = format->name, .tensor_count = stored.count};
@@ -119,16 +121,64 @@ static rabbet_status read_file(rabbet_adapter *adapter, const char *path, const 
                                 : read_peft(adapter, path, options, error);
 }
 
-static rabbet_status map_source(rabbet_adapter *adapter, const rabbet_source *source, rabbet_error *error) {
-    adapter->owns_file = source->kind != RABBET_SOURCE_BYTES;
-    if (source->kind == RABBET_SOURCE_PATH)
-        return file_map_path(source->path, &adapter->file, error);
-    if (source->kind == RABBET_SOURCE_DESCRIPTOR)
-        return file_map(source->descriptor, adapter->name, &adapter->file, error);
-    if (source->kind != RABBET_SOURCE_BYTES)
-        return fail(error, RABBET_INVALID_ARGUMENT, "an adapter cannot come from a graph");
-    adapter->file = (mapping){source->bytes, source->byte_size};
+/* A file that is written twice within one tick of the clock keeps its stamp, so a fresh one is given that long. */
+static rabbet_status take_stamp(rabbet_adapter *adapter, rabbet_error *error) {
+    enum {
+        MOST_PAUSES = 12,
+        PAUSE_US = 5000
+    };
+    adapter_file *file = &adapter->file;
+    TRY(file_get_stamp(file->descriptor, adapter->name, &file->stamp, error));
+    for (int i = 0; i < MOST_PAUSES && !file_stamp_is_settled(&file->stamp); i++)
+        usleep(PAUSE_US);
+    file_watch_mapped_writes(file->descriptor);
     return RABBET_OK;
+}
+
+static rabbet_status hold_file(rabbet_adapter *adapter, const rabbet_source *source, rabbet_error *error) {
+    adapter_file *file = &adapter->file;
+    if (source->kind == RABBET_SOURCE_DESCRIPTOR) {
+        file->descriptor = fcntl(source->descriptor, F_DUPFD_CLOEXEC, 0);
+        return file->descriptor < 0 ? fail_system(error, "cannot use descriptor %d", source->descriptor) : RABBET_OK;
+    }
+    path_buffer resolved;
+    TRY(file_open(AT_FDCWD, source->path, 0, &file->descriptor, error));
+    if (path_resolve(&resolved, source->path, NULL) != RABBET_OK)
+        return RABBET_OK;
+    file->path = arena_string(&adapter->memory, resolved.text);
+    return file->path ? RABBET_OK : fail_memory(error);
+}
+
+/* The file is mapped only while its header is read. */
+static rabbet_status read_header(rabbet_adapter *adapter, const char *path, const rabbet_adapter_options *options,
+                                 rabbet_error *error) {
+    mapping file;
+    TRY(file_map(adapter->file.descriptor, adapter->name, &file, error));
+    rabbet_status status = read_file(adapter, file, path, options, error);
+    size_t *offsets = adapter->file.offsets = arena_array(&adapter->memory, adapter->info.tensor_count, sizeof(size_t));
+    for (size_t i = 0; i < adapter->info.tensor_count; i++) {
+        rabbet_tensor *tensor = (rabbet_tensor *)adapter->tensors[i].tensor;
+        if (offsets && tensor->data)
+            offsets[i] = (size_t)((const uint8_t *)tensor->data - file.bytes);
+        tensor->data = NULL;
+    }
+    file_unmap(&file);
+    TRY(status);
+    return offsets ? adapter_check_unchanged(adapter, error) : fail_memory(error);
+}
+
+/* Where the file system's times are too coarse to show a change, only a copy is sure to stay what was opened. */
+static rabbet_status read_from_descriptor(rabbet_adapter *adapter, const char *path,
+                                          const rabbet_adapter_options *options, rabbet_error *error) {
+    TRY(take_stamp(adapter, error));
+    if (file_stamp_is_settled(&adapter->file.stamp))
+        return read_header(adapter, path, options, error);
+    void *bytes;
+    TRY(adapter_read_range(adapter, 0, adapter->file.stamp.size, &bytes, error));
+    file_close(&adapter->file.descriptor);
+    adapter->bytes = (mapping){bytes, adapter->file.stamp.size};
+    adapter->owns_bytes = true;
+    return read_file(adapter, adapter->bytes, path, options, error);
 }
 
 static rabbet_status load(rabbet_adapter *adapter, const rabbet_source *given_source,
@@ -148,9 +198,52 @@ static rabbet_status load(rabbet_adapter *adapter, const rabbet_source *given_so
         TRY(adapter_find_weights(source.path, &weights, error));
         source.path = weights.text;
     }
-    TRY(map_source(adapter, &source, error));
-    rabbet_status status = read_file(adapter, source.path, &options, error);
+    if (source.kind == RABBET_SOURCE_GRAPH)
+        return fail(error, RABBET_INVALID_ARGUMENT, "an adapter cannot come from a graph");
+    if (source.kind == RABBET_SOURCE_BYTES)
+        adapter->bytes = (mapping){source.bytes, source.byte_size};
+    else
+        TRY(hold_file(adapter, &source, error));
+    rabbet_status status = adapter_is_loaded(adapter) ? read_file(adapter, adapter->bytes, source.path, &options, error)
+                                                      : read_from_descriptor(adapter, source.path, &options, error);
     return status == RABBET_OK ? status : fail_within(error, status, "'%s'", source.path ? source.path : adapter->name);
+}
+
+/* NULL when memory has run out. */
+static rabbet_adapter *create(void) {
+    rabbet_adapter *adapter = calloc(1, sizeof *adapter);
+    if (adapter) {
+        atomic_init(&adapter->references, 1);
+        adapter->file.descriptor = -1;
+    }
+    return adapter;
+}
+
+static rabbet_status read_copy(const rabbet_adapter *original, rabbet_adapter *copy, rabbet_error *error) {
+    void *bytes;
+    TRY(adapter_read_range(original, 0, original->file.stamp.size, &bytes, error));
+    copy->bytes = (mapping){bytes, original->file.stamp.size};
+    copy->owns_bytes = true;
+    copy->config = json_incref(original->config);
+    copy->name = arena_string(&copy->memory, original->name);
+    rabbet_adapter_options options = {.scale_without_config = original->scale_without_config};
+    return copy->name ? read_file(copy, copy->bytes, NULL, &options, error) : fail_memory(error);
+}
+
+rabbet_status adapter_load(const rabbet_adapter *adapter, rabbet_adapter **out_loaded, rabbet_error *error) {
+    *out_loaded = NULL;
+    if (adapter_is_loaded(adapter)) {
+        *out_loaded = (rabbet_adapter *)adapter;
+        reference_add(&(*out_loaded)->references);
+        return RABBET_OK;
+    }
+    rabbet_adapter *copy = create();
+    rabbet_status status = copy ? read_copy(adapter, copy, error) : fail_memory(error);
+    if (status == RABBET_OK)
+        *out_loaded = copy;
+    else
+        rabbet_adapter_release(copy);
+    return status;
 }
 
 rabbet_status rabbet_adapter_open_source(const rabbet_source *source, const rabbet_adapter_options *options,
@@ -158,10 +251,9 @@ rabbet_status rabbet_adapter_open_source(const rabbet_source *source, const rabb
     if (!out_adapter)
         return fail(error, RABBET_INVALID_ARGUMENT, "out_adapter is NULL");
     *out_adapter = NULL;
-    rabbet_adapter *adapter = calloc(1, sizeof *adapter);
+    rabbet_adapter *adapter = create();
     if (!adapter)
         return fail_memory(error);
-    atomic_init(&adapter->references, 1);
     rabbet_status status = load(adapter, source, options, error);
     if (status == RABBET_OK)
         *out_adapter = adapter;
@@ -179,8 +271,11 @@ rabbet_status rabbet_adapter_open(const char *path, const rabbet_adapter_options
 void rabbet_adapter_release(rabbet_adapter *adapter) {
     if (!adapter || !reference_drop(&adapter->references))
         return;
-    if (adapter->owns_file)
-        file_unmap(&adapter->file);
+    for (size_t i = 0; !adapter_is_loaded(adapter) && i < adapter->info.tensor_count; i++)
+        free(adapter->tensors[i].tensor->data);
+    if (adapter->owns_bytes)
+        free((void *)adapter->bytes.bytes);
+    file_close(&adapter->file.descriptor);
     json_decref(adapter->config);
     arena_free(&adapter->memory);
     free(adapter);
@@ -188,16 +283,4 @@ void rabbet_adapter_release(rabbet_adapter *adapter) {
 
 const rabbet_adapter_info *rabbet_adapter_get_info(const rabbet_adapter *adapter) {
     return adapter ? &adapter->info : NULL;
-}
-
-const rabbet_named_tensor *rabbet_adapter_tensor(const rabbet_adapter *adapter, size_t index) {
-    return adapter && index < adapter->info.tensor_count ? &adapter->tensors[index] : NULL;
-}
-
-const rabbet_tensor *rabbet_adapter_find_tensor(const rabbet_adapter *adapter, const char *name) {
-    if (!adapter || !name || !adapter->info.tensor_count)
-        return NULL;
-    const rabbet_named_tensor *found =
-        bsearch(&name, adapter->tensors, adapter->info.tensor_count, sizeof *adapter->tensors, text_compare);
-    return found ? found->tensor : NULL;
 }

@@ -3,6 +3,7 @@
 #define RABBET_ADAPTER_ADAPTER_H
 
 #include "base/arena.h"
+#include "base/digest.h"
 #include "base/references.h"
 #include "platform/file.h"
 #include "rabbet/adapter.h"
@@ -44,13 +45,31 @@ typedef struct lora_change {
     const rabbet_tensor *base_weight;
 } lora_change;
 
+/** The file of an adapter whose values are not in memory. */
+typedef struct adapter_file {
+    /** -1 if the adapter is loaded. */
+    int descriptor;
+    /** With its links resolved; NULL if the caller gave a descriptor. */
+    const char *path;
+    /** As it was when the header was read. */
+    file_stamp stamp;
+    /** Where each of the adapter's tensors starts. */
+    size_t *offsets;
+} adapter_file;
+
+/**
+ * An adapter is loaded if all its bytes are in memory. One that was opened from a file is not: its tensors have no
+ * data, but for those that the caller has asked for, and whoever needs the values calls adapter_load.
+ */
 struct rabbet_adapter {
     reference_count references;
     arena memory;
     /** For messages. */
     const char *name;
-    mapping file;
-    bool owns_file;
+    adapter_file file;
+    /** The whole file, if the adapter is loaded. */
+    mapping bytes;
+    bool owns_bytes;
     rabbet_adapter_info info;
     /** Sorted by name, each once. */
     rabbet_named_tensor *tensors;
@@ -67,10 +86,28 @@ struct rabbet_adapter {
     /** PEFT's fan_in_fan_out: a replaced linear weight is [in, out]. */
     bool fan_in_fan_out;
 
-    /* What it takes, with `file`, to open it again in another process. The config may be NULL. */
+    /* What it takes, with its bytes, to open it again. The config may be NULL. */
     json_t *config;
     double scale_without_config;
 };
+
+static inline bool adapter_is_loaded(const rabbet_adapter *adapter) {
+    return adapter->file.descriptor < 0;
+}
+
+/**
+ * Gives the same adapter with its values in memory, for the caller to release. It has the same tensors and changes, in
+ * the same order. Fails if the file is no longer what was opened.
+ */
+rabbet_status adapter_load(const rabbet_adapter *adapter, rabbet_adapter **out_loaded, rabbet_error *error);
+
+/** Equal for two adapters that have the same file and the same scales. Saved state stores it. */
+digest adapter_identity(const rabbet_adapter *loaded);
+
+/* For an adapter that is not loaded. Both fail if the file is no longer what was opened. The caller frees the bytes. */
+rabbet_status adapter_check_unchanged(const rabbet_adapter *adapter, rabbet_error *error);
+rabbet_status adapter_read_range(const rabbet_adapter *adapter, size_t offset, size_t size, void **out_bytes,
+                                 rabbet_error *error);
 
 /** Whether the bytes start as a safetensors file or an .onnx_adapter, or are a TFLite file with no operators. */
 bool adapter_matches(mapping file);

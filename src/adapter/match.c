@@ -235,9 +235,20 @@ static bool match_changes(matcher *state, lora_matches *matches) {
     return tie != NULL;
 }
 
+/* Shapes are enough to match a low-rank product. A whole weight is compared with the model's by its values. */
+static bool has_whole_weights(const rabbet_adapter *adapter) {
+    for (size_t i = 0; i < adapter->change_count; i++)
+        if (adapter->changes[i].weight || adapter->changes[i].base_weight)
+            return true;
+    return false;
+}
+
 rabbet_status lora_match_all(const rabbet_adapter *adapter, const module_table *table, arena *memory,
                              lora_matches *out_matches, rabbet_error *error) {
-    matcher state = {.adapter = adapter,
+    rabbet_adapter *loaded = NULL;
+    if (has_whole_weights(adapter))
+        TRY(adapter_load(adapter, &loaded, error));
+    matcher state = {.adapter = loaded ? loaded : adapter,
                      .table = table,
                      .memory = memory,
                      .mapped = json_object(),
@@ -250,6 +261,7 @@ rabbet_status lora_match_all(const rabbet_adapter *adapter, const module_table *
     json_decref(state.paths);
     json_decref(state.aliases);
     json_decref(state.nameless);
+    rabbet_adapter_release(loaded);
     return complete ? RABBET_OK : fail_memory(error);
 }
 

@@ -20,7 +20,7 @@ typedef struct lora_matches {
     const char *adapter_prefix;
 } lora_matches;
 
-/** Fails only for want of memory. The result lives in `memory`. */
+/** Fails only for want of memory, or if the file has changed. The result lives in `memory`. */
 rabbet_status lora_match_all(const rabbet_adapter *adapter, const module_table *table, arena *memory,
                              lora_matches *out_matches, rabbet_error *error);
 

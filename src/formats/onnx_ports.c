@@ -10,9 +10,17 @@
 #include <math.h>
 #include <string.h>
 
-static const char *const attention_attributes[] = {
-    "num_heads",          "kv_num_heads",      "scale",          "softcap",         "do_rotary",
-    "rotary_interleaved", "local_window_size", "smooth_softmax", "qk_norm_epsilon", NULL};
+static const char *const attention_attributes[] = {"num_heads",
+                                                   "kv_num_heads",
+                                                   "scale",
+                                                   "softcap",
+                                                   "do_rotary",
+                                                   "rotary_interleaved",
+                                                   "local_window_size",
+                                                   "smooth_softmax",
+                                                   "qk_norm_epsilon",
+                                                   "sliding_window_cache",
+                                                   NULL};
 static const char *const recurrence_attributes[] = {"q_num_heads", "kv_num_heads", "scale",
                                                     "update_rule", "chunk_size",   NULL};
 static const char *const convolution_attributes[] = {"ndim", "activation", NULL};
@@ -45,10 +53,21 @@ static bool is_private_pair(const onnx_index *index, const Onnx__Node *node, siz
            !present_use->node;
 }
 
+static int64_t window_of(const onnx_index *index, const char *input) {
+    size_t count;
+    const onnx_link *uses = onnx_uses(index, input, &count);
+    for (size_t i = 0; i < count; i++)
+        if (onnx_node_is(uses[i].node, "com.microsoft", "GroupQueryAttention") &&
+            (uses[i].slot == 3 || uses[i].slot == 4) && onnx_int_attribute(uses[i].node, "sliding_window_cache", 0))
+            return onnx_int_attribute(uses[i].node, "local_window_size", 0);
+    return 0;
+}
+
 static rabbet_status note_sharing(const onnx_index *index, port *input, arena *memory, rabbet_error *error) {
     const onnx_link *use = onnx_sole_use(index, input->info.name);
     sharing kind = SHARING_NONE;
     const char *output = NULL;
+    input->window = window_of(index, input->info.name);
     for (size_t i = 0; use && i < COUNT_OF(sharing_operators); i++) {
         if (!onnx_node_is(use->node, sharing_operators[i].domain, sharing_operators[i].op_type))
             continue;
@@ -58,7 +77,7 @@ static rabbet_status note_sharing(const onnx_index *index, port *input, arena *m
             !is_private_pair(index, use->node, sharing_operators[i].past_slot, sharing_operators[i].present_slot))
             return RABBET_OK;
         if (use->slot == sharing_operators[i].past_slot) {
-            kind = sharing_operators[i].kind;
+            kind = input->window ? SHARING_OVERWRITES : sharing_operators[i].kind;
             output = onnx_output(use->node, sharing_operators[i].present_slot);
         }
     }
@@ -127,8 +146,7 @@ static const Onnx__Node *dequantizer_of(const onnx_index *index, const char *nam
 
 rabbet_status onnx_annotate_ports(const onnx_index *index, signature *ports, arena *memory, rabbet_error *error) {
     size_t scales = 0;
-    for (size_t i = 0; i < index->use_count; i++)
-        ports->sums_mask |= onnx_node_is(index->uses[i].node, "com.microsoft", "GroupQueryAttention");
+    onnx_annotate_decoder(index, ports);
     for (size_t i = 0; i < ports->inputs.count; i++) {
         port *input = port_at(&ports->inputs, i);
         const Onnx__Node *dequantizer = dequantizer_of(index, input->info.name);

@@ -29,9 +29,9 @@ static json_t *describe(const rabbet_tensor *tensor) {
                      json_sizes(tensor->shape, tensor->rank));
 }
 
-/* The tensors in the order of their bytes: the state, then the mask. */
+/* The tensors in the order of their bytes: the state, the mask, and the tokens. */
 static const rabbet_tensor *tensor_at(const saved_state *state, size_t index) {
-    return index < state->count ? state->pairs[index].tensor : state->hidden;
+    return index < state->count ? state->pairs[index].tensor : index == state->count ? state->hidden : state->tokens;
 }
 
 static rabbet_status assemble(const saved_state *state, const char *header, rabbet_tensor **out_bytes,
@@ -39,11 +39,11 @@ static rabbet_status assemble(const saved_state *state, const char *header, rabb
     preamble start = {.version = SAVED_STATE_VERSION, .header_size = (uint32_t)strlen(header)};
     memcpy(start.magic, magic, sizeof magic);
     size_t size = sizeof start + start.header_size;
-    for (size_t i = 0; i <= state->count; i++)
+    for (size_t i = 0; i < state->count + 2; i++)
         size += tensor_at(state, i) ? tensor_at(state, i)->byte_size : 0;
     TRY(tensor_create(RABBET_UINT8, 1, &(int64_t){(int64_t)(size + CHECKSUM_BYTES)}, out_bytes, error));
     char *at = mempcpy(mempcpy((*out_bytes)->data, &start, sizeof start), header, start.header_size);
-    for (size_t i = 0; i <= state->count; i++)
+    for (size_t i = 0; i < state->count + 2; i++)
         if (tensor_at(state, i))
             at = mempcpy(at, tensor_at(state, i)->data, tensor_at(state, i)->byte_size);
     memcpy(at, checksum_of((*out_bytes)->data, size).hex, CHECKSUM_BYTES);
@@ -55,9 +55,11 @@ rabbet_status saved_state_write(const saved_state *state, rabbet_tensor **out_by
     for (size_t i = 0; i < state->count; i++)
         tensors = json_push(tensors, json_pack("{s:s, s:s, s:o}", "input", state->pairs[i].input, "output",
                                                state->pairs[i].output, "tensor", describe(state->pairs[i].tensor)));
-    json_auto_t *header = json_pack("{s:s, s:I, s:b, s:b, s:o, s:o}", "model", state->model, "position",
-                                    (json_int_t)state->position, "needs_mask", state->needs_mask, "needs_positions",
-                                    state->needs_positions, "state", tensors, "hidden", describe(state->hidden));
+    json_auto_t *header = json_pack("{s:s, s:s?, s:s, s:b, s:I, s:b, s:b, s:o, s:o, s:o}", "model", state->model,
+                                    "adapter", state->adapter, "encoder_inputs", state->encoder_inputs, "long_tables",
+                                    state->long_tables, "position", (json_int_t)state->position, "needs_mask",
+                                    state->needs_mask, "needs_positions", state->needs_positions, "state", tensors,
+                                    "hidden", describe(state->hidden), "tokens", describe(state->tokens));
     char *text = json_write(header, JSON_COMPACT);
     rabbet_status status = text ? assemble(state, text, out_bytes, error) : fail_memory(error);
     free(text);
@@ -90,18 +92,23 @@ static rabbet_status read_tensor(const json_t *json, mapping *rest, arena *memor
 static rabbet_status read_contents(const json_t *header, mapping rest, arena *memory, saved_state *state,
                                    rabbet_error *error) {
     const json_t *tensors = json_object_get(header, "state");
+    const json_t *adapter = json_object_get(header, "adapter");
+    const json_t *tokens = json_object_get(header, "tokens");
     json_int_t position = json_integer_value(json_object_get(header, "position"));
     if (!json_is_array(tensors) || position < 0)
         return fail(error, RABBET_CORRUPT_METADATA, "the saved state's header is not valid");
     *state = (saved_state){
         .model = arena_string(memory, json_text_at(header, "model")),
+        .adapter = json_is_string(adapter) ? arena_string(memory, json_string_value(adapter)) : NULL,
+        .encoder_inputs = arena_string(memory, json_text_at(header, "encoder_inputs")),
+        .long_tables = json_is_true(json_object_get(header, "long_tables")),
         .position = (uint64_t)position,
         .needs_mask = json_is_true(json_object_get(header, "needs_mask")),
         .needs_positions = json_is_true(json_object_get(header, "needs_positions")),
         .pairs = arena_array(memory, json_array_size(tensors), sizeof *state->pairs),
         .count = json_array_size(tensors),
     };
-    if (!state->model || !state->pairs)
+    if (!state->model || !state->pairs || !state->encoder_inputs || (json_is_string(adapter) && !state->adapter))
         return fail_memory(error);
     for (size_t i = 0; i < state->count; i++) {
         const json_t *item = json_array_get(tensors, i);
@@ -112,6 +119,8 @@ static rabbet_status read_contents(const json_t *header, mapping rest, arena *me
         TRY(read_tensor(json_object_get(item, "tensor"), &rest, memory, &state->pairs[i].tensor, error));
     }
     TRY(read_tensor(json_object_get(header, "hidden"), &rest, memory, &state->hidden, error));
+    if (tokens)
+        TRY(read_tensor(tokens, &rest, memory, &state->tokens, error));
     return rest.size ? fail(error, RABBET_CORRUPT_METADATA, "the saved state holds more than it describes") : RABBET_OK;
 }
 
@@ -120,8 +129,8 @@ rabbet_status saved_state_read(mapping file, arena *memory, saved_state *out_sta
     if (file.size < sizeof start + CHECKSUM_BYTES || memcmp(file.bytes, magic, sizeof magic) != 0)
         return fail(error, RABBET_CORRUPT_DATA, "the bytes are not a state that rabbet saved, or are cut short");
     memcpy(&start, file.bytes, sizeof start);
-    if (start.version != SAVED_STATE_VERSION)
-        return fail(error, RABBET_UNSUPPORTED, "the saved state is version %u; this rabbet reads version %d",
+    if (start.version < 1 || start.version > SAVED_STATE_VERSION)
+        return fail(error, RABBET_UNSUPPORTED, "the saved state is version %u; this rabbet reads versions 1 to %d",
                     start.version, SAVED_STATE_VERSION);
     size_t size = file.size - CHECKSUM_BYTES;
     if (memcmp(file.bytes + size, checksum_of(file.bytes, size).hex, CHECKSUM_BYTES) != 0)

@@ -7,7 +7,7 @@
 #include "rabbet/tensor.h"
 
 enum {
-    SAVED_STATE_VERSION = 1
+    SAVED_STATE_VERSION = 2
 };
 
 typedef struct saved_pair {
@@ -28,6 +28,16 @@ typedef struct saved_state {
     size_t count;
     /** Which positions the mask hid, as uint8 [position, batch]; NULL if none. */
     const rabbet_tensor *hidden;
+
+    /* Version 1 has none of these. */
+    /** The digest of the adapters and their scales, or "" for none. NULL if it is not known. */
+    const char *adapter;
+    /** The digest of the inputs from which the encoder's state was made; "" if there is none, or it is not known. */
+    const char *encoder_inputs;
+    /** The cache was made with the model's rotary tables for long sequences. */
+    bool long_tables;
+    /** The tokens so far, as [position, batch] or [position, batch, width]; NULL if they were not kept. */
+    const rabbet_tensor *tokens;
 } saved_state;
 
 rabbet_status saved_state_write(const saved_state *state, rabbet_tensor **out_bytes, rabbet_error *error);

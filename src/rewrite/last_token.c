@@ -1,7 +1,8 @@
 /* The pass that computes a decoder's logits for the last position alone.
  *
  * It works back from the logits over every node that treats each position by itself and serves nothing else: the head,
- * and often the last layer's MLP. The values that enter those nodes are cut to their last position.
+ * and often the last layer's MLP. The values that enter those nodes are cut to their last position. In a model
+ * with a mask, that is each row's last position that the mask shows, since a batch may be padded on the right.
  */
 #include "rewrite/editor.h"
 
@@ -12,7 +13,8 @@
 enum {
     RANK = 3,
     POSITION_AXIS = 1,
-    SLICE_INPUTS_OPSET = 10
+    SLICE_INPUTS_OPSET = 10,
+    GATHER_ELEMENTS_OPSET = 11
 };
 
 typedef enum operand_rule {
@@ -42,6 +44,8 @@ static const struct {
 typedef struct narrowing {
     editor *edit;
     const char *logits;
+    /** The input that tells padding from tokens, or NULL. */
+    const char *mask;
     /** By a node's position: it is to see the last position alone. */
     bool *narrowed;
 } narrowing;
@@ -134,6 +138,55 @@ static void insert_slice(editor *edit, const Onnx__Node *place, const char *whol
         editor_set_ints(edit, slice, names[i], &values[i], 1);
 }
 
+/* Inserts a node before `place`, and returns it. `inputs` ends with NULL. */
+static Onnx__Node *insert_node(editor *edit, const Onnx__Node *place, const char *op_type, const char *const *inputs) {
+    size_t count = 0;
+    while (inputs[count])
+        count++;
+    const char *output = editor_new_name(edit, op_type);
+    return editor_insert(edit, place, "", op_type, inputs, count, &output, 1);
+}
+
+#define INSERT(op_type, ...) insert_node(edit, place, op_type, (const char *const[]){__VA_ARGS__, NULL})
+#define VALUE(op_type, ...) onnx_output(INSERT(op_type, __VA_ARGS__), 0)
+#define INTEGERS(...)                                                                                   \
+    editor_insert_integers(edit, place, editor_new_name(edit, "sizes"), (const int64_t[]){__VA_ARGS__}, \
+                           sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+
+static const char *insert_cast(editor *edit, const Onnx__Node *place, const char *value, rabbet_dtype dtype) {
+    Onnx__Node *cast = INSERT("Cast", value);
+    editor_set_int(edit, cast, "to", dtype);
+    return onnx_output(cast, 0);
+}
+
+/* The mask ends with the run's own positions. Each scores its index, plus their count if it is shown, so the highest
+ * score is the last that is shown, or the very last in a row that shows none. No two tie, which vendors would break in
+ * different ways. */
+static void insert_gather(editor *edit, const Onnx__Node *place, const char *mask, const char *whole,
+                          const char *last) {
+    const char *shape = VALUE("Shape", whole);
+    const char *count = VALUE("Gather", shape, INTEGERS(POSITION_AXIS));
+    const char *own = VALUE("Slice", mask, VALUE("Sub", INTEGERS(0), count), INTEGERS(INT32_MAX), INTEGERS(1));
+    const char *shown = insert_cast(edit, place, insert_cast(edit, place, own, RABBET_BOOL), RABBET_FLOAT32);
+    const char *indices =
+        VALUE("Range", VALUE("Squeeze", INTEGERS(0)), VALUE("Squeeze", count), VALUE("Squeeze", INTEGERS(1)));
+    const char *bonus = VALUE("Mul", shown, insert_cast(edit, place, count, RABBET_FLOAT32));
+    Onnx__Node *best = INSERT("ArgMax", VALUE("Add", bonus, insert_cast(edit, place, indices, RABBET_FLOAT32)));
+    editor_set_int(edit, best, "axis", 1);
+    Onnx__Node *sizes = INSERT("Concat", INTEGERS(1, 1), VALUE("Gather", shape, INTEGERS(RANK - 1)));
+    editor_set_int(edit, sizes, "axis", 0);
+    const char *inputs[] = {
+        whole, VALUE("Expand", VALUE("Reshape", onnx_output(best, 0), INTEGERS(-1, 1, 1)), onnx_output(sizes, 0))};
+    editor_set_int(edit, editor_insert(edit, place, "", "GatherElements", inputs, 2, &last, 1), "axis", POSITION_AXIS);
+}
+
+static void insert_cut(const narrowing *state, const Onnx__Node *place, const char *whole, const char *last) {
+    if (state->mask)
+        insert_gather(state->edit, place, state->mask, whole, last);
+    else
+        insert_slice(state->edit, place, whole, last);
+}
+
 static void declare_one_position(const editor *edit, Onnx__ValueInfo *value) {
     Onnx__TensorType *type = value->type ? value->type->tensor_type : NULL;
     if (!type || !type->shape || type->shape->n_dim != RANK || !has_positions(edit, value->name))
@@ -159,7 +212,7 @@ static void cut_operands(const narrowing *state, Onnx__Node *node) {
         if (!carries_positions(edit, node, slot) || (link && is_narrowed(state, link->node)))
             continue;
         const char *last = editor_new_name(edit, node->input[slot]);
-        insert_slice(edit, node, node->input[slot], last);
+        insert_cut(state, node, node->input[slot], last);
         node->input[slot] = (char *)last;
     }
 }
@@ -190,14 +243,40 @@ static rabbet_status cut_logits(const narrowing *state, const onnx_link *link, r
         copy->output = outputs;
         outputs[link->slot] = (char *)whole;
     }
-    insert_slice(edit, node, whole, state->logits);
+    insert_cut(state, node, whole, state->logits);
     editor_remove(edit, node);
     return RABBET_OK;
 }
 
+static const Onnx__Shape *input_shape(const editor *edit, const char *name) {
+    for (size_t i = 0; i < edit->graph->n_input; i++) {
+        const Onnx__TensorType *type =
+            text_equal(edit->graph->input[i]->name, name) ? editor_declared(edit, name) : NULL;
+        if (type)
+            return type->shape;
+    }
+    return NULL;
+}
+
+static const char *find_mask(const editor *edit) {
+    /* Beside decoder_input_ids, the plain mask is the encoder's. */
+    const Onnx__Shape *tokens = input_shape(edit, "decoder_input_ids");
+    const char *name = tokens ? "decoder_attention_mask" : "attention_mask";
+    const Onnx__Shape *mask = input_shape(edit, name);
+    if (!mask || mask->n_dim != 2)
+        return NULL;
+    tokens = tokens ? tokens : input_shape(edit, "input_ids");
+    tokens = tokens ? tokens : input_shape(edit, "inputs_embeds");
+    /* A mask of another fixed length than the tokens covers a whole static cache, and they may be anywhere in it. */
+    const Onnx__Dimension *length = mask->dim[1];
+    bool is_static = length->has_dim_value && length->dim_value > 0;
+    return !is_static || (tokens && tokens->n_dim > 1 && tokens->dim[1]->dim_value == length->dim_value) ? name : NULL;
+}
+
 rabbet_status keep_last_token(editor *edit, rabbet_error *error) {
     const Onnx__Graph *graph = edit->graph;
-    narrowing state = {.edit = edit, .narrowed = arena_array(edit->memory, graph->n_node, sizeof(bool))};
+    narrowing state = {
+        .edit = edit, .mask = find_mask(edit), .narrowed = arena_array(edit->memory, graph->n_node, sizeof(bool))};
     if (!state.narrowed)
         return fail_memory(error);
     for (size_t i = graph->n_output; i-- > 0 && !text_equal(state.logits, "logits");)
@@ -206,6 +285,11 @@ rabbet_status keep_last_token(editor *edit, rabbet_error *error) {
     if (!link || !has_positions(edit, state.logits))
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "keeping the last token needs an output of [batch, positions, words], named 'logits' or first");
+    int64_t opset = editor_opset(edit, "");
+    if (state.mask && opset && opset < GATHER_ELEMENTS_OPSET)
+        return fail(error, RABBET_INVALID_ARGUMENT,
+                    "keeping the last token of a model with a mask needs opset %d or later, and it has %d",
+                    GATHER_ELEMENTS_OPSET, (int)opset);
     for (size_t i = graph->n_node; i-- > 0;)
         state.narrowed[i] =
             treats_positions_apart(edit, graph->node[i]) && serves_only_the_last(&state, graph->node[i]);

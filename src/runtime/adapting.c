@@ -51,10 +51,15 @@ static rabbet_status plan_merge(adapting *plan, const module_table *table, model
                                 json_t *choices, rabbet_error *error) {
     json_auto_t *changes = NULL;
     digest values;
-    TRY(lora_plan_merge(table, plan->adapters[0], plan->scale, work->sink, &changes, &plan->merge_values, error));
+    rabbet_adapter *loaded;
+    TRY(adapter_load(plan->adapters[0], &loaded, error));
+    plan->merged = adapter_identity(loaded);
+    rabbet_status status =
+        lora_plan_merge(table, loaded, plan->scale, work->sink, &changes, &plan->merge_values, error);
+    rabbet_adapter_release(loaded);
+    TRY(status);
     source->attachment = (mapping){plan->merge_values->data, plan->merge_values->byte_size};
     TRY(identify_bytes(source->attachment, plan->adapters[0]->name, work, &values, error));
-    plan->merged = checksum_of(plan->adapters[0]->file.bytes, plan->adapters[0]->file.size);
     return json_object_update_new(choices, json_pack("{s:O, s:s}", "merge", changes, "merge_values", values.hex)) == 0
                ? RABBET_OK
                : fail_memory(error);

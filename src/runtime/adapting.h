@@ -20,8 +20,8 @@ typedef struct adapting {
     /** The worker's list of an ONNX model's modules, or NULL. */
     json_t *survey;
     rabbet_tensor *merge_values;
-    /** Of the merged adapter's file; empty if none was merged. */
-    checksum merged;
+    /** The merged adapter's identity; empty if none was merged. */
+    digest merged;
 } adapting;
 
 /** Checks and copies the options. Destroy it even after a failure. */

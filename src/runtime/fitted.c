@@ -80,8 +80,8 @@ static rabbet_status fit_entry(rabbet_fitted_adapter *fitted, const rabbet_adapt
 
 static rabbet_status fit(rabbet_fitted_adapter *fitted, const rabbet_adapter *adapter, rabbet_error *error) {
     const rabbet_model *model = fitted->model;
-    if (model->merged.hex[0] &&
-        strcmp(model->merged.hex, checksum_of(adapter->file.bytes, adapter->file.size).hex) == 0)
+    fitted->identity = adapter_identity(adapter);
+    if (model->info.adapter_merged && strcmp(model->merged.hex, fitted->identity.hex) == 0)
         return fail(error, RABBET_ADAPTER_MISMATCH, "%s: it is merged into this model already", adapter->name);
     fitted->entries = arena_array(&fitted->memory, model->entries.count, sizeof *fitted->entries);
     if (!fitted->entries)
@@ -110,9 +110,11 @@ rabbet_status rabbet_model_fit_adapter(rabbet_model *model, const rabbet_adapter
     fitted->references = 1;
     fitted->model = model;
     rabbet_error cause = {0};
-    rabbet_status status = fit(fitted, adapter, &cause);
-    if (adapter->owns_file)
-        file_forget_pages(adapter->file);
+    rabbet_adapter *loaded;
+    rabbet_status status = adapter_load(adapter, &loaded, &cause);
+    if (status == RABBET_OK)
+        status = fit(fitted, loaded, &cause);
+    rabbet_adapter_release(loaded);
     if (status == RABBET_OK)
         *out_fitted = fitted;
     else

@@ -17,6 +17,8 @@ typedef struct fitted_entry {
 struct rabbet_fitted_adapter {
     reference_count references;
     rabbet_model *model;
+    /** From adapter_identity. */
+    digest identity;
     arena memory;
     /** One for each of the model's. */
     fitted_entry *entries;

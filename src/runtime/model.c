@@ -42,6 +42,7 @@ static rabbet_status prepare_for_adapters(rabbet_model *model, const adapting *a
     model->survey = json_incref(adapters->survey);
     model->map = json_incref(adapters->map);
     model->merged = adapters->merged;
+    model->merged_scale = (float)adapters->scale;
     model->info.adapter_merged = adapters->merge;
     signature *entry = chosen_entry(&model->entries);
     port_list *inputs = &entry->inputs;
@@ -78,6 +79,7 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     TRY(recipe_to_request(plan->recipe, &model->entries, &model->memory, &request, error));
     request.threads = plan->threads;
     request.rewritten = json_array_size(json_object_get(facts, "rewrites")) > 0;
+    request.plain_form = json_is_string(json_object_get(facts, "plain_form"));
     request.spin = model->context->spin;
     request.artefact_dir = compiled->entry.folder.text;
 
@@ -110,6 +112,10 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
     TRY(metadata_from_json(json_object_get(facts, "metadata"), &model->memory, &model->metadata, error));
     TRY(model->table->load_model(runtime, &request, &model->loaded, &info->precision, error));
+    const char *plain_form_cost = backend_extension(model->table, PLAIN_FORM_EXTENSION);
+    if (request.plain_form && plain_form_cost)
+        observer_log(&model->context->sink, RABBET_LOG_WARNING, "each open of '%s' has %s %s: %s", plan->source->name,
+                     info->backend, plain_form_cost, json_text_at(facts, "plain_form"));
     if (strcmp(info->precision, request.precision) != 0)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes in %s on this device, not %s",
                      info->backend, info->precision, request.precision);

@@ -27,7 +27,8 @@ struct rabbet_model {
     /* As in `adapting`. */
     json_t *survey;
     json_t *map;
-    checksum merged;
+    digest merged;
+    float merged_scale;
     /** What every LoRA input holds without an adapter; NULL if there is no such input. */
     rabbet_tensor *zeros;
     /** Runs tell the event callback of their operators, and of these tensors. */

@@ -63,11 +63,15 @@ struct rabbet_session {
 
     /** Why the state or the model's variables need a reset; otherwise NULL. */
     const char *state_lost;
+    /** A run has succeeded since the last reset, or its state was restored. */
+    bool has_run;
 
     /** Keeps a cancel from reaching the backend outside the run that it was meant for. */
     pthread_mutex_t cancel_lock;
     bool running;
     atomic_bool cancelled;
+    /** Another session that is making runs for this one, and that a cancel must reach; or NULL. */
+    rabbet_session *helper;
     /** Optional: once set, no run starts. Unlike a cancel, it is not lost if it comes just before one. */
     const atomic_bool *abandoned;
 };
@@ -95,6 +99,13 @@ void session_leave_device(rabbet_session *session, rabbet_direction direction, s
 void session_bind_zeros(rabbet_session *session, size_t index);
 /** The same, but with what the session's adapter has for it, if anything. */
 rabbet_status session_bind_adapter_value(rabbet_session *session, size_t index, rabbet_error *error);
+
+/** Of the adapters that are merged or set, with their scales; empty if there is none. */
+digest session_adapter_digest(const rabbet_session *session);
+
+/** Copies a result that the session's own backend did not make to where the output is bound, or else to its buffer. */
+rabbet_status session_give_result(rabbet_session *session, size_t index, const rabbet_tensor *result,
+                                  rabbet_error *error);
 
 /** Copies `tensor` into the input's own buffer, converting float32 to the model's type if they differ. */
 rabbet_status session_stage_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor,

@@ -1,8 +1,10 @@
 /* Binding an adapter's values, or zeros, to a session's LoRA inputs. */
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "runtime/fitted.h"
 #include "runtime/session.h"
+#include "runtime/state/state.h"
 
 #include <math.h>
 
@@ -109,14 +111,42 @@ static rabbet_status bind_all(rabbet_session *session, const fitted_entry *entry
     return RABBET_OK;
 }
 
-rabbet_status rabbet_session_set_adapter(rabbet_session *session, rabbet_fitted_adapter *fitted, float scale,
-                                         rabbet_error *error) {
+static void add_adapter(digest_state *state, const digest *identity, float scale) {
+    digest_add_text(state, identity->hex);
+    digest_add(state, &scale, sizeof scale);
+}
+
+digest session_adapter_digest(const rabbet_session *session) {
+    const rabbet_model *model = session->model;
+    if (!model->info.adapter_merged && !session->adapter)
+        return (digest){""};
+    digest_state state;
+    digest_begin(&state);
+    if (model->info.adapter_merged)
+        add_adapter(&state, &model->merged, model->merged_scale);
+    if (session->adapter)
+        add_adapter(&state, &session->adapter->identity, session->adapter_scale);
+    return digest_end(&state);
+}
+
+static bool is_set_already(const rabbet_session *session, const rabbet_fitted_adapter *fitted, float scale) {
+    if (!fitted || !session->adapter)
+        return fitted == session->adapter;
+    return scale == session->adapter_scale && text_equal(fitted->identity.hex, session->adapter->identity.hex);
+}
+
+static rabbet_status set_adapter(rabbet_session *session, rabbet_fitted_adapter *fitted, float scale, bool keep_state,
+                                 rabbet_error *error) {
     if (!session)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
     if (!fitted && session->model->info.adapter_merged)
         return fail(error, RABBET_UNSUPPORTED, "the adapter is merged into the weights, so it cannot be taken off");
     if (fitted)
         TRY(check_adapter(session, fitted, scale, error));
+    if (!keep_state && state_is_in_use(session) && !is_set_already(session, fitted, scale))
+        return fail(error, RABBET_ADAPTER_MISMATCH,
+                    "the session's state was made %s; reset the session first, or say to keep the state",
+                    session->adapter ? "under another adapter or scale" : "without this adapter");
     rabbet_status status = bind_all(session, entry_for(session, fitted), scale, error);
     if (status != RABBET_OK) {
         bind_all(session, NULL, 1, NULL);
@@ -128,4 +158,14 @@ rabbet_status rabbet_session_set_adapter(rabbet_session *session, rabbet_fitted_
     session->adapter = fitted;
     session->adapter_scale = scale;
     return status;
+}
+
+rabbet_status rabbet_session_set_adapter(rabbet_session *session, rabbet_fitted_adapter *fitted, float scale,
+                                         rabbet_error *error) {
+    return set_adapter(session, fitted, scale, false, error);
+}
+
+rabbet_status rabbet_session_set_adapter_keeping_state(rabbet_session *session, rabbet_fitted_adapter *fitted,
+                                                       float scale, rabbet_error *error) {
+    return set_adapter(session, fitted, scale, true, error);
 }

@@ -10,6 +10,7 @@
 
 static rabbet_status gather_inputs(rabbet_session *session, rabbet_error *error) {
     const port_list *inputs = &session->ports->inputs;
+    TRY(state_check_usable(session, error));
     for (size_t i = 0; i < inputs->count; i++) {
         session_input *input = &session->inputs[i];
         if (!input_is_set(input) && !input->optional)
@@ -20,6 +21,8 @@ static rabbet_status gather_inputs(rabbet_session *session, rabbet_error *error)
             binding_set(&input->value, input->buffer);
         }
     }
+    if (session->ports->sums_mask && !(session->state && is_decoder(&session->state->decoding)))
+        TRY(decoder_check_padding(session, error));
     return session->state ? state_prepare(session, error) : RABBET_OK;
 }
 
@@ -100,6 +103,16 @@ static rabbet_status deliver(rabbet_session *session, size_t index, const rabbet
     return RABBET_OK;
 }
 
+rabbet_status session_give_result(rabbet_session *session, size_t index, const rabbet_tensor *result,
+                                  rabbet_error *error) {
+    session_output *output = &session->outputs[index];
+    output->result = *result;
+    output->in_buffer = !output_destination(output);
+    rabbet_status status = deliver(session, index, output_destination(output), error);
+    return status == RABBET_OK ? status
+                               : fail_within(error, status, "output '%s'", session->ports->outputs.ports[index]->name);
+}
+
 /* Older releases of OpenVINO leave a result that only repeats an input in that input's memory. */
 static bool lies_in_an_input(const rabbet_session *session, const session_output *output) {
     for (size_t i = 0; !output->slot && i < session->ports->inputs.count; i++)
@@ -128,11 +141,7 @@ static rabbet_status collect_outputs(rabbet_session *session, rabbet_error *erro
         if (status != RABBET_OK)
             return fail_within(error, status, "output '%s'", outputs->ports[i]->name);
     }
-    if (session->state)
-        TRY(state_commit(session, error));
-    for (size_t i = 0; i < outputs->count; i++)
-        session->outputs[i].has_result = true;
-    return RABBET_OK;
+    return session->state ? state_commit(session, error) : RABBET_OK;
 }
 
 /* Returns whether the run that ends was cancelled. */
@@ -151,8 +160,6 @@ static bool set_running(rabbet_session *session, bool running) {
 
 static rabbet_status run_backend(rabbet_session *session, bool *out_entered, rabbet_error *error) {
     rabbet_model *model = session->model;
-    TRY(state_check_usable(session, error));
-    TRY(gather_inputs(session, error));
     if (bindings_changed(session))
         TRY(update_backend(session, error));
     if ((session->abandoned && *session->abandoned) ||
@@ -176,12 +183,18 @@ rabbet_status rabbet_session_run(rabbet_session *session, rabbet_error *error) {
     session_drop_results(session);
     set_running(session, true);
     bool entered = false;
-    rabbet_status status = run_backend(session, &entered, error);
+    rabbet_status status = gather_inputs(session, error);
+    bool stepwise = status == RABBET_OK && state_needs_steps(session->state);
+    if (status == RABBET_OK)
+        status = stepwise ? state_run_stepwise(session, error) : run_backend(session, &entered, error);
     if (set_running(session, false) && status != RABBET_OK)
         status = fail(error, RABBET_CANCELLED, "the run was cancelled");
-    if (status == RABBET_OK)
+    if (status == RABBET_OK && entered)
         status = collect_outputs(session, error);
-    if (status == RABBET_OK && sink->event && (session->model->profiles || session->model->watched_count))
+    for (size_t i = 0; status == RABBET_OK && i < session->ports->outputs.count; i++)
+        session->outputs[i].has_result = true;
+    session->has_run |= status == RABBET_OK;
+    if (status == RABBET_OK && entered && sink->event && (session->model->profiles || session->model->watched_count))
         status = session_report_profile(session, start_ns, error);
     if (status != RABBET_OK)
         state_abort(session, entered);
@@ -198,6 +211,7 @@ void rabbet_session_cancel(rabbet_session *session) {
         budget_wake(&session->model->context->budget);
         if (session->table->set_cancelled)
             session->table->set_cancelled(session->vendor, true);
+        rabbet_session_cancel(session->helper);
     }
     pthread_mutex_unlock(&session->cancel_lock);
 }

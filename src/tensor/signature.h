@@ -25,6 +25,8 @@ typedef struct port {
     /** For an input whose only reader allows it, with the output's name. */
     sharing shared;
     const char *shared_with;
+    /** For a cache that holds only the latest positions: the fewest that it must have room for. Otherwise 0. */
+    int64_t window;
     /** The name that callers are to see in place of the one that the vendor does; or NULL. */
     const char *alias;
 } port;
@@ -51,6 +53,10 @@ typedef struct signature {
     bool has_variables;
     /** Its attention takes only the sum of each row of the mask. */
     bool sums_mask;
+    /** The model takes other rotary tables for a sequence that is longer than this; 0 if it never does. */
+    int64_t rotary_switch;
+    /** It takes that length from the highest position, and not from the mask. */
+    bool switch_counts_positions;
     /** An input can be fixed to any shape, whatever the model declares. */
     bool resizable;
     /** The public view, once the signature is finished. */

@@ -163,3 +163,15 @@ TEST(test_damaged_files_are_refused_or_stay_in_bounds) {
             open_damaged(test, whole, whole.byte_size, 1 + round % 4);
     }
 }
+
+TEST(test_tensor_of_a_file_is_what_was_opened_or_absent) {
+    rabbet_source source = small_adapter();
+    ((uint8_t *)source.bytes)[source.byte_size - 1] = 7;
+    write_source("file", source);
+    expect_ok(open_adapter_source(test, (rabbet_source){.path = "file"}, config, 0));
+    const rabbet_tensor *read_before = rabbet_adapter_find_tensor(opened, "m.lora_A.weight");
+    expect(read_before && truncate("file", 0) == 0);
+    assert_int_equal(((const uint8_t *)read_before->data)[read_before->byte_size - 1], 7);
+    expect(rabbet_adapter_tensor(opened, 0)->tensor == read_before);
+    expect(!rabbet_adapter_find_tensor(opened, "m.lora_B.weight"));
+}

@@ -148,8 +148,10 @@ TEST(test_onnx_adapters_hold_what_was_saved) {
     expect(text_equal(opened->info.format, "onnx-adapter") && opened->info.rank == 2 && opened->change_count == 1);
     expect_ok(open_adapter(test, shared_lora("onnx-adapter/rank4.onnx_adapter")));
     expect(opened->names_inputs && !opened->unpaired && change_at("fc1")->rank == 4 && opened->change_count == 2);
-    for (const rabbet_named_tensor *stored = opened->tensors; stored < opened->tensors + 4; stored++)
+    for (size_t i = 0; i < 4; i++) {
+        const rabbet_named_tensor *stored = rabbet_adapter_tensor(opened, i);
         expect_close(stored->tensor, read_array("%s.%s.npy", shared_lora("onnx-adapter/rank4"), stored->name), 0);
+    }
 }
 
 TEST(test_data_by_offset_is_found_over_subgraphs_behind_a_large_header) {

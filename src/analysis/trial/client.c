@@ -137,6 +137,18 @@ static rabbet_status spawn(trial *run, const trial_plan *plan, path_buffer *out_
     return status;
 }
 
+static rabbet_status send_with_adapter(trial *run, json_t *request, const rabbet_adapter *adapter,
+                                       rabbet_error *error) {
+    rabbet_adapter *loaded;
+    TRY(adapter_load(adapter, &loaded, error));
+    mapping file = loaded->bytes;
+    rabbet_tensor bytes = {
+        .dtype = RABBET_UINT8, .data = (void *)file.bytes, .rank = 1, .shape = &(int64_t){(int64_t)file.size}};
+    rabbet_status status = send_request(run, request, &(rabbet_named_tensor){"adapter", &bytes}, 1, error);
+    rabbet_adapter_release(loaded);
+    return status;
+}
+
 rabbet_status trial_start(trial *run, const trial_plan *plan, rabbet_error *error) {
     const opening *task = plan->task;
     path_buffer worker;
@@ -150,11 +162,9 @@ rabbet_status trial_start(trial *run, const trial_plan *plan, rabbet_error *erro
     if (json_object_update_new(request,
                                json_pack("{s:o, s:b}", "worker", json_path(worker.text), "by_path", by_path)) != 0)
         return fail_memory(error);
-    bool has_adapter = json_is_object(json_object_get(request, "adapter"));
-    mapping file = has_adapter ? task->adapters.adapters[0]->file : (mapping){0};
-    rabbet_tensor adapter = {
-        .dtype = RABBET_UINT8, .data = (void *)file.bytes, .rank = 1, .shape = &(int64_t){(int64_t)file.size}};
-    TRY(send_request(run, request, &(rabbet_named_tensor){"adapter", &adapter}, has_adapter, error));
+    TRY(json_is_object(json_object_get(request, "adapter"))
+            ? send_with_adapter(run, request, task->adapters.adapters[0], error)
+            : send_request(run, request, NULL, 0, error));
     json_auto_t *reply = NULL;
     tensor_set_auto none = {0};
     uint64_t limit_ms =

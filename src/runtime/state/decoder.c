@@ -7,6 +7,7 @@
 #include "tensor/element.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static const struct {
@@ -58,6 +59,7 @@ void decoder_destroy(decoder *self) {
     rabbet_tensor_release(self->hidden);
     rabbet_tensor_release(self->next_hidden);
     rabbet_tensor_release(self->own_positions);
+    rabbet_tensor_release(self->history.tokens);
 }
 
 /* What the caller bound; NULL if the model lacks the input or it is ours to fill. */
@@ -114,8 +116,37 @@ static rabbet_status note_hidden(decoder *self, const rabbet_tensor *mask, rabbe
     return RABBET_OK;
 }
 
-static bool is_hidden(const decoder *self, int64_t row, int64_t position) {
+bool decoder_hides(const decoder *self, int64_t row, int64_t position) {
     return self->hides && ((const uint8_t *)self->next_hidden->data)[position * self->batch + row];
+}
+
+static rabbet_status refuse_padding(int64_t row, int64_t position, rabbet_error *error) {
+    return fail(error, RABBET_UNSUPPORTED,
+                "this model's attention only counts the mask's ones: pad the first run on the right, and hide nothing "
+                "else (row %" PRId64 ", position %" PRId64 ")",
+                row, position);
+}
+
+/* A caller who feeds the caches back has the first run's padding in the middle of every later mask, and that is sound.
+ * So in a later run, which has more mask than tokens, only padding at the very start is known to be wrong. */
+rabbet_status decoder_check_padding(const rabbet_session *session, rabbet_error *error) {
+    decoder found;
+    decoder_init(&found, &session->ports->inputs, &(genai_config){0}, true);
+    const rabbet_tensor *mask = given(&found, session, DECODER_MASK);
+    if (!mask)
+        return RABBET_OK;
+    int64_t length = mask->shape[1];
+    bool is_first_run = length == session->inputs[found.tokens].value.shape[1];
+    for (int64_t row = 0; row < mask->shape[0]; row++) {
+        bool after_padding = false;
+        for (int64_t i = 0; i < length && (is_first_run || i == 0 || after_padding); i++) {
+            bool hidden = element_load(mask->dtype, mask->data, (size_t)(row * length + i)).real == 0;
+            if (after_padding && !hidden)
+                return refuse_padding(row, i, error);
+            after_padding = hidden;
+        }
+    }
+    return RABBET_OK;
 }
 
 /* Such a model takes the first tokens of a row for the real ones, however the mask places them. */
@@ -123,14 +154,11 @@ static rabbet_status check_summed_mask(const decoder *self, rabbet_error *error)
     bool history_known = !(self->unfillable & 1U << DECODER_MASK);
     for (int64_t row = 0; row < self->batch; row++) {
         for (int64_t i = history_known ? 0 : self->position; i < self->position + self->count; i++) {
-            bool hidden = is_hidden(self, row, i);
+            bool hidden = decoder_hides(self, row, i);
             bool hidden_before =
                 i < self->position && self->hidden && ((const uint8_t *)self->hidden->data)[i * self->batch + row];
-            if (self->position ? hidden != hidden_before : i && !hidden && is_hidden(self, row, i - 1))
-                return fail(error, RABBET_UNSUPPORTED,
-                            "this model's attention only counts the mask's ones: pad the first run on the right, and "
-                            "hide nothing else (row %" PRId64 ", position %" PRId64 ")",
-                            row, i);
+            if (self->position ? hidden != hidden_before : i && !hidden && decoder_hides(self, row, i - 1))
+                return refuse_padding(row, i, error);
         }
     }
     return RABBET_OK;
@@ -146,7 +174,7 @@ static void store(const rabbet_tensor *tensor, int64_t index, int64_t value) {
 static void fill_mask(const decoder *self, const rabbet_tensor *mask) {
     for (int64_t row = 0; row < self->batch; row++)
         for (int64_t i = 0; i < mask->shape[1]; i++)
-            store(mask, row * mask->shape[1] + i, !is_hidden(self, row, mask_start(self) + i));
+            store(mask, row * mask->shape[1] + i, !decoder_hides(self, row, mask_start(self) + i));
 }
 
 /* As transformers counts them: hidden tokens take no position. */
@@ -155,10 +183,10 @@ static void fill_positions(const decoder *self, const rabbet_tensor *positions) 
     for (int64_t row = 0; row < rows; row++) {
         int64_t next = self->position;
         for (int64_t i = 0; self->hides && i < self->position; i++)
-            next -= is_hidden(self, row % self->batch, i);
+            next -= decoder_hides(self, row % self->batch, i);
         for (int64_t i = 0; i < self->count; i++)
             store(positions, row * self->count + i,
-                  is_hidden(self, row % self->batch, self->position + i) ? 0 : next++);
+                  decoder_hides(self, row % self->batch, self->position + i) ? 0 : next++);
     }
 }
 
@@ -172,9 +200,10 @@ static rabbet_status compare_positions(decoder *self, rabbet_session *session, r
     TRY(tensor_reserve(&self->own_positions, theirs, error));
     fill_positions(self, self->own_positions);
     for (int64_t i = 0; i < (int64_t)tensor_element_count(theirs); i++)
-        self->positions_differ |= !is_hidden(self, i / self->count % self->batch, self->position + i % self->count) &&
-                                  element_load(theirs->dtype, theirs->data, (size_t)i).real !=
-                                      element_load(theirs->dtype, self->own_positions->data, (size_t)i).real;
+        self->positions_differ |=
+            !decoder_hides(self, i / self->count % self->batch, self->position + i % self->count) &&
+            element_load(theirs->dtype, theirs->data, (size_t)i).real !=
+                element_load(theirs->dtype, self->own_positions->data, (size_t)i).real;
     return RABBET_OK;
 }
 
@@ -208,6 +237,18 @@ static rabbet_status fill(const decoder *self, rabbet_session *session, decoder_
     return RABBET_OK;
 }
 
+/* The length by which the model chooses its rotary tables. */
+static int64_t measured_length(const decoder *self, const rabbet_session *session) {
+    size_t index = self->inputs[DECODER_POSITIONS];
+    if (!session->ports->switch_counts_positions || index == PORT_NOT_FOUND)
+        return self->position + self->count;
+    const rabbet_tensor *positions = &session->inputs[index].value.tensor;
+    double highest = 0;
+    for (size_t i = 0; i < tensor_element_count(positions); i++)
+        highest = fmax(highest, element_load(positions->dtype, positions->data, i).real);
+    return (int64_t)fmin(highest, INT32_MAX) + 1;
+}
+
 rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_error *error) {
     const rabbet_tensor *tokens = &session->inputs[self->tokens].value.tensor;
     self->batch = tokens->shape[0];
@@ -231,12 +272,14 @@ rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_err
     for (decoder_input which = 0; which < DECODER_INPUT_COUNT; which++)
         if (self->inputs[which] != PORT_NOT_FOUND && !given(self, session, which))
             TRY(fill(self, session, which, error));
+    self->takes_long_tables = self->rotary_switch && measured_length(self, session) > self->rotary_switch;
     return RABBET_OK;
 }
 
 void decoder_commit(decoder *self) {
     rabbet_tensor *former = self->hidden;
     self->position += self->count;
+    self->long_tables = self->takes_long_tables;
     self->unfillable = self->positions_differ ? 1U << DECODER_POSITIONS : 0;
     self->hidden = self->hides ? self->next_hidden : NULL;
     if (self->hides)
@@ -258,6 +301,8 @@ void decoder_jump(decoder *self, int64_t position, rabbet_tensor *hidden, unsign
     rabbet_tensor_release(self->hidden);
     self->hidden = hidden;
     self->position = position;
+    self->long_tables = self->rotary_switch && position > self->rotary_switch;
+    self->history.length = 0;
 }
 
 void decoder_follow_cache(decoder *self, int64_t length) {

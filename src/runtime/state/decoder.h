@@ -4,6 +4,7 @@
 
 #include "formats/genai_config.h"
 #include "runtime/session.h"
+#include "runtime/state/history.h"
 
 typedef enum decoder_input {
     DECODER_MASK,
@@ -22,12 +23,21 @@ typedef struct decoder {
     bool mask_has_past;
     /** 0 for none. */
     int64_t max_length;
+    /** As in the signature. */
+    int64_t rotary_switch;
+    /** The caches may have to be computed again, so the tokens are kept. */
+    bool keeps_history;
+    /** Its runs after the first may have been traced for a single token. */
+    bool steps_singly;
 
     int64_t position;
     /** Which positions the caller's masks hid, as uint8 [position, batch]; NULL while they have hidden none. */
     rabbet_tensor *hidden;
     /** A bit for each decoder_input that only the caller can give, because the session has lost track of it. */
     unsigned unfillable;
+    /** The caches were made with the rotary tables for sequences that are longer than `rotary_switch`. */
+    bool long_tables;
+    token_history history;
 
     /* Of the run in progress. */
     int64_t batch;
@@ -36,6 +46,7 @@ typedef struct decoder {
     rabbet_tensor *own_positions;
     bool hides;
     bool positions_differ;
+    bool takes_long_tables;
 } decoder;
 
 static inline bool is_decoder(const decoder *self) {
@@ -50,10 +61,16 @@ void decoder_destroy(decoder *self);
 rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_error *error);
 void decoder_commit(decoder *self);
 
+/** Whether the mask of the run in progress hides that position. */
+bool decoder_hides(const decoder *self, int64_t row, int64_t position);
+
+/** For a session that keeps no decoder's state: refuses padding that the model's attention would take for tokens. */
+rabbet_status decoder_check_padding(const rabbet_session *session, rabbet_error *error);
+
 /** Goes back to an earlier position. */
 void decoder_rewind(decoder *self, int64_t position);
 
-/** Goes to any position, and takes `hidden`, which may be NULL. */
+/** Goes to any position, by a way that it does not know, and takes `hidden`, which may be NULL. */
 void decoder_jump(decoder *self, int64_t position, rabbet_tensor *hidden, unsigned unfillable);
 
 /** The caller has set a cache of this length. Its rows may have been reordered, so what was hidden is not known. */

@@ -50,4 +50,5 @@ void state_move(rabbet_session *session, rabbet_session *next) {
     decoder *decoding = &session->state->decoding;
     decoder_jump(&next->state->decoding, decoding->position, decoding->hidden, decoding->unfillable);
     decoding->hidden = NULL;
+    next->state->encoder_inputs = session->state->encoder_inputs;
 }

@@ -77,8 +77,10 @@ static size_t growing_axis(const rabbet_port *input, const rabbet_port *output, 
 static void add_slot(planner *plan, size_t output, size_t input, bool is_attention) {
     const rabbet_port *from = plan->ports->outputs.ports[output];
     const rabbet_port *to = plan->ports->inputs.ports[input];
-    is_attention |= sounds_like_attention(to->name) || port_at(&plan->ports->inputs, input)->shared == SHARING_APPENDS;
-    size_t axis = growing_axis(to, from, is_attention);
+    const port *described = port_at(&plan->ports->inputs, input);
+    int64_t window = to->rank == 4 ? described->window : 0;
+    is_attention |= sounds_like_attention(to->name) || described->shared == SHARING_APPENDS || window;
+    size_t axis = window ? 2 : growing_axis(to, from, is_attention);
     bool is_cache = axis != NO_AXIS && (is_attention || strstr(to->name, "past"));
     bool is_encoder = (is_cache || is_attention) && (strstr(to->name, "encoder") || strstr(to->name, "cross"));
     plan->state->slots[plan->state->count++] = (state_slot){
@@ -86,9 +88,11 @@ static void add_slot(planner *plan, size_t output, size_t input, bool is_attenti
         .input = input,
         .output = output,
         .role = is_encoder ? ROLE_ENCODER
+                : window   ? ROLE_WINDOW
                 : is_cache ? ROLE_CACHE
                            : ROLE_RECURRENT,
         .axis = axis,
+        .window = window,
         .head_size = is_attention ? plan->config.head_size : 0,
         .guessed_axis = NO_AXIS,
     };
@@ -168,7 +172,7 @@ static slot_method choose_method(const planner *plan, const state_slot *slot, bo
     const rabbet_port *output = plan->ports->outputs.ports[slot->output];
     sharing shared = sharing_of(plan, slot);
     size_t size;
-    if ((shared == SHARING_OVERWRITES && slot->role == ROLE_RECURRENT) ||
+    if ((shared == SHARING_OVERWRITES && (slot->role == ROLE_RECURRENT || slot->role == ROLE_WINDOW)) ||
         (shared == SHARING_APPENDS && caches_in_place))
         return METHOD_IN_PLACE;
     if (model->table->detach_output)
@@ -182,13 +186,21 @@ static slot_method choose_method(const planner *plan, const state_slot *slot, bo
     return lendable && model->extras.result_can_feed_back(model->loaded, slot->output) ? METHOD_BORROW : METHOD_COPY;
 }
 
+/* Exporters trace the later runs of an encoder's decoder, and the cached branch of a merged one, by themselves. */
+static bool may_be_traced_for_one_token(const planner *plan) {
+    const port_list *inputs = &plan->ports->inputs;
+    bool suspected = plan->state->decoding.inputs[DECODER_CACHE_SWITCH] != PORT_NOT_FOUND;
+    for (size_t i = 0; i < inputs->count; i++)
+        suspected |= strstr(inputs->ports[i]->name, "past") && strstr(inputs->ports[i]->name, "encoder");
+    /* The steps are run by another session, which would have other variables. */
+    return suspected && !plan->ports->has_variables;
+}
+
 static rabbet_status plan_decoder(planner *plan, uint64_t max_length, rabbet_error *error) {
     session_state *state = plan->state;
     decoder *decoding = &state->decoding;
-    bool has_cache = false;
-    for (size_t i = 0; i < state->count; i++)
-        has_cache |= state->slots[i].role == ROLE_CACHE;
-    decoder_init(decoding, &plan->ports->inputs, &plan->config, has_cache);
+    bool has_window = state_has_role(state, ROLE_WINDOW);
+    decoder_init(decoding, &plan->ports->inputs, &plan->config, has_window || state_has_role(state, ROLE_CACHE));
     if (!state->count || (is_decoder(decoding) && plan->input_taken[decoding->tokens]))
         decoding->tokens = PORT_NOT_FOUND;
     for (size_t i = 0; i < DECODER_INPUT_COUNT; i++)
@@ -196,6 +208,9 @@ static rabbet_status plan_decoder(planner *plan, uint64_t max_length, rabbet_err
             decoding->inputs[i] = PORT_NOT_FOUND;
     if (is_decoder(decoding)) {
         decoding->max_length = (int64_t)size_min(max_length ? max_length : plan->config.context_length, INT64_MAX);
+        decoding->rotary_switch = plan->ports->rotary_switch;
+        decoding->keeps_history = has_window || decoding->rotary_switch;
+        decoding->steps_singly = may_be_traced_for_one_token(plan);
         return RABBET_OK;
     }
     for (size_t i = 0; i < state->count; i++)

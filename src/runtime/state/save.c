@@ -6,6 +6,7 @@
 #include "formats/saved_state.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,8 +21,13 @@ static rabbet_status check_saveable(const rabbet_session *session, rabbet_error 
 
 static rabbet_status save(rabbet_session *session, arena *memory, rabbet_tensor **out_saved, rabbet_error *error) {
     const session_state *state = session->state;
+    const token_history *history = &state->decoding.history;
+    digest adapter = session_adapter_digest(session);
     saved_state saved = {
         .model = session->model->content.hex,
+        .adapter = adapter.hex,
+        .encoder_inputs = state->encoder_inputs.hex,
+        .long_tables = state->decoding.long_tables,
         .position = (uint64_t)state->decoding.position,
         .needs_mask = state->decoding.unfillable & 1U << DECODER_MASK,
         .needs_positions = state->decoding.unfillable & 1U << DECODER_POSITIONS,
@@ -31,6 +37,14 @@ static rabbet_status save(rabbet_session *session, arena *memory, rabbet_tensor 
     };
     if (!saved.pairs)
         return fail_memory(error);
+    rabbet_tensor tokens;
+    int64_t shape[RABBET_MAX_RANK];
+    if (saved.position && history->length >= state->decoding.position) {
+        tensor_hold(&tokens, shape, history->tokens);
+        shape[0] = state->decoding.position;
+        tokens.byte_size = (size_t)(shape[0] * shape[1]) * history_token_size(history);
+        saved.tokens = &tokens;
+    }
     for (size_t i = 0; i < state->count; i++) {
         saved.pairs[i] = (saved_pair){.input = state->slots[i].names.input, .output = state->slots[i].names.output};
         TRY(slot_view(session, &state->slots[i], &saved.pairs[i].tensor, error));
@@ -54,10 +68,37 @@ static const saved_pair *find_saved(const saved_state *saved, const state_slot *
     return bsearch(&slot->names.input, saved->pairs, saved->count, sizeof *saved->pairs, text_compare);
 }
 
+static bool has_started(const saved_state *saved) {
+    bool started = false;
+    for (size_t i = 0; i < saved->count; i++)
+        started |= saved->pairs[i].tensor != NULL;
+    return started;
+}
+
+static rabbet_status check_adapter(const rabbet_session *session, const saved_state *saved, rabbet_error *error) {
+    digest own = session_adapter_digest(session);
+    if (!saved->adapter || !has_started(saved) || strcmp(saved->adapter, own.hex) == 0)
+        return RABBET_OK;
+    return fail(error, RABBET_ADAPTER_MISMATCH, "the state was saved %s; set the same before restoring it",
+                !saved->adapter[0] ? "with no adapter, but the session has one"
+                : own.hex[0]       ? "under another adapter, or another scale"
+                                   : "under an adapter, but the session has none");
+}
+
+static bool tokens_fit(const rabbet_session *session, const saved_state *saved) {
+    const decoder *decoding = &session->state->decoding;
+    const rabbet_tensor *tokens = saved->tokens;
+    const rabbet_port *info = is_decoder(decoding) ? session->ports->inputs.ports[decoding->tokens] : NULL;
+    return info && tokens->dtype == info->dtype && tokens->rank == info->rank &&
+           (uint64_t)tokens->shape[0] == saved->position &&
+           (!saved->hidden || saved->hidden->shape[1] == tokens->shape[1]);
+}
+
 static rabbet_status check_fit(const rabbet_session *session, const saved_state *saved, rabbet_error *error) {
     const session_state *state = session->state;
     if (strcmp(saved->model, session->model->content.hex) != 0)
         return fail(error, RABBET_TENSOR_MISMATCH, "the state was saved from another model");
+    TRY(check_adapter(session, saved, error));
     if (saved->count != state->count)
         return fail(error, RABBET_TENSOR_MISMATCH, "the state was saved with %zu pairs, but the session keeps %zu",
                     saved->count, state->count);
@@ -68,6 +109,8 @@ static rabbet_status check_fit(const rabbet_session *session, const saved_state 
     const rabbet_tensor *hidden = saved->hidden;
     if (hidden && (hidden->dtype != RABBET_UINT8 || hidden->rank != 2 || (uint64_t)hidden->shape[0] != saved->position))
         return fail(error, RABBET_CORRUPT_METADATA, "the saved mask does not fit the saved position");
+    if (saved->tokens && !tokens_fit(session, saved))
+        return fail(error, RABBET_CORRUPT_METADATA, "the saved tokens do not fit the model or the saved position");
     for (size_t i = 0; i < state->count; i++) {
         const saved_pair *found = find_saved(saved, &state->slots[i]);
         if (!found || !text_equal(found->output, state->slots[i].names.output))
@@ -94,6 +137,17 @@ static rabbet_status restore(rabbet_session *session, mapping bytes, arena *memo
         TRY(tensor_clone(saved.hidden, &hidden, error));
     decoder_jump(&state->decoding, (int64_t)saved.position, hidden,
                  (unsigned)saved.needs_mask << DECODER_MASK | (unsigned)saved.needs_positions << DECODER_POSITIONS);
+    /* Version 1 does not say which tables, so they are taken to be the right ones for the position. */
+    if (saved.adapter)
+        state->decoding.long_tables = saved.long_tables;
+    if (saved.tokens) {
+        rabbet_tensor_release(state->decoding.history.tokens);
+        state->decoding.history = (token_history){0};
+        TRY(tensor_clone(saved.tokens, &state->decoding.history.tokens, error));
+        state->decoding.history.length = (int64_t)saved.position;
+    }
+    snprintf(state->encoder_inputs.hex, sizeof state->encoder_inputs.hex, "%s", saved.encoder_inputs);
+    session->has_run = has_started(&saved);
     session->state_lost = NULL;
     return RABBET_OK;
 }

@@ -10,6 +10,8 @@ typedef enum slot_role {
     ROLE_RECURRENT,
     /** A decoder's keys or values, which grow by a row for each token. */
     ROLE_CACHE,
+    /** Keys or values of only the latest positions, in a buffer of constant size that the operator shifts. */
+    ROLE_WINDOW,
     /** Computed by a decoder's first run, and then kept. */
     ROLE_ENCODER,
 } slot_role;
@@ -39,6 +41,8 @@ typedef struct state_slot {
     size_t axis;
     /** The size of a cache's last axis, if the model leaves it open and its config does not; otherwise 0. */
     int64_t head_size;
+    /** The size that `axis` starts with, in place of 0, if the model keeps a window there. */
+    int64_t window;
     /** Of an in-place cache: the positions that there is room for, and those in use. */
     int64_t capacity;
     int64_t length;

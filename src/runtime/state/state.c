@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *const method_names[] = {
     [METHOD_IN_PLACE] = "in place",
@@ -34,8 +35,6 @@ static void attach(rabbet_session *session, session_state *state) {
         state_slot *slot = &state->slots[i];
         session->inputs[slot->input].slot = session->outputs[slot->output].slot = slot;
         session->inputs[slot->input].optional = true;
-        observer_log(&session->model->context->sink, RABBET_LOG_INFO, "'%s' is fed back to '%s' %s", slot->names.output,
-                     slot->names.input, method_names[slot->method]);
     }
     for (size_t i = 0; i < DECODER_INPUT_COUNT; i++)
         if (state->decoding.inputs[i] != PORT_NOT_FOUND)
@@ -59,11 +58,70 @@ rabbet_status rabbet_session_keep_state(rabbet_session *session, const rabbet_st
         status = check_unbound(session, state, error);
     if (status == RABBET_OK) {
         attach(session, state);
+        for (const state_slot *slot = state->slots; slot < state->slots + state->count; slot++)
+            observer_log(&session->model->context->sink, RABBET_LOG_INFO, "'%s' is fed back to '%s' %s",
+                         slot->names.output, slot->names.input, method_names[slot->method]);
     } else {
         arena_free(&state->memory);
         free(state);
     }
     return status;
+}
+
+rabbet_status state_copy_plan(const rabbet_session *session, rabbet_session *other, rabbet_error *error) {
+    const session_state *model = session->state;
+    session_state *state = calloc(1, sizeof *state);
+    state_slot *slots = state ? arena_array(&state->memory, model->count, sizeof *slots) : NULL;
+    if (!slots) {
+        free(state);
+        return fail_memory(error);
+    }
+    for (size_t i = 0; i < model->count; i++) {
+        const state_slot *slot = &model->slots[i];
+        slots[i] = (state_slot){.names = slot->names,
+                                .input = slot->input,
+                                .output = slot->output,
+                                .role = slot->role,
+                                .method = slot->method,
+                                .axis = slot->axis,
+                                .head_size = slot->head_size,
+                                .window = slot->window,
+                                .capacity = slot->capacity,
+                                .guessed_axis = NO_AXIS,
+                                .rescaling = slot->rescaling};
+        /* The caller may have had to give the first value, for want of a head size. */
+        if (slot_is_started(session, slot) && slot->role != ROLE_RECURRENT)
+            slots[i].head_size =
+                session->inputs[slot->input].value.shape[session->inputs[slot->input].value.tensor.rank - 1];
+    }
+    state->slots = slots;
+    state->count = model->count;
+    state->decoding = (decoder){.tokens = model->decoding.tokens,
+                                .mask_has_past = model->decoding.mask_has_past,
+                                .max_length = model->decoding.max_length,
+                                .rotary_switch = model->decoding.rotary_switch};
+    memcpy(state->decoding.inputs, model->decoding.inputs, sizeof state->decoding.inputs);
+    attach(other, state);
+    return RABBET_OK;
+}
+
+bool state_has_role(const session_state *state, slot_role role) {
+    for (size_t i = 0; i < state->count; i++)
+        if (state->slots[i].role == role)
+            return true;
+    return false;
+}
+
+bool state_is_in_use(const rabbet_session *session) {
+    const session_state *state = session->state;
+    if (session->has_run && session->ports->has_variables)
+        return true;
+    if (state && is_decoder(&state->decoding))
+        return state->decoding.position > 0;
+    for (size_t i = 0; state && session->has_run && i < state->count; i++)
+        if (slot_is_started(session, &state->slots[i]))
+            return true;
+    return false;
 }
 
 void state_destroy(rabbet_session *session) {
@@ -98,6 +156,11 @@ rabbet_status state_set(rabbet_session *session, state_slot *slot, const rabbet_
     slot->from_run = false;
     if (slot->role == ROLE_CACHE)
         decoder_follow_cache(&session->state->decoding, slot_length(session, slot));
+    /* The caller may have reordered the rows, as a beam search does. */
+    if (slot->role == ROLE_WINDOW)
+        decoder_follow_cache(&session->state->decoding, value ? session->state->decoding.position : 0);
+    if (slot->role == ROLE_ENCODER)
+        session->state->encoder_inputs = (digest){""};
     return RABBET_OK;
 }
 
@@ -112,6 +175,7 @@ rabbet_status rabbet_session_reset(rabbet_session *session, rabbet_error *error)
     if (session->state)
         decoder_jump(&session->state->decoding, 0, NULL, 0);
     session->state_lost = NULL;
+    session->has_run = false;
     if (!session->ports->has_variables)
         return RABBET_OK;
     session_forget_backend(session);
@@ -134,6 +198,15 @@ static rabbet_status check_rewindable(const rabbet_session *session, rabbet_erro
     return state_check_usable(session, error);
 }
 
+/* A window that has never been full has its positions where an ordinary cache would, and ignores the rows past them. */
+static bool window_has_moved(const rabbet_session *session) {
+    const session_state *state = session->state;
+    for (const state_slot *slot = state->slots; slot < state->slots + state->count; slot++)
+        if (slot->role == ROLE_WINDOW && state->decoding.position > slot_length(session, slot))
+            return true;
+    return false;
+}
+
 rabbet_status rabbet_session_rewind(rabbet_session *session, uint64_t position, rabbet_error *error) {
     if (!session)
         return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
@@ -144,6 +217,10 @@ rabbet_status rabbet_session_rewind(rabbet_session *session, uint64_t position, 
                     position, state->decoding.position);
     if (position == 0)
         return rabbet_session_reset(session, error);
+    bool is_long = state->decoding.rotary_switch && (int64_t)position > state->decoding.rotary_switch;
+    if ((int64_t)position < state->decoding.position && window_has_moved(session))
+        TRY(state_recompute(session, (int64_t)position, is_long, "a sliding window has moved past that position",
+                            error));
     for (size_t i = 0; i < state->count; i++) {
         state_slot *slot = &state->slots[i];
         bool longer = slot->role == ROLE_CACHE && slot_length(session, slot) > (int64_t)position;

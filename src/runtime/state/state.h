@@ -10,7 +10,13 @@ struct session_state {
     state_slot *slots;
     size_t count;
     decoder decoding;
+    /** Of the inputs that the encoder's state was computed from; empty if there is none, or that is not known. */
+    digest encoder_inputs;
+    /** The same for the run in progress. */
+    digest next_encoder_inputs;
 };
+
+bool state_has_role(const session_state *state, slot_role role);
 
 /** Finds the pairs and decides how each is kept. It changes nothing in the session. */
 rabbet_status state_plan(const rabbet_session *session, const rabbet_state_options *options, session_state *out_state,
@@ -26,6 +32,39 @@ rabbet_status state_set(rabbet_session *session, state_slot *slot, const rabbet_
 rabbet_status state_plan_like(const rabbet_session *session, rabbet_session *next, rabbet_error *error);
 /** Then hands over the state's memory. */
 void state_move(rabbet_session *session, rabbet_session *next);
+
+/** Gives `other`, a new session on the same entry, state that is kept in the same way and has not started. */
+rabbet_status state_copy_plan(const rabbet_session *session, rabbet_session *other, rabbet_error *error);
+
+/** Whether the input is none of those that a decoder's session knows: not the tokens, state, or one that it fills. */
+bool state_input_is_callers(const rabbet_session *session, size_t index);
+
+/**
+ * Makes `session->helper`, with no state yet. It reads the session's adapter, and the inputs of which
+ * state_input_is_callers holds. Call helper_end even after a failure.
+ */
+rabbet_status helper_begin(rabbet_session *session, rabbet_error *error);
+/** Copies a tensor of the port's own type in. */
+rabbet_status helper_set_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor, rabbet_error *error);
+/** Makes the helper's state the session's, with each cache cut to `length`. The decoder's position does not move. */
+rabbet_status helper_hand_back(rabbet_session *session, int64_t length, rabbet_error *error);
+void helper_end(rabbet_session *session);
+
+/**
+ * Replaces the caches by those of the first `position` tokens, with the long rotary tables or the short ones. `reason`
+ * starts the message that is logged, or the error if that cannot be done.
+ */
+rabbet_status state_recompute(rabbet_session *session, int64_t position, bool long_tables, const char *reason,
+                              rabbet_error *error);
+
+/** After state_prepare: whether to call state_run_stepwise in place of the backend and state_commit. */
+static inline bool state_needs_steps(const session_state *state) {
+    return state && state->decoding.steps_singly && state->decoding.position > 0 && state->decoding.count > 1;
+}
+rabbet_status state_run_stepwise(rabbet_session *session, rabbet_error *error);
+
+/** Whether runs have left anything in the state or the model's variables, since the start or the last reset. */
+bool state_is_in_use(const rabbet_session *session);
 
 /* Around a run. Any failure from the first on calls for the last. */
 rabbet_status state_prepare(rabbet_session *session, rabbet_error *error);

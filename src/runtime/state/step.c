@@ -5,11 +5,17 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 rabbet_status state_check_usable(const rabbet_session *session, rabbet_error *error) {
     return session->state_lost
                ? fail(error, RABBET_STATE_LOST, "%s; reset the session, or restore a saved state", session->state_lost)
                : RABBET_OK;
+}
+
+static bool is_all_zero(const rabbet_tensor *tensor) {
+    const uint8_t *bytes = tensor->data;
+    return !tensor->byte_size || (!bytes[0] && memcmp(bytes, bytes + 1, tensor->byte_size - 1) == 0);
 }
 
 /* A vendor would broadcast some of these mistakes rather than refuse them. */
@@ -25,6 +31,12 @@ static rabbet_status check_against_position(const rabbet_session *session, const
                     "the session is at position %" PRId64
                     ", but state '%s' is not; set all of a decoder's state, or none",
                     decoding->position, slot->names.input);
+    /* Only a whole cache tells by its length how many positions it holds. */
+    if (slot->role == ROLE_WINDOW && started && !decoding->position && !state_has_role(session->state, ROLE_CACHE) &&
+        !is_all_zero(&session->inputs[slot->input].value.tensor))
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "state '%s' is a sliding window, which does not tell its position; restore a saved state instead",
+                    slot->names.input);
     if (slot->role == ROLE_RECURRENT && decoding->hidden && session->ports->sums_mask)
         return fail(error, RABBET_UNSUPPORTED,
                     "state '%s' has taken in the last run's padding, so the sequence cannot go on; reset the session",
@@ -40,13 +52,53 @@ static rabbet_status check_against_position(const rabbet_session *session, const
     return RABBET_OK;
 }
 
+/* The encoder's state is computed by the first run alone, so later runs would take no notice of another input. An empty
+ * tensor stands for the same one, as callers who feed the state by hand pass it. */
+static rabbet_status check_encoder_inputs(rabbet_session *session, rabbet_error *error) {
+    session_state *state = session->state;
+    const port_list *inputs = &session->ports->inputs;
+    bool only_tokens_are_decoders = strstr(inputs->ports[state->decoding.tokens]->name, "decoder");
+    digest_state sums;
+    digest_begin(&sums);
+    state->next_encoder_inputs = state->decoding.position ? state->encoder_inputs : (digest){""};
+    for (size_t i = 0; i < inputs->count; i++) {
+        const char *name = inputs->ports[i]->name;
+        const rabbet_tensor *value = &session->inputs[i].value.tensor;
+        if (!state_input_is_callers(session, i) || !(strstr(name, "encoder") || strstr(name, "cross") ||
+                                                     (only_tokens_are_decoders && !strstr(name, "decoder"))))
+            continue;
+        if (!value->byte_size)
+            return RABBET_OK;
+        digest_add(&sums, value->shape, value->rank * sizeof *value->shape);
+        digest_add_text(&sums, checksum_of(value->data, value->byte_size).hex);
+    }
+    digest now = digest_end(&sums);
+    if (state->next_encoder_inputs.hex[0] && strcmp(now.hex, state->encoder_inputs.hex) != 0)
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "the encoder's input is not the one that this sequence began with; reset the session first");
+    state->next_encoder_inputs = now;
+    return RABBET_OK;
+}
+
+static rabbet_status prepare_decoder(rabbet_session *session, rabbet_error *error) {
+    session_state *state = session->state;
+    decoder *decoding = &state->decoding;
+    TRY(decoder_prepare(decoding, session, error));
+    for (size_t i = 0; i < state->count; i++)
+        TRY(check_against_position(session, &state->slots[i], error));
+    if (state_has_role(state, ROLE_ENCODER))
+        TRY(check_encoder_inputs(session, error));
+    if (decoding->position && decoding->takes_long_tables != decoding->long_tables)
+        TRY(state_recompute(session, decoding->position, decoding->takes_long_tables,
+                            "the model changes its rotary tables at this length", error));
+    const rabbet_tensor *tokens = &session->inputs[decoding->tokens].value.tensor;
+    return decoding->keeps_history ? history_write(&decoding->history, decoding->position, tokens, error) : RABBET_OK;
+}
+
 rabbet_status state_prepare(rabbet_session *session, rabbet_error *error) {
     session_state *state = session->state;
-    if (is_decoder(&state->decoding)) {
-        TRY(decoder_prepare(&state->decoding, session, error));
-        for (size_t i = 0; i < state->count; i++)
-            TRY(check_against_position(session, &state->slots[i], error));
-    }
+    if (is_decoder(&state->decoding))
+        TRY(prepare_decoder(session, error));
     for (size_t i = 0; i < state->count; i++) {
         state_slot *slot = &state->slots[i];
         if (!slot_is_started(session, slot)) {
@@ -63,9 +115,13 @@ static bool takes_result(const session_state *state, const state_slot *slot) {
     return slot->role != ROLE_ENCODER || state->decoding.position == 0;
 }
 
-static rabbet_status check_guess(const rabbet_session *session, const state_slot *slot, rabbet_error *error) {
+static rabbet_status check_result(const rabbet_session *session, const state_slot *slot, rabbet_error *error) {
     const rabbet_tensor *before = &session->inputs[slot->input].value.tensor;
     const rabbet_tensor *after = &session->outputs[slot->output].result;
+    /* A runtime that does not know of windows takes the unused rows for earlier tokens, and appends to them. */
+    if (slot->role == ROLE_WINDOW && !tensors_alike(before, after))
+        return fail(error, RABBET_UNSUPPORTED, "%s does not keep state '%s' as a sliding window",
+                    session->model->info.backend, slot->names.input);
     if (slot->guessed_axis == NO_AXIS ||
         (after->rank == before->rank && after->shape[slot->guessed_axis] == before->shape[slot->guessed_axis]))
         return RABBET_OK;
@@ -88,7 +144,7 @@ rabbet_status state_commit(rabbet_session *session, rabbet_error *error) {
     session_state *state = session->state;
     for (size_t i = 0; i < state->count; i++) {
         if (takes_result(state, &state->slots[i])) {
-            TRY(check_guess(session, &state->slots[i], error));
+            TRY(check_result(session, &state->slots[i], error));
             TRY(slot_reserve(session, &state->slots[i], error));
         }
     }
@@ -103,6 +159,7 @@ rabbet_status state_commit(rabbet_session *session, rabbet_error *error) {
     }
     if (is_decoder(&state->decoding))
         decoder_commit(&state->decoding);
+    state->encoder_inputs = state->next_encoder_inputs;
     return RABBET_OK;
 }
 

@@ -28,7 +28,7 @@ static int64_t starting_size(const rabbet_session *session, const state_slot *sl
     if (input->shape[axis] != RABBET_DYNAMIC)
         return input->shape[axis];
     if (axis == slot->axis)
-        return 0;
+        return slot->window;
     if (output->rank == input->rank && output->shape[axis] != RABBET_DYNAMIC)
         return output->shape[axis];
     if (slot->head_size && axis + 1 == input->rank)
