@@ -11,17 +11,13 @@ from cases import Case, run_cases, run_folder
 from cli.driver import FULL, UNDER_ASAN, shared_folder
 
 pytestmark = pytest.mark.usefixtures("rabbet")
-# Their expected values lack the square root wherever a window holds two elements.
-MISTAKEN = [
-    "l2Pool2d float32 4D tensor options.roundingType=ceil",
-    "l2Pool2d float32 4D tensor options.outputSizes ignores options.roundingType=floor",
-]
+# The second has the cases that the suite gained after the first was taken.
+EDITIONS = ["webnn", "webnn-2026"]
 
 
-def suite() -> list[dict]:
-    return [
-        case for file in sorted(shared_folder("webnn").glob("*.json")) for case in json.loads(file.read_text())["tests"]
-    ]
+def suite(editions=EDITIONS) -> list[dict]:
+    files = [file for edition in editions for file in sorted(shared_folder(edition).glob("*.json"))]
+    return [case for file in files for case in json.loads(file.read_text())["tests"]]
 
 
 def is_small(case: dict) -> bool:
@@ -29,26 +25,17 @@ def is_small(case: dict) -> bool:
 
 
 def is_sound(case: dict) -> bool:
-    return case["name"] not in MISTAKEN and "value:mode=symmetric" not in case.get("specDrift", [])
+    return "value:mode=symmetric" not in case.get("specDrift", [])
 
 
 @pytest.mark.skipif(UNDER_ASAN, reason="the sample below covers the sanitizers")
-def test_onnx_runtime_passes_every_sound_case():
-    passed, lines = run_folder(shared_folder("webnn"))
-    assert [line.split(": ")[0:3:2] for line in lines] == [
-        ["skipped", "pad float32 4D tensor options.mode='symmetric'"],
-        *(["wrong", name] for name in MISTAKEN),
-    ]
-    assert passed == len(suite()) - 3
-
-
-def test_the_mistaken_cases_pass_once_their_roots_are_taken():
-    cases = [case for case in suite() if case["name"] in MISTAKEN]
-    for case in cases:
-        (expected,) = case["graph"]["expectedOutputs"].values()
-        for corner in 2, 8, 11, 17:
-            expected["data"][corner] **= 0.5
-    assert run_cases(cases) == []
+@pytest.mark.parametrize(
+    ("edition", "skipped"), [("webnn", ["pad float32 4D tensor options.mode='symmetric'"]), ("webnn-2026", [])]
+)
+def test_onnx_runtime_passes_every_sound_case(edition, skipped):
+    passed, lines = run_folder(shared_folder(edition))
+    assert [line.split(": ")[0:3:2] for line in lines] == [["skipped", name] for name in skipped]
+    assert passed == len(suite([edition])) - len(skipped)
 
 
 def test_openvino_passes_or_refuses_for_lack_of_64_bits():
