@@ -35,8 +35,9 @@ size_t flat_field(flat_table table, unsigned slot, size_t size) {
     size_t vtable = table.position - (size_t)(int32_t)load(table.buffer, table.position, OFFSET_BYTES);
     size_t entry = 4 + 2 * (size_t)slot;
     size_t offset = entry + 2 <= load(table.buffer, vtable, 2) ? load(table.buffer, vtable + entry, 2) : 0;
-    if (offset && offset + size > load(table.buffer, vtable + 2, 2))
-        table.buffer->damaged = true;
+    /* The field is held to the file, and not to the table size that the vtable states. Python's builder lets tables of
+     * different sizes share a vtable, which then has the size of only the first. */
+    table.buffer->damaged |= offset && table.position + offset + size > table.buffer->file.size;
     return offset && !table.buffer->damaged ? table.position + offset : 0;
 }
 

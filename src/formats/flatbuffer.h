@@ -31,7 +31,7 @@ flat_table flat_root(flatbuffer *buffer, mapping file);
 
 /** A little-endian field of `size` bytes, not sign-extended; 0 when absent. */
 uint64_t flat_scalar(flat_table table, unsigned slot, size_t size);
-/** Where in the file that field is; 0 when absent. */
+/** Where that field is, with all `size` bytes inside the file; 0 when absent. */
 size_t flat_field(flat_table table, unsigned slot, size_t size);
 flat_table flat_child(flat_table table, unsigned slot);
 /** Points into the file; "" when absent. */

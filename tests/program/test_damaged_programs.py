@@ -1,5 +1,7 @@
 """A damaged program gives an error, never a crash."""
 
+import struct
+
 import pytest
 from cli.driver import ERROR
 from cli.models import write
@@ -36,3 +38,21 @@ def test_shared_tables_cannot_multiply_the_work(rabbet):
     method = table_of_repeats(2, pte.build(builder, pte.tensor(2)), 20_000)
     builder.Finish(table_of_repeats(1, method, 4000), b"ET12")
     assert "damaged" in rabbet.error("inspect", write("model.pte", bytes(builder.Output())))
+
+
+def root_vtable(content: bytes) -> int:
+    (root,) = struct.unpack_from("<I", content)
+    return root - struct.unpack_from("<i", content, root)[0]
+
+
+def test_a_vtable_may_state_the_size_of_a_smaller_table_that_shares_it(rabbet):
+    content = bytearray(pte.sample(inline=True))
+    whole = rabbet.json("inspect", write("model.pte", bytes(content)))
+    struct.pack_into("<H", content, root_vtable(content) + 2, 4)
+    assert rabbet.json("inspect", write("model.pte", bytes(content))) == whole
+
+
+def test_a_field_beyond_the_file_is_damage(rabbet):
+    content = bytearray(pte.sample(inline=True))
+    struct.pack_into("<H", content, root_vtable(content) + 6, len(content))
+    assert "damaged" in rabbet.error("inspect", write("model.pte", bytes(content)))

@@ -29,11 +29,11 @@ def needs_the_exporters_machine() -> None:
         pytest.skip("the exporter's blobs need OpenVINO 2026.5.1 and AVX2")
 
 
-@pytest.mark.parametrize("name", ["cnn", "mlp"])
-def test_the_exporters_files_give_their_expected_outputs(rabbet, name):
+@pytest.mark.parametrize(("source", "stem"), [("pte", "cnn"), ("pte", "mlp"), ("pte-vtables", "mlp.shared-vtables")])
+def test_the_exporters_files_give_their_expected_outputs(rabbet, source, stem):
     needs_the_exporters_machine()
-    folder = shared_folder("pte")
-    line = [folder / f"{name}.openvino-2026.5.1.pte"]
+    folder, name = shared_folder("pte"), stem.split(".")[0]
+    line = [shared_folder(source) / f"{stem}.openvino-2026.5.1.pte"]
     line += [f"--input={path}" for path in sorted(folder.glob(f"{name}.input*.npy"))]
     expected = [np.load(path) for path in sorted(folder.glob(f"{name}.expected*.npy"))]
     for cache in ("miss", "hit"):
