@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from ctypes import c_int64
 from math import prod
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -33,6 +33,7 @@ DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
 # For the types that NumPy has itself. The others are ml_dtypes', and may need packing.
 NUMPY_DTYPES = {code: np.dtype(name) for code, name in DTYPE_NAMES.items() if name == "bool" or name in vars(np)}
 _CODES = {dtype: code for code, dtype in NUMPY_DTYPES.items()}
+_NUMBERS = int, float, complex, np.bool_, np.inexact, np.integer
 
 
 def dtype_code(dtype: Any) -> int:
@@ -68,20 +69,54 @@ def view(tensor: Any) -> Array:
         raise UnsupportedError(f"NumPy cannot view this {type(tensor).__name__}: {error}") from error
 
 
+def _to_integers(numbers: Any, given: Array, dtype: np.dtype[Any]) -> Array | None:
+    """None unless `dtype` holds every number exactly."""
+    if given.dtype.kind not in "biu":
+        # NumPy's common type for floats and integers, or for int64 and uint64, is float64, which rounds. So this goes
+        # back to the numbers themselves.
+        items = np.array(numbers, object).ravel()
+        try:
+            whole = [int(item.real) for item in items]
+            given = np.array(whole, np.int64 if min(whole, default=0) < 0 else np.uint64).reshape(given.shape)
+        except (OverflowError, ValueError):
+            return None
+        if whole != items.tolist():
+            return None
+    converted = given.astype(dtype)
+    return converted if np.array_equal(converted, given) else None
+
+
+def _to_floats(given: Array, dtype: np.dtype[Any]) -> Array | None:
+    """It may round. None if a number overflows, or loses its imaginary part."""
+    if given.dtype.kind == "O":
+        try:
+            given = given.astype(complex if any(map(np.iscomplexobj, given.flat)) else float)
+        except OverflowError:
+            return None
+    if given.dtype.kind == "c" and dtype.kind != "c":
+        return None
+    converted = given.astype(dtype)
+    fits = all(np.array_equal(test(converted), test(given)) for test in (np.isfinite, np.isnan))
+    if dtype not in _CODES:
+        import ml_dtypes
+
+        # The narrowest types have neither an infinity nor NaN, and turn an overflow into their largest value.
+        limits = cast(Any, ml_dtypes.finfo)(dtype)
+        overflow = float(limits.max) + float(limits.eps) * 2.0 ** (limits.maxexp - 2)
+        fits = fits and not np.any(np.abs(given[np.isfinite(given)].astype(float)) > overflow)
+    return converted if fits else None
+
+
 def _from_numbers(numbers: Any, code: int) -> Array:
     given = np.asarray(numbers)
     dtype = numpy_dtype(code)
-    if given.dtype.kind not in "biufc":
+    # NumPy keeps an integer of more than 64 bits as an object.
+    if given.dtype.kind not in "biufc" and not all(isinstance(item, _NUMBERS) for item in given.flat):
         raise TypeError(f"{numbers!r:.80} is not made of numbers")
+    is_float = "float" in dtype.name or dtype.kind == "c"
     with np.errstate(all="ignore"):
-        converted = (given if dtype.kind == "c" else given.real).astype(dtype)
-    if "float" in dtype.name or dtype.kind == "c":
-        # It may round, but may not overflow or lose an imaginary part.
-        same_kind = dtype.kind == "c" or given.dtype.kind != "c"
-        fits = same_kind and np.array_equal(np.isfinite(converted), np.isfinite(given))
-    else:
-        fits = np.array_equal(converted, given)
-    if not fits:
+        converted = _to_floats(given, dtype) if is_float else _to_integers(numbers, given, dtype)
+    if converted is None:
         raise TensorMismatchError(f"{dtype} cannot hold {numbers!r:.80}")
     return converted
 

@@ -81,6 +81,35 @@ static rabbet_status reach_bottom(parser *state, size_t rank, rabbet_error *erro
     return state->rank == rank ? RABBET_OK : reject(state, "lists and values are mixed", error);
 }
 
+/* Reads a number that strtod has accepted, such as 12.0 or 1.2e1, from its digits, since a double holds only 53 bits.
+ * Returns false if it has a fraction or needs more than 64 bits. */
+static bool scan_whole_number(const char *text, const char *end, uint64_t *out_magnitude) {
+    text += *text == '-' || *text == '+';
+    if (strncasecmp(text, "0x", 2) == 0) {
+        char *hex_end;
+        errno = 0;
+        *out_magnitude = strtoull(text, &hex_end, 16);
+        return errno == 0 && hex_end == end;
+    }
+    const char *digits_end = text + strspn(text, "0123456789.");
+    if (digits_end == text)
+        return false;
+    /* The exponent may have any number of digits, so it is cut to a size that no text's length can make up for. */
+    double exponent = digits_end < end ? fmax(fmin(strtod(digits_end + 1, NULL), 1e18), -1e18) : 0;
+    /* How many digits come before the point, once the exponent has moved it. */
+    int64_t whole_digits = (int64_t)strspn(text, "0123456789") + (int64_t)exponent;
+    uint64_t magnitude = 0;
+    for (; text < digits_end || (magnitude && whole_digits > 0); whole_digits--) {
+        text += text < digits_end && *text == '.';
+        unsigned digit = text < digits_end ? (unsigned)(*text++ - '0') : 0;
+        if (whole_digits > 0 ? magnitude > (UINT64_MAX - digit) / 10 : digit != 0)
+            return false;
+        magnitude = whole_digits > 0 ? 10 * magnitude + digit : magnitude;
+    }
+    *out_magnitude = magnitude;
+    return true;
+}
+
 static rabbet_status parse_value(parser *state, size_t depth, rabbet_error *error) {
     number value;
     const char *end = scan_value(state->at, &value);
@@ -92,9 +121,11 @@ static rabbet_status parse_value(parser *state, size_t depth, rabbet_error *erro
     TRY(reach_bottom(state, depth, error));
     state->has_floats |= !value.is_integer;
     if (state->tensor) {
+        bool is_exact = dtype_is_exact(state->tensor->dtype);
+        bool fits = !is_exact || value.is_integer || scan_whole_number(state->at, end, &value.magnitude);
         /* Someone who types 100000001 for a float means the nearest one. */
-        value.is_integer &= dtype_is_exact(state->tensor->dtype);
-        if (!element_store(state->tensor->dtype, state->tensor->data, state->stored++, value))
+        value.is_integer = is_exact;
+        if (!fits || !element_store(state->tensor->dtype, state->tensor->data, state->stored++, value))
             return fail(error, RABBET_TENSOR_MISMATCH, "%.*s does not fit %s", (int)(end - state->at), state->at,
                         rabbet_dtype_name(state->tensor->dtype));
     }

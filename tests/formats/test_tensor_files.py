@@ -162,3 +162,23 @@ def test_a_text_file_holds_a_literal_or_rows(rabbet, text, expected):
 )
 def test_text_that_is_wrong_or_ambiguous_is_refused_with_the_place(rabbet, text, message):
     assert message in refusal(rabbet, write("x.txt", text), "i4")
+
+
+@pytest.mark.parametrize(
+    ("text", "dtype", "expected"),
+    [
+        ("[9223372036854788153, 5]", "u8", [2**63 + 12345, 5]),
+        ("[9007199254740993.0, -9.007199254740993e15, 0x20000000000001]", "i8", [2**53 + 1, -(2**53) - 1, 2**53 + 1]),
+        ("1.8446744073709551615e+19 1e19 1200e-2 .5E1 7. -0.0 0e999", "u8", [2**64 - 1, 10**19, 12, 5, 7, 0, 0]),
+    ],
+)
+def test_text_gives_integers_exactly_however_they_are_written(rabbet, text, dtype, expected):
+    for value in text, write("x.txt", text):
+        assert_same(read(rabbet, value, dtype), np.array(expected, dtype))
+
+
+@pytest.mark.parametrize(
+    "text", ["9007199254740992.5", "1.00000000000000000001", "1e-400", "-9223372036854775809.0", "1e20", "inf"]
+)
+def test_text_that_only_rounds_to_an_integer_is_refused(rabbet, text):
+    assert f"{text} does not fit int64" in refusal(rabbet, text, "i8")
