@@ -98,6 +98,11 @@ static bool is_word_character(char character) {
     return isalnum((unsigned char)character) || character == '_';
 }
 
+bool text_has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
 const char *text_find_word(const char *list, const char *word) {
     size_t length = strlen(word);
     for (const char *found = length ? strstr(list, word) : NULL; found; found = strstr(found + length, word))

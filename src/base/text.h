@@ -19,6 +19,8 @@ bool text_equal(const char *a, const char *b);
 bool text_in_list(const char *text, const char *const *list);
 
 bool text_ends_with(const char *text, const char *suffix);
+/** In any case. `extension` starts with its dot. */
+bool text_has_extension(const char *path, const char *extension);
 /** Finds `word` in a list of names, which are apart by anything but letters, digits and underscores. Returns its end.
  */
 const char *text_find_word(const char *list, const char *word);

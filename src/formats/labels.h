@@ -5,7 +5,10 @@
 #include "base/json.h"
 #include "platform/file.h"
 
-/** Gives an array of strings. The file has one on each line, or is JSON: a list, or an object by number. */
-rabbet_status labels_read(mapping file, json_t **out_labels, rabbet_error *error);
+/**
+ * Gives an array of strings. The file has one on each line, or is JSON: a list, or an object by number. JSON with a
+ * syntax error is refused. Only the extension of `path` matters.
+ */
+rabbet_status labels_read(const char *path, mapping file, json_t **out_labels, rabbet_error *error);
 
 #endif

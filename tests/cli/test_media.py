@@ -9,6 +9,7 @@ import pytest
 from cli import models
 from cli.driver import USAGE, assert_same, shared_folder
 from cli.models import write
+from onnx import helper, numpy_helper
 from PIL import Image, ImageOps
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), "u1")
@@ -188,6 +189,7 @@ def test_an_output_is_written_as_wav_at_the_inputs_rate(rabbet):
         "cat\ndog\nb\u00efrd",
         "cat \ndog\t\nb\u00efrd  \n  \n",
         "\ufeffcat\r\ndog\r\nb\u00efrd\r\n\r\n",
+        "cat\rdog\rb\u00efrd\r",
         json.dumps(["cat", "dog", "b\u00efrd"]),
         json.dumps({"id2label": {"2": "b\u00efrd", "0": "cat", "1": "dog"}}),
     ],
@@ -218,3 +220,60 @@ def test_a_map_of_scores_and_labels_without_numbers_are_refused(rabbet):
     assert "no list of scores" in rabbet.error("run", models.copy("f4", [1, 2, 3, 4]), "--random", "--top", 1)
     labels = write("labels", json.dumps({"cat": 0, "dog": 1}))
     assert "no name for class 0" in rabbet.error("run", models.copy("f4", [2]), "--random", "--labels", labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line"),
+    [
+        ("labels", '["cat", "dog",]', 1),
+        ("labels", "['cat', 'dog']", 1),
+        ("labels", '{"0": "cat",\n "1": "dog"', 2),
+        ("labels", "{0: 'cat',\n 1: 'dog'}", 1),
+        ("labels.JSON", '"cat",\n"dog"]', 1),
+    ],
+)
+@pytest.mark.parametrize("classes", [1, 2])
+def test_labels_in_broken_json_are_refused_with_the_line(rabbet, name, text, line, classes):
+    message = rabbet.error("run", models.copy("f4", [classes]), "--random", "--labels", write(name, text))
+    assert f"it is not valid JSON: line {line}" in message
+
+
+@pytest.mark.parametrize("first", ["[PAD]", "{noise}", "[0] tench, Tinca tinca"])
+def test_a_first_label_may_start_with_a_bracket(rabbet, first):
+    line = ("--input", "[2,1]", "--labels", write("labels", f"{first}\nb\n"))
+    assert [row["label"] for row in rabbet.json("run", models.copy("f4", [2]), *line)["top"]] == [first, "b"]
+
+
+def scorer(dtype: str, input_shape: list[int], output_shape: list[int], name: str = "x"):
+    """Its scores count up from 0, whatever the input is."""
+    scores = numpy_helper.from_array(np.arange(np.prod(output_shape), dtype="f4").reshape(output_shape), "scores")
+    ports = [models.port(name, dtype, input_shape)], [models.port("y", "f4", output_shape)]
+    return models.save([helper.make_node("Identity", ["scores"], ["y"])], *ports, [scores])
+
+
+@pytest.mark.parametrize("shape", [[1, 84, 2100], [1, 2100, 85], [100, 6], [3, 6], [2100, 1]])
+@pytest.mark.parametrize("labels", [[], ["--labels", "labels"]])
+def test_a_detectors_boxes_are_not_taken_for_classes(rabbet, shape, labels):
+    write("labels", "thing\n" * 80)
+    message = rabbet.error("run", scorer("f4", [1, 3, 32, 32], shape), "--random", "--top", 1, *labels)
+    assert f"it is float32 {shape}, which is no list of scores" in message
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ("f4", [2, 3, 8, 8], [2, 10]),
+        ("f4", [2, 3, 8, 8], [2, 10, 1, 1]),
+        ("f4", [7, 2, 8], [2, 10]),
+        ("i8", [2, 7], [2, 7, 10]),
+        ("f4", [1, 7, 8], [1, 7, 10], "inputs_embeds"),
+    ],
+)
+def test_of_a_batch_or_a_sequence_of_tokens_the_last_row_is_ranked(rabbet, model):
+    (best,) = rabbet.json("run", scorer(*model), "--random", "--top", 1)["top"]
+    assert (best["index"], best["score"]) == (9, np.prod(model[2]) - 1)
+
+
+def test_labels_show_that_an_axis_is_classes(rabbet):
+    line = (scorer("f4", [1, 80], [1, 5, 2]), "--random", "--labels", write("labels", "silence\nspeech"))
+    assert [(row["label"], row["score"]) for row in rabbet.json("run", *line)["top"]] == [("speech", 9), ("silence", 8)]

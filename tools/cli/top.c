@@ -4,10 +4,12 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "formats/labels.h"
+#include "tensor/dtype.h"
 #include "tensor/tensor.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     DEFAULT_TOP = 5
@@ -16,7 +18,7 @@ enum {
 static rabbet_status read_labels(const char *path, size_t classes, json_t **out_labels, rabbet_error *error) {
     mapping file;
     TRY(file_map_path(path, &file, error));
-    rabbet_status status = labels_read(file, out_labels, error);
+    rabbet_status status = labels_read(path, file, out_labels, error);
     file_unmap(&file);
     if (status != RABBET_OK)
         return fail_within(error, status, "%s", path);
@@ -87,6 +89,26 @@ static rabbet_status count_classes(const rabbet_tensor *scores, size_t *out_clas
     return RABBET_OK;
 }
 
+/* Whether each row of scores answers one sample or one token of an input. The output's shape cannot tell: a detector's
+ * [1, 84, 8400], whose last axis is anchors, looks just like a decoder's logits for 84 tokens. */
+static bool rows_follow_an_input(const invocation *call, const rabbet_tensor *scores, size_t classes) {
+    int64_t rows = (int64_t)(tensor_element_count(scores) / classes);
+    const port_list *ports = &invocation_ports(call)->inputs;
+    for (size_t i = 0; i < ports->count; i++) {
+        const rabbet_tensor *input = call->inputs[i];
+        if (!input || !input->rank)
+            continue;
+        bool is_sequence = input->rank == 2 || input->rank == 3;
+        /* A recurrent network may have its batch second, after the time. */
+        if (rows == scores->shape[0] && (rows == input->shape[0] || (is_sequence && rows == input->shape[1])))
+            return true;
+        bool is_tokens = input->rank == 2 ? dtype_is_exact(input->dtype) : !!strstr(ports->ports[i]->name, "embed");
+        if (is_sequence && is_tokens && rows == input->shape[0] * input->shape[1])
+            return true;
+    }
+    return false;
+}
+
 static json_t *show_classes(table *rows, const ranking *ranks, const json_t *labels, size_t count) {
     json_t *top = json_array();
     for (size_t i = 0; i < size_min(count, ranks->classes); i++) {
@@ -109,8 +131,15 @@ rabbet_status report_top(invocation *call, const rabbet_tensor *scores, bool are
     ranking ranks = {0};
     json_auto_t *labels = NULL;
     TRY(count_classes(scores, &ranks.classes, error));
-    if (options->labels)
-        TRY(read_labels(options->labels, ranks.classes, &labels, error));
+    bool is_known_list = count == ranks.classes || rows_follow_an_input(call, scores, ranks.classes);
+    rabbet_status status = options->labels ? read_labels(options->labels, ranks.classes, &labels, error) : RABBET_OK;
+    /* A label for each place on the axis also shows that it is one of classes. */
+    if (!is_known_list && (!options->labels || status == RABBET_TENSOR_MISMATCH))
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "it is %s, which is no list of scores for each sample or token, and may be a detector's boxes; "
+                    "save it with --output-dir, or give --labels if its last axis is %zu classes",
+                    tensor_format(scores).text, ranks.classes);
+    TRY(status);
     ranks.row = (const float *)scores->data + count - ranks.classes;
     ranks.order = arena_array(&call->options.memory, ranks.classes, sizeof *ranks.order);
     if (!ranks.order)
