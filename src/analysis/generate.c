@@ -142,7 +142,7 @@ static size_t settle_shape(const rabbet_port *input, const json_t *symbols, int6
 static rabbet_status note_symbols(const rabbet_port *input, const rabbet_tensor *tensor, json_t *symbols,
                                   rabbet_error *error) {
     for (size_t axis = 0; tensor && tensor->rank == input->rank && axis < tensor->rank; axis++)
-        if (input->symbols[axis] &&
+        if (port_shared_symbol(input, axis) &&
             json_object_set_new(symbols, input->symbols[axis], json_integer(tensor->shape[axis])) != 0)
             return fail_memory(error);
     return RABBET_OK;

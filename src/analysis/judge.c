@@ -89,8 +89,10 @@ static void give_verdict(const standard *rule, const rabbet_tensor *actual, cons
 
 rabbet_status judge_output(const standard *rule, const rabbet_port *info, const rabbet_tensor *actual,
                            const rabbet_tensor *expected, finding *out_finding, rabbet_error *error) {
-    /* A stored output may lack its batch. */
+    /* A stored output may lack its batch. ONNX Runtime makes a scalar output [1] when it is given a scalar input so. */
     rabbet_tensor wanted = *expected;
+    if (rule->forgives_batch && info && actual->rank == 0 && port_takes_as_scalar(info, expected))
+        wanted.rank = 0;
     if (actual->rank == wanted.rank + 1 && actual->shape[0] == 1 && rule->forgives_batch &&
         shapes_equal(wanted.rank, wanted.shape, wanted.rank, actual->shape + 1)) {
         wanted.rank = actual->rank;

@@ -188,6 +188,15 @@ static void list_missing(const trial *opened, const tensor_set *inputs, char *na
     }
 }
 
+/* A sample's shapes are also used to fix a model's, and to cut parts from it, so a scalar needs its declared rank. */
+static void fit_scalars(const port_list *ports, tensor_set *tensors) {
+    for (size_t i = 0; i < tensors->count; i++) {
+        size_t index = port_list_find(ports, tensors->items[i].name);
+        if (index != PORT_NOT_FOUND && port_takes_as_scalar(ports->ports[index], tensors->items[i].tensor))
+            tensor_reshape((rabbet_tensor *)tensors->items[i].tensor, 0, NULL);
+    }
+}
+
 rabbet_status study_load_sample(study *work, size_t index, const trial *opened, sample *out_sample,
                                 rabbet_error *error) {
     char missing[1024] = "";
@@ -195,6 +204,7 @@ rabbet_status study_load_sample(study *work, size_t index, const trial *opened, 
     sample_clear(out_sample);
     if (work->supply.count)
         TRY(work->supply.load(work->supply.user, has_many ? index : 0, opened, out_sample, error));
+    fit_scalars(&opened->ports.inputs, &out_sample->inputs);
     list_missing(opened, &out_sample->inputs, missing, sizeof missing);
     if (!missing[0])
         return has_many || index == 0 ? RABBET_OK : SAMPLE_SKIPPED;

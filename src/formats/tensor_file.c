@@ -11,12 +11,6 @@
 #include "tensor/signature.h"
 
 #include <string.h>
-#include <strings.h>
-
-static bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
 
 /* The file's size can settle one dynamic dimension, and no more. */
 static rabbet_status read_raw(mapping file, const rabbet_port *target, rabbet_tensor **out_tensor,
@@ -57,10 +51,10 @@ static rabbet_status read_text(mapping file, const rabbet_port *target, arena *m
 
 /* Text of a lucky length would pass for raw bytes, so only the name can say that printable bytes are raw. */
 static bool holds_text(const char *path, mapping file) {
-    if (has_extension(path, ".bin") || has_extension(path, ".raw"))
+    if (text_has_extension(path, ".bin") || text_has_extension(path, ".raw"))
         return false;
-    return has_extension(path, ".txt") || has_extension(path, ".json") || has_extension(path, ".csv") ||
-           has_extension(path, ".tsv") || file_is_plain_text(file);
+    return text_has_extension(path, ".txt") || text_has_extension(path, ".json") || text_has_extension(path, ".csv") ||
+           text_has_extension(path, ".tsv") || file_is_plain_text(file);
 }
 
 rabbet_status tensor_file_parse(const char *path, mapping file, const rabbet_port *target, arena *memory,
@@ -71,10 +65,10 @@ rabbet_status tensor_file_parse(const char *path, mapping file, const rabbet_por
         return npy_read(file, out_tensor, error);
     if (impostor_explain(file))
         return fail(error, RABBET_CORRUPT_DATA, "%s", impostor_explain(file));
-    if (has_extension(path, ".npy"))
+    if (text_has_extension(path, ".npy"))
         return fail(error, RABBET_CORRUPT_DATA, "the file does not start as a .npy file does; it may be cut short");
     rabbet_status status = onnx_tensor_read(file, memory, out_tensor, out_name, error);
-    if (status == RABBET_OK || has_extension(path, ".pb"))
+    if (status == RABBET_OK || text_has_extension(path, ".pb"))
         return status;
     *out_name = NULL;
     if (!target->dtype)
@@ -96,7 +90,9 @@ rabbet_status tensor_file_read(const char *path, const rabbet_port *target, aren
     return status == RABBET_OK ? status : fail_within(error, status, "%s", path);
 }
 
-void tensor_add_missing_batch(rabbet_tensor *tensor, const rabbet_port *target) {
+void tensor_fit_rank(rabbet_tensor *tensor, const rabbet_port *target) {
+    if (port_takes_as_scalar(target, tensor))
+        tensor_reshape(tensor, 0, NULL);
     if (target->rank != tensor->rank + 1)
         return;
     int64_t shape[RABBET_MAX_RANK] = {1};
@@ -106,7 +102,7 @@ void tensor_add_missing_batch(rabbet_tensor *tensor, const rabbet_port *target) 
 }
 
 rabbet_status tensor_fit(rabbet_tensor **tensor, const rabbet_port *target, rabbet_error *error) {
-    tensor_add_missing_batch(*tensor, target);
+    tensor_fit_rank(*tensor, target);
     if (!port_accepts_shape(target, (*tensor)->rank, (*tensor)->shape))
         return fail(error, RABBET_TENSOR_MISMATCH, "it is %s, but the model expects %s", tensor_format(*tensor).text,
                     port_format(target).text);

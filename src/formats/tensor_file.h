@@ -18,10 +18,13 @@ rabbet_status tensor_file_read(const char *path, const rabbet_port *target, aren
 rabbet_status tensor_file_parse(const char *path, mapping file, const rabbet_port *target, arena *memory,
                                 rabbet_tensor **out_tensor, const char **out_name, rabbet_error *error);
 
-/** Adds a leading dimension of 1 to a tensor that the library made, if `target` has one more that allows it. */
-void tensor_add_missing_batch(rabbet_tensor *tensor, const rabbet_port *target);
+/**
+ * For a tensor that the library made. Adds a leading dimension of 1 if `target` has one more that allows it, and makes
+ * a single element a scalar if `target` is one.
+ */
+void tensor_fit_rank(rabbet_tensor *tensor, const rabbet_port *target);
 
-/** Adds a missing batch dimension and converts the elements, which may replace the tensor. */
+/** Fits the rank and converts the elements, which may replace the tensor. */
 rabbet_status tensor_fit(rabbet_tensor **tensor, const rabbet_port *target, rabbet_error *error);
 
 #endif

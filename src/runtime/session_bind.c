@@ -14,11 +14,15 @@ static bool needs_staging(const rabbet_port *info, rabbet_dtype dtype) {
     return dtype == RABBET_FLOAT32 && staging_supports(info);
 }
 
-static rabbet_status accept_for_port(const rabbet_port *info, const char *role, const rabbet_tensor *given,
+static rabbet_status accept_for_port(const rabbet_port *info, rabbet_direction side, const rabbet_tensor *given,
                                      rabbet_tensor *out_tensor, rabbet_error *error) {
+    const char *role = side == RABBET_INPUT ? "input" : "output";
     rabbet_status status = tensor_accept(given, out_tensor, error);
     if (status != RABBET_OK)
         return fail_within(error, status, "%s '%s'", role, info->name);
+    /* ONNX Runtime takes shape [1] for a scalar and its users rely on that. Other vendors need the declared rank. */
+    if (side == RABBET_INPUT && port_takes_as_scalar(info, out_tensor))
+        out_tensor->rank = 0;
     bool staged = needs_staging(info, out_tensor->dtype);
     if ((info->dtype && info->dtype != out_tensor->dtype && !staged) ||
         !port_accepts_shape(info, out_tensor->rank, out_tensor->shape))
@@ -90,7 +94,7 @@ rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name
     rabbet_tensor tensor;
     TRY(port_list_require(inputs, "input", name, &index, error));
     if (given)
-        TRY(accept_for_port(inputs->ports[index], "input", given, &tensor, error));
+        TRY(accept_for_port(inputs->ports[index], RABBET_INPUT, given, &tensor, error));
     return set_input(session, index, given ? &tensor : NULL, error);
 }
 
@@ -104,7 +108,7 @@ static rabbet_status accept_output(const rabbet_session *session, const rabbet_p
                         port_format(info).text, rabbet_dtype_name(out_tensor->dtype));
         return RABBET_OK;
     }
-    TRY(accept_for_port(info, "output", given, out_tensor, error));
+    TRY(accept_for_port(info, RABBET_OUTPUT, given, out_tensor, error));
     if (is_owned_result(session, out_tensor))
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "output '%s' cannot be bound to memory that the session owns; take that first", info->name);

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 struct port_name {
     const char *name;
@@ -191,6 +192,20 @@ bool port_accepts_shape(const rabbet_port *info, size_t rank, const int64_t *sha
     return true;
 }
 
+bool port_takes_as_scalar(const rabbet_port *info, const rabbet_tensor *tensor) {
+    return info->rank == 0 && tensor_element_count(tensor) == 1;
+}
+
+const char *port_shared_symbol(const rabbet_port *info, size_t axis) {
+    /* A numbered name, such as unk__12, is made for one size, and so is a true symbol. */
+    static const char *const placeholders[] = {"?", "*", "-1", "none", "null", "unk", "unknown", "dyn", "dynamic"};
+    const char *symbol = info->symbols[axis];
+    for (size_t i = 0; symbol && i < COUNT_OF(placeholders); i++)
+        if (strcasecmp(symbol, placeholders[i]) == 0)
+            return NULL;
+    return symbol;
+}
+
 size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t out_shape[RABBET_MAX_RANK]) {
     bool ranked = info->rank != RABBET_UNKNOWN_RANK;
     size_t rank = ranked ? info->rank : 1;
@@ -199,7 +214,7 @@ size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t 
     return rank;
 }
 
-/* Notes each symbol's size in `symbols`, or null where inputs disagree: exporters reuse names such as "dynamic". */
+/* Notes each symbol's size in `symbols`, or null where inputs disagree: exporters reuse names such as "length". */
 static rabbet_status fix_input(signature *ports, port *input, arena *memory, const json_t *sizes, json_t *symbols,
                                rabbet_error *error) {
     size_t rank = json_array_size(sizes);
@@ -226,12 +241,21 @@ static rabbet_status fix_input(signature *ports, port *input, arena *memory, con
     return RABBET_OK;
 }
 
+/* A placeholder that stays dynamic somewhere has no one size, so a vendor must not be told to fix it by name. */
+static rabbet_status note_open_placeholders(const rabbet_port *input, json_t *symbols, rabbet_error *error) {
+    for (size_t axis = 0; input->rank != RABBET_UNKNOWN_RANK && axis < input->rank; axis++)
+        if (input->shape[axis] == RABBET_DYNAMIC && input->symbols[axis] && !port_shared_symbol(input, axis) &&
+            json_object_set_new(symbols, input->symbols[axis], json_null()) != 0)
+            return fail_memory(error);
+    return RABBET_OK;
+}
+
 static void spread_symbols(port *input, const json_t *symbols) {
     for (size_t axis = 0; input->info.rank != RABBET_UNKNOWN_RANK && axis < input->info.rank; axis++) {
         const json_t *size = input->symbols[axis] ? json_object_get(symbols, input->symbols[axis]) : NULL;
         if (json_is_integer(size))
             input->shape[axis] = json_integer_value(size);
-        else if (size)
+        else if (size && (input->shape[axis] != RABBET_DYNAMIC || port_shared_symbol(&input->info, axis)))
             input->symbols[axis] = NULL;
     }
 }
@@ -247,6 +271,8 @@ rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shap
         TRY(port_list_require(&ports->inputs, "input", name, &index, error));
         TRY(fix_input(ports, port_at(&ports->inputs, index), memory, sizes, symbols, error));
     }
+    for (size_t i = 0; i < ports->inputs.count; i++)
+        TRY(note_open_placeholders(ports->inputs.ports[i], symbols, error));
     for (size_t i = 0; i < ports->inputs.count; i++)
         spread_symbols(port_at(&ports->inputs, i), symbols);
     return RABBET_OK;

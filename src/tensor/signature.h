@@ -113,6 +113,15 @@ size_t signature_echoed_input(const signature *ports, size_t output);
 type_text port_format(const rabbet_port *info);
 bool port_accepts_shape(const rabbet_port *info, size_t rank, const int64_t *shape);
 
+/** Whether the port is a scalar and the tensor has one element, so that it stands for that scalar whatever its rank. */
+bool port_takes_as_scalar(const rabbet_port *info, const rabbet_tensor *tensor);
+
+/**
+ * The symbol that makes this dimension equal to the others that have it, or NULL. A placeholder such as "?" only says
+ * that a size is unknown, so it gives NULL. Use this, and not `symbols`, wherever one size is inferred from another.
+ */
+const char *port_shared_symbol(const rabbet_port *info, size_t axis);
+
 /** Whether an image, of rank 3 or more, seems to be NHWC and not NCHW. */
 bool port_has_channels_last(const rabbet_port *info);
 
@@ -120,8 +129,8 @@ bool port_has_channels_last(const rabbet_port *info);
 size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t out_shape[RABBET_MAX_RANK]);
 
 /**
- * Fixes inputs to `shapes`, an object of names and arrays of sizes. A symbol that this gives one size gets it in every
- * input.
+ * Fixes inputs to `shapes`, an object of names and arrays of sizes. A shared symbol that this gives one size gets it in
+ * every input. A fixed dimension keeps its symbol only if every input's dimension of that name now has its size.
  */
 rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shapes, rabbet_error *error);
 

@@ -81,6 +81,15 @@ TEST(test_scalars_have_rank_zero) {
     expect_tensor(bound, SCALAR(RABBET_FLOAT32, float, 5));
 }
 
+TEST(test_scalar_input_takes_one_element_of_any_rank) {
+    expect_ok(open_path(test, "suite/scalar"));
+    expect_ok(run_on(test, VECTOR(4)));
+    expect_tensor(output(test, "y"), SCALAR(RABBET_FLOAT32, float, 5));
+    expect_ok(run_on(test, FLOATS((float[]){6}, 1, 1)));
+    expect_tensor(output(test, "y"), SCALAR(RABBET_FLOAT32, float, 7));
+    expect_failure(run_on(test, VECTOR(4, 5)), RABBET_TENSOR_MISMATCH, "expects float32 []");
+}
+
 TEST(test_empty_tensors_need_no_memory) {
     skip_on_rknn(test, "no listed shape is empty");
     const rabbet_tensor *empty = VIEW(RABBET_FLOAT32, NULL, 0, 0);

@@ -120,3 +120,34 @@ def test_text_for_a_quantised_input_is_real_values_if_any_is_a_float(rabbet, tex
     model = models.save([node], [models.port("x", "i1", [2])], [models.port("y", "f4", [2])], weights)
     for value in (text, write("x.csv", text)):
         assert lists(rabbet.outputs(model, "--input", value)) == [expected]
+
+
+def concatenation(name: str):
+    """y is a and then b, and every length has this name."""
+    a, b, y = (models.port(port, "f4", [name]) for port in "aby")
+    return models.save([helper.make_node("Concat", ["a", "b"], ["y"], axis=0)], [a, b], [y])
+
+
+@pytest.mark.parametrize("name", ["?", "None", "-1", "dynamic"])
+@pytest.mark.parametrize("fixed", [[], ["--shape=a=2"], ["--shape=b=3"], ["--shape=a=2", "--shape=b=3"]])
+def test_dimensions_with_a_placeholder_for_a_name_may_differ(rabbet, backend, name, fixed):
+    line = (concatenation(name), "--input=[1,2]", "--input=[3,4,5]", "--backend", backend, *fixed)
+    assert "warning" not in rabbet("run", *line, "--output-dir=.").err
+    assert_same(np.load("y.npy"), np.float32([1, 2, 3, 4, 5]))
+
+
+def test_a_placeholder_is_shown_but_gives_no_size_to_another_input(rabbet):
+    model = concatenation("?")
+    assert rabbet.json("inspect", model)["inputs"][0]["shape"] == ["?"]
+    assert rabbet.outputs(model, "--input=[1,2,3]", "--random")["y"].shape == (4,)
+
+
+@pytest.mark.parametrize("value", ["[3]", "[[3]]", "x.npy"])
+def test_a_scalar_takes_one_element_of_any_rank(rabbet, backend, value):
+    write("x.npy", np.array([3]))
+    assert_same(rabbet.outputs(models.copy("i8", []), "--input", value, "--backend", backend)["y"], np.array(3))
+
+
+@pytest.mark.parametrize("value", ["[3, 4]", "[]"])
+def test_a_scalar_takes_no_other_count(rabbet, value):
+    assert "but the model expects int64 []" in rabbet.error("run", models.copy("i8", []), "--input", value)

@@ -131,6 +131,54 @@ def test_pythons_numbers_are_rounded_but_not_otherwise_changed():
             model.run({"x": numbers})
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("dtype", "numbers", "expected"),
+    [
+        ("u8", [2**63 + 12345, 5], [2**63 + 12345, 5]),
+        ("u8", [np.uint64(2**64 - 1), np.int64(5)], [2**64 - 1, 5]),
+        ("i8", [2**53 + 1, -2.0], [2**53 + 1, -2]),
+        ("i8", [np.array([2**53 + 1]), np.array([2.0])], [[2**53 + 1], [2]]),
+        ("i8", [[], []], [[], []]),
+        ("i8", 3.0, 3),
+        ("f8", [2**70, 0.5], [2.0**70, 0.5]),
+    ],
+)
+def test_pythons_integers_arrive_exactly(dtype, numbers, expected):
+    assert_same(rabbet.Model(models.copy(dtype, None)).run({"x": numbers})["y"], np.array(expected, dtype))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("dtype", "numbers"),
+    [
+        ("uint64", [2**64, 5]),
+        ("uint64", [2**63, -1]),
+        ("int64", [2**63, 5]),
+        ("int64", [2.0**63]),
+        ("int64", [-(2**63) - 1, 1.0]),
+        ("int64", [np.nan]),
+        ("int64", [1j]),
+        ("float32", [10**39]),
+        ("float64", [10**400]),
+        ("float8_e4m3fn", [np.inf]),
+        ("float4_e2m1fn", [100]),
+    ],
+)
+def test_numbers_that_a_type_cannot_hold_are_refused(dtype, numbers):
+    with pytest.raises(errors.TensorMismatchError, match=f"{dtype} cannot hold"):
+        rabbet.Graph().constant(numbers, dtype)
+
+
+def test_a_narrow_float_rounds_to_its_largest_value():
+    assert rabbet.Model(models.copy(ml_dtypes.bfloat16, [2])).run({"x": [3.39e38, 1]})["y"][0] == 2.0**128 - 2.0**120
+
+
+@pytest.mark.parametrize("rate", [[16000], np.array([16000]), np.array([[16000]])])
+def test_a_scalar_takes_one_element_of_any_rank(backend, rate):
+    assert_same(rabbet.Model(models.copy("i8", []), backend=backend).run({"x": rate})["y"], np.array(16000))
+
+
 def test_memory_that_cannot_be_shared_is_refused():
     session = rabbet.Model(models.copy("f4", [])).session()
     with pytest.raises(errors.TensorMismatchError, match="written in place"):

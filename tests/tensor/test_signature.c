@@ -85,6 +85,22 @@ TEST(test_fixed_size_spreads_by_symbol_unless_inputs_disagree) {
     expect_failure(fix(test, "{\"d\":[2]}", &ports), RABBET_NOT_FOUND, "'d'");
 }
 
+TEST(test_placeholder_is_fixed_by_name_only_when_all_of_them_have_one_size) {
+    const char *pair = "{\"outputs\":[],\"inputs\":[{\"name\":\"a\",\"dimensions\":[[-1,\"?\"]]},"
+                       "{\"name\":\"b\",\"dimensions\":[[-1,\"?\"]]}]}";
+    json_auto_t *one = json_pack("{s:[i]}", "a", 2);
+    json_auto_t *both = json_pack("{s:[i], s:[i]}", "a", 2, "b", 2);
+    signature ports;
+    expect_ok(parse(test, pair, &ports));
+    expect_ok(signature_fix_shapes(&ports, &memory, one, &test->error));
+    expect(ports.inputs.ports[0]->shape[0] == 2 && !ports.inputs.ports[0]->symbols[0]);
+    expect(ports.inputs.ports[1]->shape[0] == RABBET_DYNAMIC);
+    assert_string_equal(ports.inputs.ports[1]->symbols[0], "?");
+    expect_ok(parse(test, pair, &ports));
+    expect_ok(signature_fix_shapes(&ports, &memory, both, &test->error));
+    assert_string_equal(ports.inputs.ports[0]->symbols[0], "?");
+}
+
 TEST(test_tensor_that_contradicts_itself_is_refused) {
     float values[4];
     const struct {

@@ -115,7 +115,7 @@ static rabbet_status read_arguments(const reader *state, bool named, rabbet_erro
     return RABBET_OK;
 }
 
-/* Only a warning, because exporters reuse names such as "dynamic" for sizes that are not related. */
+/* Only a warning, because exporters reuse names such as "length" for sizes that are not related. */
 static rabbet_status note_symbol(json_t *symbols, const rabbet_port *target, size_t axis, int64_t size,
                                  rabbet_error *error) {
     const char *symbol = target->symbols[axis];
@@ -133,7 +133,7 @@ static rabbet_status fit_input(const reader *state, size_t index, json_t *symbol
     const rabbet_port *target = state->request->ports->ports[index];
     type_text given = tensor_format(state->tensors[index]);
     if (state->request->keeps_types) {
-        tensor_add_missing_batch(state->tensors[index], target);
+        tensor_fit_rank(state->tensors[index], target);
         return RABBET_OK;
     }
     rabbet_status status = tensor_fit(&state->tensors[index], target, error);
@@ -146,7 +146,7 @@ static rabbet_status fit_input(const reader *state, size_t index, json_t *symbol
     if (tells && fitted->dtype != target->dtype)
         say("input '%s': quantised to %s with the model's scale", target->name, rabbet_dtype_name(target->dtype));
     for (size_t axis = 0; target->rank == fitted->rank && axis < fitted->rank; axis++)
-        if (symbols && target->symbols[axis])
+        if (symbols && port_shared_symbol(target, axis))
             TRY(note_symbol(symbols, target, axis, fitted->shape[axis], error));
     return RABBET_OK;
 }
