@@ -9,7 +9,7 @@
 /* Takes `json`, which has "passed" and "summary". */
 static rabbet_status report_create(json_t *json, rabbet_report **out_report, rabbet_error *error) {
     json_auto_t *taken = json;
-    char *text = json_write(taken, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    char *text = json_write(taken, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(REPORT_DIGITS));
     const char *summary = json_text_at(taken, "summary");
     rabbet_report *report = text ? malloc(sizeof *report + strlen(summary) + 1) : NULL;
     if (!report) {

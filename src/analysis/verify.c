@@ -258,7 +258,7 @@ static rabbet_status make_report(verification *check, json_t **out_report, rabbe
         outputs = tally->count ? json_push(outputs, tally_to_json(tally, name)) : outputs;
         unchecked = tally->count ? unchecked : json_push(unchecked, json_string(name));
         differing += tally->count && !tally->worst.passed;
-        is_random |= tally->worst.is_random;
+        is_random |= tally->is_random;
         warn_if_unchecked(check, tally, name);
     }
     bool failed = check->failure.status != RABBET_OK;

@@ -8,6 +8,11 @@
 #include <jansson.h>
 #include <stdint.h>
 
+/** The significant digits of a real number in a report. */
+enum {
+    REPORT_DIGITS = 9
+};
+
 /** Reads an object or an array. `flags` is 0 or JSON_REJECT_DUPLICATES. Bad text is RABBET_CORRUPT_DATA. */
 rabbet_status json_read(const void *text, size_t size, size_t flags, json_t **out_json, rabbet_error *error);
 

@@ -104,8 +104,61 @@ def test_the_tolerance_that_would_pass_does(rabbet):
     actual, expected = np.random.default_rng(1).normal(size=(2, 50)).astype("f4")
     found = verify(rabbet, actual, expected)
     assert found["worst_index"] == np.argmax(abs(actual - expected))
-    assert verify(rabbet, actual, expected, "--atol", found["passing_atol"] * 1.001)["passed"]
+    assert verify(rabbet, actual, expected, "--atol", found["passing_atol"])["passed"]
     assert not verify(rabbet, actual, expected, "--atol", found["passing_atol"] * 0.99)["passed"]
+
+
+def write_samples(**pairs) -> tuple:
+    """Each is (actual, expected). Gives the command that verifies them."""
+    for name, (actual, expected) in pairs.items():
+        write(f"samples/{name}/x.npy", np.float64(actual))
+        write(f"samples/{name}/y.npy", np.float64(expected))
+    return "verify", models.copy("f8", ["n"]), "--samples", "samples"
+
+
+def test_each_figure_is_the_worst_of_any_sample(rabbet):
+    line = write_samples(
+        scaled=([0.03, 0.03], [0.01, 0.01]),
+        spike=([1000, 4.8912345612], [1000, 0]),
+        turned=([0, 0.01], [0.01, 0]),
+        shifted=([103, 103], [100, 100]),
+    )
+    (found,) = rabbet.json(*line, codes=[DISAGREE])["outputs"]
+    assert [found[key] for key in ("max_abs", "mean_abs", "rel_l2", "cosine")] == pytest.approx([4.8912345612, 3, 2, 0])
+    assert (found["sample"], found["passing_atol"]) == ("scaled", 4.89123457)
+    printed = next(row[5] for row in rabbet(*line, codes=[DISAGREE]).rows if row[:1] == ["y"])
+    assert printed == "4.9"
+    for atol, passed in (found["passing_atol"], True), (printed, True), (4.89, False):
+        assert rabbet.json(*line, "--atol", atol, codes=[0, DISAGREE])["passed"] is passed
+
+
+@pytest.mark.parametrize("hopeless", [([1, 2], [1, 2, 3]), ([np.nan, 2], [1, 2])])
+@pytest.mark.parametrize("name", ["a", "z"])
+def test_no_tolerance_is_offered_if_one_sample_cannot_pass(rabbet, hopeless, name):
+    line = write_samples(m=([1, 1], [0, 0]), **{name: hopeless})
+    (found,) = rabbet.json(*line, codes=[DISAGREE])["outputs"]
+    assert (found["passing_atol"], found["max_abs"]) == (None, None)
+
+
+def test_generated_inputs_do_not_take_placeholders_for_one_size(rabbet):
+    """As in Paddle's detectors. It runs only if both inputs have the same batch."""
+    nodes = [
+        helper.make_node("GlobalAveragePool", ["image"], ["pooled"]),
+        helper.make_node("Flatten", ["pooled"], ["flat"]),
+        helper.make_node("Concat", ["flat", "scale", "image_size"], ["y"], axis=1),
+    ]
+    inputs = [port("image", "f4", ["?", 3, "?", "?"]), port("scale", "f4", ["?", 2]), port("image_size", "f4", [1, 2])]
+    model = save(nodes, inputs, [port("y", "f4", ["?", 7])])
+    write("image.npy", np.ones((1, 3, 8, 8), "f4"))
+    assert rabbet.json("verify", model, "--input", "image.npy", "--random")["passed"]
+
+
+def test_a_sample_may_hold_a_scalar_as_onnx_runtime_takes_and_gives_it(rabbet, backend):
+    write("data/x.npy", np.float32([2]))
+    line = ("verify", models.copy("f4", []), "--data", "data", "--backend", backend)
+    for expected, passed in ([2], True), ([3], False), ([2, 2], False):
+        write("data/y.npy", np.float32(expected))
+        assert rabbet.json(*line, codes=[0, DISAGREE])["passed"] is passed
 
 
 def test_bytes_are_exact_unless_steps_are_given(rabbet):

@@ -143,7 +143,7 @@ static int run_command(const command *chosen, invocation *call, int count, char 
         return EXIT_ERROR;
     }
     if (call->options.json) {
-        json_dumpf(call->report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+        json_dumpf(call->report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(REPORT_DIGITS));
         putchar('\n');
     } else {
         table_print(&call->rows);

@@ -1,4 +1,5 @@
 /* rabbet verify */
+#include "analysis/tally.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "cli/checking.h"
@@ -31,11 +32,14 @@ static rabbet_status verify(invocation *call, study *work, json_t **out_report, 
 
 static void show_output(table *rows, const json_t *output, bool has_many) {
     const json_t *median = json_object_get(output, "median");
+    const json_t *passing = json_object_get(output, "passing_atol");
+    const char *passing_text =
+        json_is_number(passing) ? table_text(rows, "%.3g", round_up_to_digits(json_number_value(passing), 3)) : "-";
     table_row(rows, "%s\t%s\t%s\t%s\t%s\t%s\t%s%s%s", json_text_at(output, "name"),
               figure_at(rows, output, "max_abs", 3), figure_at(rows, output, "mean_abs", 3),
-              figure_at(rows, output, "rel_l2", 3), figure_at(rows, output, "cosine", 8),
-              figure_at(rows, output, "passing_atol", 3), json_text_at(output, "verdict"),
-              has_many ? "; the worst is " : "", has_many ? json_text_at(output, "sample") : "");
+              figure_at(rows, output, "rel_l2", 3), figure_at(rows, output, "cosine", 8), passing_text,
+              json_text_at(output, "verdict"), has_many ? "; the worst is " : "",
+              has_many ? json_text_at(output, "sample") : "");
     if (has_many)
         table_row(rows, " median\t%s\t\t%s\t%s", figure_at(rows, median, "max_abs", 3),
                   figure_at(rows, median, "rel_l2", 3), figure_at(rows, median, "cosine", 8));
