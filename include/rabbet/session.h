@@ -27,6 +27,7 @@ RABBET_API rabbet_status rabbet_session_set_entry(rabbet_session *session, const
  * that the session owns, which is copied, since the next run would overwrite it. A tensor that is refused leaves the
  * binding as it was.
  *
+ * A scalar input takes one element in any rank.
  * A float32 tensor may stand in for float16, bfloat16, or 8-bit integers whose port has scales. Each run converts it.
  */
 RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name,

@@ -75,7 +75,7 @@ typedef struct rabbet_port {
     size_t rank;
     /** A size, or RABBET_DYNAMIC, for each dimension. */
     const int64_t *shape;
-    /** A symbol such as "batch", or NULL, for each dimension. */
+    /** A symbol such as "batch", or NULL, for each dimension. Two with a placeholder such as "?" may differ. */
     const char *const *symbols;
     /**
      * For 8-bit or 16-bit integers that the model takes to mean `(value - zero_point) * scale`: 1 for one scale, the

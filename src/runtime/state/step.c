@@ -42,7 +42,7 @@ static rabbet_status check_against_position(const rabbet_session *session, const
                     "state '%s' has taken in the last run's padding, so the sequence cannot go on; reset the session",
                     slot->names.input);
     const rabbet_port *info = session->ports->inputs.ports[slot->input];
-    const char *batch_symbol = session->ports->inputs.ports[decoding->tokens]->symbols[0];
+    const char *batch_symbol = port_shared_symbol(session->ports->inputs.ports[decoding->tokens], 0);
     const int64_t *shape = session->inputs[slot->input].value.shape;
     if (started && info->rank && info->rank != RABBET_UNKNOWN_RANK && text_equal(batch_symbol, info->symbols[0]) &&
         shape[0] != decoding->batch)

@@ -54,7 +54,7 @@ static rabbet_status bind_step(rabbet_session *session, int64_t step, rabbet_err
 
 /* The axis that has a place for each token; NO_AXIS if there is none. */
 static size_t token_axis(const rabbet_session *session, const rabbet_port *output, const rabbet_tensor *result) {
-    const char *symbol = session->ports->inputs.ports[session->state->decoding.tokens]->symbols[1];
+    const char *symbol = port_shared_symbol(session->ports->inputs.ports[session->state->decoding.tokens], 1);
     bool is_described = output->rank == result->rank;
     for (size_t axis = 0; is_described && axis < output->rank; axis++)
         if (text_equal(output->symbols[axis], symbol) && result->shape[axis] == 1)

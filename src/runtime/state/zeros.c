@@ -33,7 +33,7 @@ static int64_t starting_size(const rabbet_session *session, const state_slot *sl
         return output->shape[axis];
     if (slot->head_size && axis + 1 == input->rank)
         return slot->head_size;
-    return input->symbols[axis] ? size_in_inputs(session, input->symbols[axis]) : RABBET_DYNAMIC;
+    return port_shared_symbol(input, axis) ? size_in_inputs(session, input->symbols[axis]) : RABBET_DYNAMIC;
 }
 
 rabbet_status state_start_at_zero(rabbet_session *session, state_slot *slot, rabbet_error *error) {
