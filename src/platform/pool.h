@@ -1,7 +1,8 @@
 /* A process-wide allocator for a vendor's tensors, on huge pages. Any thread may call it.
  *
  * Loading a model is mostly page faults, as the vendor repacks its weights into fresh memory. One huge page takes the
- * place of 512 of those faults. The pool can also be trimmed at any moment, which a vendor's own arena cannot.
+ * place of 512 of those faults. The pool can also be trimmed at any moment, which a vendor's own arena cannot. malloc
+ * will not do either: it unmaps a large block as soon as it is freed, so every run would fault its memory in again.
  */
 #ifndef RABBET_PLATFORM_POOL_H
 #define RABBET_PLATFORM_POOL_H
