@@ -166,6 +166,8 @@ typedef struct rabbet_model_info {
     bool adapter_merged;
     /** The part of the open that went on loading vendors' libraries into the application. */
     uint64_t runtime_load_ns;
+    /** 64 hex digits that stand for the source's content, external files included, whatever its path or the options. */
+    const char *digest;
 } rabbet_model_info;
 
 /** What an ONNX or ORT file says of itself. A text is "" where it says nothing, as in all other formats. */

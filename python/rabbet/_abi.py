@@ -162,6 +162,7 @@ ModelInfo = sized(
     rewrite_count=c_size_t,
     **each(c_bool, "optimized tuned adapter_merged"),
     runtime_load_ns=c_uint64,
+    digest=c_char_p,
 )
 Metadata = sized(
     "rabbet_metadata",

@@ -97,6 +97,7 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
         .cache = compiled->outcome,
         .miss_reason = compiled->miss_reason,
         .optimized = request.optimize,
+        .digest = model->content.hex,
     };
     model->content = plan->source->content;
     model->source_path = plan->source->path ? arena_string(&model->memory, plan->source->path) : NULL;
