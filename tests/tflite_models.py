@@ -112,6 +112,20 @@ def with_variable(key: str, operator: str, options: str) -> Graph:
     return graph.node("ASSIGN_VARIABLE", "handle y", "").ports("x", "y")
 
 
+def write_threaded():
+    """The vendor's built-in kernel for this convolution starts threads."""
+    graph = Graph().tensor("x y", [-1, 256]).tensor("image sums", [1, 64, 64, 32]).ports("x", "y")
+    graph.constant("image_shape", [1, 64, 64, 32], "int32").constant("rows", [-1, 256], "int32")
+    graph.constant("filters", np.ones((32, 3, 3, 32))).constant("bias", np.zeros(32))
+    graph.node("RESHAPE", "x image_shape", "image")
+    graph.node("CONV_2D", "image filters bias", "sums", "Conv2D", strideH=1, strideW=1).node(
+        "RESHAPE", "sums rows", "y"
+    )
+    save("convolution", graph)
+    graph.tensor("handle", [], Type.RESOURCE).node("VAR_HANDLE", "", "handle", "VarHandle", sharedName="v")
+    save("convolution_with_variable", graph.node("ASSIGN_VARIABLE", "handle y", ""))
+
+
 def write_entries():
     other = increment(key="other").ports("x", "y")
     save("prefill_decode", cached_sum("prefill", 3), cached_sum("decode", 1), other)
@@ -124,4 +138,5 @@ def write_all():
     write_odd_graphs()
     write_types()
     write_state()
+    write_threaded()
     write_entries()

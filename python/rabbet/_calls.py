@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from ctypes import byref, c_size_t, c_void_p
 from itertools import count, takewhile
-from typing import TYPE_CHECKING, Any
+from threading import RLock
+from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakSet
 
 from . import _abi, _native
 from ._abi import decode, library
@@ -72,6 +74,16 @@ def absolute(path: Path) -> str:
     return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
+def digest_of_file(path: Path) -> str:
+    import hashlib
+
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while piece := file.read(1 << 20):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
 def milliseconds(seconds: float | None) -> int | None:
     if seconds is not None and not 0 < seconds < math.inf:
         raise InvalidArgumentError(f"a time is {seconds} seconds; it must be finite and above 0")
@@ -89,6 +101,22 @@ def check_keywords(given: Mapping[str, Any], declared: type) -> None:
     """`declared` is a TypedDict, which Python itself does not enforce."""
     for name in given.keys() - declared.__annotations__.keys():
         raise TypeError(f"there is no option {name!r}; the options are {', '.join(declared.__annotations__)}")
+
+
+class _HasLock(Protocol):
+    def _recover_from_fork(self) -> None: ...
+
+
+# Only the forking thread goes on in a child, so a lock that another thread held would stay locked.
+lock_owners: WeakSet[_HasLock] = WeakSet()
+
+
+def _recover_from_fork() -> None:
+    for owner in list(lock_owners):
+        owner._recover_from_fork()
+
+
+os.register_at_fork(after_in_child=_recover_from_fork)
 
 
 class Handle:
@@ -121,11 +149,12 @@ class Resource:
     """An object that can be closed early. Otherwise it is released with its last reference."""
 
     _handle: Handle | None = None
+    _why_closed = "is closed"
 
     def _held(self) -> Handle:
         handle = self._handle
         if handle is None:
-            raise InvalidArgumentError(f"the {type(self).__name__.lower()} is closed")
+            raise InvalidArgumentError(f"the {type(self).__name__.lower()} {self._why_closed}")
         return handle
 
     def close(self) -> None:
@@ -140,3 +169,20 @@ class Resource:
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(f"a {type(self).__name__} cannot be pickled or copied")
+
+
+class LockedResource(Resource):
+    """One that threads use in turns. A forked child finds it closed if another thread was half way through a call."""
+
+    def __init__(self) -> None:
+        # Re-entrant, so that a handler of logs or signals cannot hang the thread that it interrupts.
+        self._lock = RLock()
+        lock_owners.add(self)
+
+    def _recover_from_fork(self) -> None:
+        if self._lock.acquire(blocking=False):
+            self._lock.release()
+            return
+        self._lock = RLock()
+        self._why_closed = "was in use by another thread when this process was forked"
+        self.close()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_int64, c_size_t
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
 from . import _abi
 from ._abi import decode, encode, library
-from ._calls import Handle, Path, Resource, call, check_keywords, items_of
+from ._calls import Handle, LockedResource, Path, call, check_keywords, items_of
 from ._tensors import DTYPE_NAMES, TensorLike, dtype_code, tensor_struct
 from .errors import InvalidArgumentError, TensorMismatchError
 
@@ -144,16 +143,16 @@ def _operators() -> dict[str, bytes]:
     return {re.sub("(?<![A-Z])([A-Z])", r"_\1", decode(name).replace("NaN", "Nan")).lower(): name for name in names}
 
 
-class Graph(Resource):
+class Graph(LockedResource):
     """Each WebNN operator is a method, in snake case: `graph.conv2d(x, weights, strides=(2, 2))`.
 
     A call that the library refuses raises, and so does every later one.
     """
 
     def __init__(self) -> None:
+        super().__init__()
         handle = Handle(library.rabbet_graph_release)
         call(library.rabbet_graph_create, handle.out)
-        self._lock = threading.RLock()
         self._handle = handle
 
     @contextmanager

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
+from ._calls import lock_owners
 from ._context import Context
 from ._opening import OpenOptions
 from ._session import Session
@@ -99,6 +100,11 @@ class RunOptions(_Options):
         self._terminate = False
         self._running: set[Session] = set()
         # Keeps a cancel from reaching a session that has gone on to somebody else's run.
+        self._lock = threading.Lock()
+        lock_owners.add(self)
+
+    def _recover_from_fork(self) -> None:
+        self._running = set()
         self._lock = threading.Lock()
 
     @property

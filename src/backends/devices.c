@@ -39,12 +39,15 @@ static rabbet_status search(backend *vendor, rabbet_error *error) {
     static const rabbet_backend_device *const none[] = {NULL};
     rabbet_status status = RABBET_OK;
     pthread_mutex_lock(&vendor->lock);
-    if (!vendor->devices &&
-        (!vendor->table.find_devices ||
-         vendor->table.find_devices(vendor->runtime, &vendor->devices, &vendor->search_note) != RABBET_OK))
-        vendor->devices = none;
-    if (!vendor->info.devices)
+    if (!vendor->info.devices) {
+        fork_delay_begin();
+        if (!vendor->devices &&
+            (!vendor->table.find_devices ||
+             vendor->table.find_devices(vendor->runtime, &vendor->devices, &vendor->search_note) != RABBET_OK))
+            vendor->devices = none;
         status = list_names(vendor, error);
+        fork_delay_end();
+    }
     pthread_mutex_unlock(&vendor->lock);
     return status;
 }

@@ -43,6 +43,19 @@ typedef struct state_extension {
     rabbet_status (*reset_variables)(rabbet_backend_session *session, rabbet_error *error);
 } state_extension;
 
+#define FORK_EXTENSION "fork"
+
+typedef struct fork_extension {
+    /**
+     * Tells a model that it is now in a forked child, without the vendor's threads. It is never destroyed there, but
+     * its sessions may be. This runs before fork returns, and must neither block nor allocate.
+     */
+    void (*inherit)(rabbet_backend_model *model);
+} fork_extension;
+
+/** The error where a child would wait for ever for its parent's GPU. */
+#define FORK_LOST_GPU "the GPU was in use when this process was forked, and its driver does not work in the child"
+
 /** Vendor options that tuning tries, one at a time. The table is an array of rabbet_option that ends with a NULL key.
  */
 #define TUNING_EXTENSION "tuning"

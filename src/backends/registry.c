@@ -49,6 +49,8 @@ static rabbet_status add_backend(registry *known, const rabbet_backend *table, c
         .library_path = added->library_path.text,
     };
     pthread_mutex_init(&added->lock, NULL);
+    added->forks = (fork_watch){.lock = &added->lock};
+    fork_watch_start(&added->forks);
     known->count++;
     return RABBET_OK;
 }
@@ -101,8 +103,12 @@ rabbet_status registry_create(registry *known, const rabbet_context_options *opt
 void registry_destroy(registry *known) {
     for (size_t i = 0; i < known->count; i++) {
         backend *vendor = &known->backends[i];
-        if (vendor->runtime)
+        if (vendor->runtime) {
+            fork_delay_begin();
             vendor->table.destroy_runtime(vendor->runtime);
+            fork_delay_end();
+        }
+        fork_watch_stop(&vendor->forks);
         pthread_mutex_destroy(&vendor->lock);
         arena_free(&vendor->memory);
     }
@@ -132,11 +138,13 @@ static rabbet_status start_runtime(backend *vendor, rabbet_error *error) {
 rabbet_status backend_start(backend *vendor, rabbet_error *error) {
     pthread_mutex_lock(&vendor->lock);
     if (!vendor->tried) {
+        fork_delay_begin();
         rabbet_status status = start_runtime(vendor, &vendor->outcome);
         vendor->tried = status != RABBET_OUT_OF_MEMORY;
         vendor->outcome.status = status;
         if (status != RABBET_OK && vendor->tried)
             error_prefix(&vendor->outcome, RABBET_BACKEND_UNAVAILABLE, "%s is not available", vendor->table.name);
+        fork_delay_end();
     }
     rabbet_status status = error_forward(error, vendor->outcome.status, &vendor->outcome);
     pthread_mutex_unlock(&vendor->lock);

@@ -4,9 +4,8 @@
 
 #include "base/observer.h"
 #include "platform/folder.h"
+#include "platform/fork.h"
 #include "rabbet/backend.h"
-
-#include <pthread.h>
 
 typedef struct backend {
     rabbet_backend table;
@@ -17,6 +16,7 @@ typedef struct backend {
 
     /** Guards the first start. The fields below it do not change afterwards. */
     pthread_mutex_t lock;
+    fork_watch forks;
     bool tried;
     /** Its status is RABBET_OK if the runtime started. */
     rabbet_error outcome;

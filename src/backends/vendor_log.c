@@ -2,12 +2,24 @@
 #include "backends/vendor_log.h"
 
 #include "base/observer.h"
+#include "platform/fork.h"
 
-#include <pthread.h>
 #include <string.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static log_listener *listeners;
+
+/* A forked child never ends the runtimes that it inherits, so they would go on calling a host that has released them.
+ */
+static void drop_listeners(void *unused) {
+    (void)unused;
+    listeners = NULL;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    static fork_watch watch = {.lock = &lock, .in_child = drop_listeners};
+    fork_watch_start(&watch);
+}
 
 void vendor_log(const rabbet_backend_host *host, rabbet_log_level level, const char *vendor, const char *message) {
     observer sink = {.log_level = host->log_level, .log = host->log, .user = host->log_user};

@@ -40,5 +40,8 @@ rabbet_status turn_take(compile_turns *turns, progress *work, rabbet_error *erro
 }
 
 void turn_give_back(compile_turns *turns) {
-    turns->taken--;
+    /* There is no turn to give back in a child that a callback forked during this one. */
+    uint32_t taken = turns->taken;
+    while (taken && !atomic_compare_exchange_weak(&turns->taken, &taken, taken - 1))
+        continue;
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "platform/file.h"
 #include "platform/folder.h"
+#include "platform/fork.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -68,7 +69,7 @@ rabbet_status scratch_make(scratch_folder *out_folder, rabbet_error *error) {
         TRY(make_and_hold(&path, &hold, error));
     if (hold < 0)
         return fail(error, RABBET_SYSTEM_ERROR, "new folders in '%s' vanish at once", parent_folder());
-    *out_folder = (scratch_folder){strdup(path.text), hold};
+    *out_folder = (scratch_folder){strdup(path.text), hold, fork_generation()};
     if (out_folder->path)
         return RABBET_OK;
     folder_remove(path.text);
@@ -79,7 +80,8 @@ rabbet_status scratch_make(scratch_folder *out_folder, rabbet_error *error) {
 void scratch_remove(scratch_folder *folder) {
     if (!folder->path)
         return;
-    folder_remove(folder->path);
+    if (folder->generation == fork_generation())
+        folder_remove(folder->path);
     close(folder->hold);
     free(folder->path);
     *folder = (scratch_folder){0};

@@ -4,11 +4,15 @@
 
 #include "rabbet/error.h"
 
+#include <stdint.h>
+
 /** Zero is no folder. */
 typedef struct scratch_folder {
     char *path;
     /** Its lock tells a sweep that the folder's process is alive. */
     int hold;
+    /** The fork generation of the process that made it. A child leaves its parent's folder in place. */
+    uint32_t generation;
 } scratch_folder;
 
 /** Sweeps, then makes a new private folder in the system's place for temporary files. */

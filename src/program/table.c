@@ -137,8 +137,19 @@ static rabbet_status reset_variables(rabbet_backend_session *session, rabbet_err
     return program_session_reset((program_session *)session, error);
 }
 
+static void inherit(rabbet_backend_model *handle) {
+    program_model *model = (program_model *)handle;
+    const fork_extension *forks = backend_extension(model->vendor, FORK_EXTENSION);
+    for (size_t i = 0; forks && i < model->plan.blob_count; i++)
+        if (model->blobs[i])
+            forks->inherit(model->blobs[i]);
+}
+
 static const void *extension(const char *name) {
     static const state_extension state = {.reset_variables = reset_variables};
+    static const fork_extension forks = {.inherit = inherit};
+    if (strcmp(name, FORK_EXTENSION) == 0)
+        return &forks;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 

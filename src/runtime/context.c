@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cache/eviction.h"
 #include "platform/machine.h"
+#include "runtime/model.h"
 
 #include <stdlib.h>
 
@@ -64,6 +65,22 @@ static rabbet_status set_up(rabbet_context *context, const rabbet_context_option
     return RABBET_OK;
 }
 
+/* The runs and opens of the parent's other threads never end in a forked child, so their shares are taken back. The
+ * child also keeps the context and its models for good: a vendor that frees them waits for threads that are gone. */
+static void recover_in_child(void *argument) {
+    rabbet_context *context = argument;
+    budget_init(&context->budget, context->threads);
+    context->turns.taken = 0;
+    reference_add(&context->references);
+    for (rabbet_model *model = context->models; model; model = model->next) {
+        model->claim.runs = 0;
+        reference_add(&model->references);
+        const fork_extension *forks = backend_extension(model->table, FORK_EXTENSION);
+        if (forks)
+            forks->inherit(model->loaded);
+    }
+}
+
 rabbet_status rabbet_context_create(const rabbet_context_options *given, rabbet_context **out_context,
                                     rabbet_error *error) {
     if (!out_context)
@@ -85,6 +102,9 @@ rabbet_status rabbet_context_create(const rabbet_context_options *given, rabbet_
     context->no_cache = options.no_cache;
     budget_init(&context->budget, context->threads);
     pthread_mutex_init(&context->models_lock, NULL);
+    context->forks = (fork_watch){
+        .lock = &context->models_lock, .fork_takes_lock = true, .in_child = recover_in_child, .user = context};
+    fork_watch_start(&context->forks);
     rabbet_status status = set_up(context, &options, error);
     if (status == RABBET_OK)
         *out_context = context;
@@ -96,6 +116,7 @@ rabbet_status rabbet_context_create(const rabbet_context_options *given, rabbet_
 void rabbet_context_release(rabbet_context *context) {
     if (!context || !reference_drop(&context->references))
         return;
+    fork_watch_stop(&context->forks);
     read_ahead_stop(&context->prewarming);
     registry_destroy(&context->backends);
     budget_destroy(&context->budget);

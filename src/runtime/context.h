@@ -6,6 +6,7 @@
 #include "base/references.h"
 #include "cache/read_ahead.h"
 #include "compile/turns.h"
+#include "platform/fork.h"
 #include "runtime/thread_budget.h"
 
 struct rabbet_context {
@@ -26,6 +27,7 @@ struct rabbet_context {
 
     pthread_mutex_t models_lock;
     struct rabbet_model *models;
+    fork_watch forks;
 };
 
 /** RABBET_CACHE_UNAVAILABLE says why the context has no cache that it may use now. */

@@ -8,7 +8,7 @@ struct budget_waiter {
 };
 
 void budget_init(thread_budget *budget, uint32_t threads) {
-    *budget = (thread_budget){.free_helpers = threads - 1};
+    *budget = (thread_budget){.helpers = threads - 1, .free_helpers = threads - 1};
     pthread_mutex_init(&budget->lock, NULL);
     pthread_cond_init(&budget->changed, NULL);
 }
@@ -25,8 +25,12 @@ static struct budget_waiter **link_to(thread_budget *budget, const struct budget
     return link;
 }
 
+static uint32_t share_of(const thread_budget *budget, const budget_claim *claim) {
+    return claim->helpers < budget->helpers ? claim->helpers : budget->helpers;
+}
+
 static bool has_room(const thread_budget *budget, const budget_claim *claim) {
-    return claim->runs > 0 || budget->free_helpers >= claim->helpers;
+    return claim->runs > 0 || budget->free_helpers >= share_of(budget, claim);
 }
 
 static bool wait_for_turn(thread_budget *budget, const budget_claim *claim, const atomic_bool *cancelled) {
@@ -48,7 +52,7 @@ bool budget_acquire(thread_budget *budget, budget_claim *claim, const atomic_boo
     pthread_mutex_lock(&budget->lock);
     bool granted = (!budget->queue && has_room(budget, claim)) || wait_for_turn(budget, claim, cancelled);
     if (granted && claim->runs++ == 0)
-        budget->free_helpers -= claim->helpers;
+        budget->free_helpers -= share_of(budget, claim);
     pthread_mutex_unlock(&budget->lock);
     return granted;
 }
@@ -57,8 +61,9 @@ void budget_release(thread_budget *budget, budget_claim *claim) {
     if (!claim->helpers)
         return;
     pthread_mutex_lock(&budget->lock);
-    if (--claim->runs == 0)
-        budget->free_helpers += claim->helpers;
+    /* There is no run to count off in a child that a callback forked during this one. */
+    if (claim->runs && --claim->runs == 0)
+        budget->free_helpers += share_of(budget, claim);
     if (budget->queue)
         pthread_cond_broadcast(&budget->changed);
     pthread_mutex_unlock(&budget->lock);

@@ -14,11 +14,12 @@
 typedef struct thread_budget {
     pthread_mutex_t lock;
     pthread_cond_t changed;
+    uint32_t helpers;
     uint32_t free_helpers;
     struct budget_waiter *queue;
 } thread_budget;
 
-/** One model's share. */
+/** One model's share. One that is larger than the whole budget takes the whole. */
 typedef struct budget_claim {
     uint32_t helpers;
     uint32_t runs;

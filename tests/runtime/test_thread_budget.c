@@ -56,6 +56,17 @@ TEST(test_runs_of_one_model_share_its_helpers_and_a_run_without_helpers_never_wa
     budget_destroy(&budget);
 }
 
+TEST(test_claim_above_the_budget_takes_all_of_it) {
+    thread_budget budget;
+    budget_claim wide = {.helpers = 7};
+    budget_init(&budget, 3);
+    expect(budget_acquire(&budget, &wide, &never));
+    assert_int_equal(budget.free_helpers, 0);
+    budget_release(&budget, &wide);
+    assert_int_equal(budget.free_helpers, 2);
+    budget_destroy(&budget);
+}
+
 TEST(test_runs_take_turns_in_order_of_arrival) {
     thread_budget budget;
     budget_claim narrow = {.helpers = 1};

@@ -10,8 +10,7 @@
 #include "backends/extensions.h"
 #include "formats/coreml.h"
 #include "platform/folder.h"
-
-#include <pthread.h>
+#include "platform/fork.h"
 
 struct rabbet_backend_runtime {
     objc_api api;
@@ -40,6 +39,7 @@ struct rabbet_backend_model {
     objc_id loaded;
     /** An MLModel is for one thread at a time. */
     pthread_mutex_t lock;
+    fork_watch forks;
     bool profiles;
     operator_report *operators;
     size_t operator_count;

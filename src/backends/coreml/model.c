@@ -79,6 +79,8 @@ rabbet_status ml_load_blob(rabbet_backend_runtime *runtime, const rabbet_backend
         return fail_memory(error);
     *model = (rabbet_backend_model){.runtime = runtime, .profiles = request->profile};
     pthread_mutex_init(&model->lock, NULL);
+    model->forks = (fork_watch){.lock = &model->lock};
+    fork_watch_start(&model->forks);
     rabbet_status status = load(model, request, name, error);
     if (status != RABBET_OK) {
         ml_destroy_model(model);
@@ -119,6 +121,7 @@ void ml_destroy_model(rabbet_backend_model *model) {
     void *pool = api->objc_autoreleasePoolPush();
     api->objc_release(model->loaded);
     api->objc_autoreleasePoolPop(pool);
+    fork_watch_stop(&model->forks);
     pthread_mutex_destroy(&model->lock);
     arena_free(&model->memory);
     free(model);

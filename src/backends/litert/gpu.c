@@ -1,7 +1,9 @@
 /* Finding LiteRT's GPU, and learning what it took of a graph. */
+#include "backends/extensions.h"
 #include "backends/litert/litert.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "platform/fork.h"
 #include "platform/library.h"
 
 int litert_gpu_accelerators(const lrt_api *api) {
@@ -65,8 +67,25 @@ static const char *load_accelerator(const rabbet_backend_runtime *runtime) {
     return NULL;
 }
 
+/* The vendor's environments share one device for the process, which stays open as long as any of them does. */
+static atomic_uint open_environments;
+static _Atomic uint32_t device_generation;
+
+rabbet_status litert_check_gpu_usable(rabbet_error *error) {
+    return open_environments && device_generation != fork_generation() ? fail(error, RABBET_UNSUPPORTED, FORK_LOST_GPU)
+                                                                       : RABBET_OK;
+}
+
+void litert_release_gpu(rabbet_backend_runtime *runtime) {
+    if (!runtime->gpu)
+        return;
+    runtime->api.DestroyEnvironment(runtime->gpu);
+    open_environments--;
+}
+
 rabbet_status litert_find_devices(rabbet_backend_runtime *runtime, const rabbet_backend_device *const **out_devices,
                                   rabbet_error *error) {
+    TRY(litert_check_gpu_usable(error));
     const char *name = load_accelerator(runtime);
     if (!name)
         return fail(error, RABBET_UNSUPPORTED, "no GPU accelerator beside its library can be loaded");
@@ -79,6 +98,8 @@ rabbet_status litert_find_devices(rabbet_backend_runtime *runtime, const rabbet_
         return status;
     }
     runtime->gpu = environment;
+    device_generation = fork_generation();
+    open_environments++;
     /* Shaders are compiled at each load, so the artefact does not depend on the adapter. */
     runtime->gpu_device = (rabbet_backend_device){sizeof runtime->gpu_device, "gpu", name, ""};
     runtime->devices[0] = &runtime->gpu_device;

@@ -1,6 +1,7 @@
 /* Handing LiteRT a file, and matching its ports to rabbet's. */
 #include "backends/litert/litert.h"
 #include "base/error.h"
+#include "formats/format.h"
 #include "formats/tflite.h"
 
 #include <string.h>
@@ -90,15 +91,15 @@ rabbet_status litert_read_graph(rabbet_backend_model *model, const char *path, r
 static rabbet_status check_order(const rabbet_backend_model *model, const rabbet_entry *entry, size_t index,
                                  rabbet_error *error) {
     const lrt_api *api = model->api;
-    lrt_signature *signature;
+    lrt_signature *found;
     const char *name;
-    TRY(litert_check(api->GetModelSignature(model->graph, index, &signature), RABBET_COMPILE_FAILED, error));
-    TRY(litert_check(api->GetSignatureKey(signature, &name), RABBET_COMPILE_FAILED, error));
+    TRY(litert_check(api->GetModelSignature(model->graph, index, &found), RABBET_COMPILE_FAILED, error));
+    TRY(litert_check(api->GetSignatureKey(found, &name), RABBET_COMPILE_FAILED, error));
     if (strcmp(name, entry->name) != 0)
         return fail(error, RABBET_COMPILE_FAILED, "it has the signature '%s' where the file has '%s'", name,
                     entry->name);
     for (size_t i = 0; i < entry->input_count; i++) {
-        TRY(litert_check(api->GetSignatureInputName(signature, model->entries[index].order.inputs.place_of[i], &name),
+        TRY(litert_check(api->GetSignatureInputName(found, model->entries[index].order.inputs.place_of[i], &name),
                          RABBET_COMPILE_FAILED, error));
         if (strcmp(name, entry->inputs[i]->name) != 0)
             return fail(error, RABBET_COMPILE_FAILED, "it has the input '%s' where the file has '%s'", name,
@@ -107,12 +108,24 @@ static rabbet_status check_order(const rabbet_backend_model *model, const rabbet
     return RABBET_OK;
 }
 
+static rabbet_status find_variables(rabbet_backend_model *model, size_t entry_count, rabbet_error *error) {
+    arena memory = {0};
+    description found;
+    rabbet_status status = format_describe(&tflite_format, model->file, &memory, &found, error);
+    for (size_t i = 0; status == RABBET_OK && i < found.entries.count && i < entry_count; i++)
+        model->entries[i].has_variables = found.entries.items[i].has_variables;
+    arena_free(&memory);
+    return status;
+}
+
 rabbet_status litert_match_ports(rabbet_backend_model *model, const rabbet_backend_request *request,
                                  rabbet_error *error) {
     model->opened_entry = request->entry;
+    model->threads = request->threads;
     model->entries = arena_array(&model->memory, request->entry_count, sizeof *model->entries);
     if (!model->entries)
         return fail_memory(error);
+    TRY(find_variables(model, request->entry_count, error));
     for (size_t i = 0; i < request->entry_count; i++) {
         const rabbet_entry *wanted = request->entries[i];
         litert_entry *entry = &model->entries[i];

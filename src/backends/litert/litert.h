@@ -32,6 +32,7 @@ struct rabbet_backend_runtime {
 typedef struct litert_entry {
     tflite_order order;
     rabbet_dtype *output_types;
+    bool has_variables;
 } litert_entry;
 
 struct rabbet_backend_model {
@@ -45,6 +46,7 @@ struct rabbet_backend_model {
     /** The vendor's options, as TOML. */
     const char *cpu_options;
     const char *gpu_options;
+    uint32_t threads;
     bool profiles;
     /** What the load compiled, until a session takes it. */
     _Atomic(lrt_compiled_model *) spare;
@@ -75,6 +77,9 @@ rabbet_status litert_prepare(rabbet_backend_runtime *runtime, const rabbet_backe
 
 rabbet_status litert_find_devices(rabbet_backend_runtime *runtime, const rabbet_backend_device *const **out_devices,
                                   rabbet_error *error);
+void litert_release_gpu(rabbet_backend_runtime *runtime);
+/** Fails if any runtime had found the GPU when this process was forked. */
+rabbet_status litert_check_gpu_usable(rabbet_error *error);
 /** A release that cannot say where it put the nodes gets no CPU to fall back on. */
 int litert_gpu_accelerators(const lrt_api *api);
 /** Fails if the GPU took no node at all. */

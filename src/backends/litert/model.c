@@ -29,6 +29,8 @@ static rabbet_status create_model(const rabbet_backend_runtime *runtime, const r
     model->weights = -1;
     model->environment = is_on_gpu(request) ? runtime->gpu : runtime->cpu;
     model->accelerators = is_on_gpu(request) ? litert_gpu_accelerators(model->api) : LRT_CPU;
+    if (is_on_gpu(request))
+        TRY(litert_check_gpu_usable(error));
     litert_forget_complaints();
     return model->environment ? litert_choose_options(model, request, error)
                               : fail(error, RABBET_UNSUPPORTED, "it has found no GPU");

@@ -1,7 +1,6 @@
 /* One run with LiteRT, which wants a buffer for every output beforehand, even one that only the run can size. */
 #include "backends/litert/session.h"
 #include "base/error.h"
-#include "formats/format.h"
 #include "tensor/tensor.h"
 
 #include <string.h>
@@ -86,11 +85,7 @@ static bool some_output_outgrew_its_buffer(rabbet_backend_session *session) {
 /* Whether a run that stopped half way has changed nothing that it reads. */
 static bool can_run_again(const rabbet_backend_session *session) {
     const bindings *bound = &session->bound;
-    arena memory = {0};
-    description model;
-    bool safe = format_describe(&tflite_format, session->model->file, &memory, &model, NULL) == RABBET_OK &&
-                !model.entries.items[bound->index].has_variables;
-    arena_free(&memory);
+    bool safe = !bound->entry->has_variables;
     for (size_t i = 0; i < bound->entry->order.inputs.count; i++)
         for (size_t j = 0; j < bound->entry->order.outputs.count; j++)
             safe &= bound->inputs[i].given.data != bound->outputs[j].given.data;

@@ -101,8 +101,7 @@ rabbet_status litert_create_runtime(const rabbet_backend_host *host, rabbet_back
 }
 
 void litert_destroy_runtime(rabbet_backend_runtime *runtime) {
-    if (runtime->gpu)
-        runtime->api.DestroyEnvironment(runtime->gpu);
+    litert_release_gpu(runtime);
     if (runtime->cpu)
         runtime->api.DestroyEnvironment(runtime->cpu);
     vendor_log_detach(&runtime->listener);

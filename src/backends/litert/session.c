@@ -3,6 +3,8 @@
 #include "backends/extensions.h"
 #include "backends/registry.h"
 #include "base/error.h"
+#include "platform/fork.h"
+#include "platform/machine.h"
 #include "tensor/tensor.h"
 
 #include <stdlib.h>
@@ -36,20 +38,63 @@ static bool is_cancelled(void *session) {
     return ((rabbet_backend_session *)session)->cancelled;
 }
 
+/* An interpreter from before a fork is abandoned, since destroying it would wait for threads that are gone. */
 static void use_interpreter(rabbet_backend_session *session, lrt_compiled_model *compiled) {
-    if (session->compiled)
+    if (session->compiled && session->generation == fork_generation())
         session->api->DestroyCompiledModel(session->compiled);
     session->compiled = compiled;
+    session->generation = fork_generation();
+    session->holds_state = session->has_kernel_threads = false;
     if (compiled)
         session->api->SetCompiledModelCancellationFunction(compiled, session, is_cancelled);
 }
 
+static rabbet_status check_device(const rabbet_backend_model *model, rabbet_error *error) {
+    return model->accelerators & LRT_GPU ? litert_check_gpu_usable(error) : RABBET_OK;
+}
+
+static rabbet_status replace_interpreter(rabbet_backend_session *session, rabbet_error *error) {
+    TRY(check_device(session->model, error));
+    lrt_compiled_model *compiled;
+    fork_delay_begin();
+    rabbet_status status = litert_create_compiled(session->model, &compiled, error);
+    fork_delay_end();
+    TRY(status);
+    use_interpreter(session, compiled);
+    session->bound.sized = session->bound.placed = false;
+    return RABBET_OK;
+}
+
 /* The vendor has no call that resets variables or frees scratch memory, but a new interpreter does both. */
 static rabbet_status renew(rabbet_backend_session *session, rabbet_error *error) {
-    lrt_compiled_model *compiled;
-    TRY(litert_create_compiled(session->model, &compiled, error));
-    use_interpreter(session, compiled);
+    TRY(replace_interpreter(session, error));
     return set_entry(session, session->bound.index, error);
+}
+
+/* A forked child gets an interpreter with threads of its own, unless that would lose state. The parent's can go on
+ * without XNNPACK's threads, whose work the caller takes over, but would wait for those of the built-in kernels. */
+static rabbet_status recover_from_fork(rabbet_backend_session *session, rabbet_error *error) {
+    if (!session->holds_state)
+        return replace_interpreter(session, error);
+    if (session->has_kernel_threads)
+        return fail(error, RABBET_UNSUPPORTED,
+                    "the session's variables depend on threads that were lost when this process was forked; reset the "
+                    "session, or open the model with 1 thread");
+    return check_device(session->model, error);
+}
+
+static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
+    if (session->generation != fork_generation())
+        TRY(recover_from_fork(session, error));
+    if (!session->bound.entry->has_variables)
+        return litert_run(session, error);
+    session->holds_state = true;
+    /* Built-in kernels start their threads at the first run that is large enough, and the vendor does not tell. */
+    bool may_start_threads = session->model->threads > 1 && !session->bound.sized && !session->has_kernel_threads;
+    uint32_t threads_before = may_start_threads ? process_thread_count() : 0;
+    rabbet_status status = litert_run(session, error);
+    session->has_kernel_threads |= may_start_threads && process_thread_count() > threads_before;
+    return status;
 }
 
 static void destroy_session(rabbet_backend_session *session) {
@@ -118,9 +163,17 @@ static const char *left_on_cpu(const rabbet_backend_model *model) {
     return model->left_on_cpu;
 }
 
+/* The spare interpreter has the parent's threads, so the child's first session makes its own. */
+static void inherit(rabbet_backend_model *model) {
+    model->spare = NULL;
+}
+
 static const void *extension(const char *name) {
     static const state_extension state = {.shares_buffers = true, .reset_variables = renew};
     static const profile_extension profiler = {.report = litert_report_profile};
+    static const fork_extension forks = {.inherit = inherit};
+    if (strcmp(name, FORK_EXTENSION) == 0)
+        return &forks;
     if (strcmp(name, PROFILE_EXTENSION) == 0)
         return &profiler;
     if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
@@ -146,7 +199,7 @@ const rabbet_backend litert_backend = {
     .destroy_session = destroy_session,
     .bind_input = bind_input,
     .bind_output = bind_output,
-    .run = litert_run,
+    .run = run,
     .get_output = get_output,
     .set_cancelled = set_cancelled,
     .trim = renew,

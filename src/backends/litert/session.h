@@ -35,6 +35,12 @@ struct rabbet_backend_session {
     const rabbet_backend_model *model;
     const lrt_api *api;
     lrt_compiled_model *compiled;
+    /** The fork generation of the process that made the interpreter, and has its threads. */
+    uint32_t generation;
+    /** The interpreter has run, and its variables hold state that a new one would not have. */
+    bool holds_state;
+    /** Such a run started threads of the vendor's built-in kernels. */
+    bool has_kernel_threads;
     bindings bound;
     atomic_bool cancelled;
 };

@@ -34,6 +34,8 @@ typedef struct ort_library {
     arena plugin_memory;
     /** Held around each use of a provider that takes turns. */
     pthread_mutex_t turn_lock;
+    /** A model had such a provider's command queue when this process was forked, so nothing drains the queue. */
+    bool queue_is_lost;
     struct ort_library *next;
 } ort_library;
 
@@ -63,7 +65,7 @@ struct rabbet_backend_runtime {
 };
 
 struct rabbet_backend_model {
-    const ort_library *library;
+    ort_library *library;
     OrtSession *session;
     /** The device's, or NULL. */
     pthread_mutex_t *turn;

@@ -1,4 +1,5 @@
 /* The devices that ONNX Runtime's execution providers offer. Each is tried, since the vendor lists some that fail. */
+#include "backends/extensions.h"
 #include "backends/onnxruntime/plugins.h"
 #include "backends/onnxruntime/settings.h"
 #include "base/checked.h"
@@ -63,6 +64,8 @@ rabbet_status ort_open_hardware(const rabbet_backend_runtime *runtime, const ort
 }
 
 static rabbet_status try_device(const rabbet_backend_runtime *runtime, const ort_device *device, rabbet_error *error) {
+    if (runtime->library->queue_is_lost && device->turn)
+        return fail(error, RABBET_UNSUPPORTED, FORK_LOST_GPU);
     OrtSession *session = NULL;
     ort_turn_begin(device->turn);
     rabbet_status status = ort_open_hardware(runtime, device, &session, error);
@@ -191,7 +194,9 @@ rabbet_status ort_device_named(const rabbet_backend_runtime *runtime, const char
     for (size_t i = 0; runtime->devices && runtime->devices[i]; i++) {
         *out_device = (const ort_device *)runtime->devices[i];
         if (strcmp(runtime->devices[i]->name, name) == 0)
-            return RABBET_OK;
+            return (*out_device)->turn && runtime->library->queue_is_lost
+                       ? fail(error, RABBET_UNSUPPORTED, FORK_LOST_GPU)
+                       : RABBET_OK;
     }
     return fail(error, RABBET_UNSUPPORTED, "it has no device '%s'", name);
 }

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "platform/fork.h"
 #include "platform/library.h"
 #include "platform/pool.h"
 
@@ -17,6 +18,19 @@ static const char vendor_name[] = "onnxruntime";
 static pthread_mutex_t libraries_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Never freed: the host may hold the environment, and through it our allocator, for longer than we do. */
 static ort_library *libraries;
+
+static void unlock_libraries(void *unused) {
+    (void)unused;
+    for (ort_library *library = libraries; library; library = library->next) {
+        pthread_mutex_init(&library->search_lock, NULL);
+        pthread_mutex_init(&library->turn_lock, NULL);
+    }
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    static fork_watch watch = {.lock = &libraries_lock, .in_child = unlock_libraries};
+    fork_watch_start(&watch);
+}
 
 rabbet_status ort_check(const ortc_api *api, OrtStatus *result, rabbet_status status, rabbet_error *error) {
     if (!result)

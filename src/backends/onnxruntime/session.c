@@ -129,6 +129,8 @@ static rabbet_status bind_output(rabbet_backend_session *session, size_t index, 
 
 static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
     const rabbet_backend_model *model = session->model;
+    if (model->turn && model->library->queue_is_lost)
+        return fail(error, RABBET_UNSUPPORTED, FORK_LOST_GPU);
     release_results(session);
     ort_turn_begin(model->turn);
     OrtStatus *result = session->api->Run(model->session, session->run_options, model->input_names,
@@ -201,10 +203,17 @@ static rabbet_status report_profile(rabbet_backend_session *session, profile_sin
     return session->profile_folder.path ? ort_report_profile(session->profile_folder.path, sink, error) : RABBET_OK;
 }
 
+static void inherit(rabbet_backend_model *model) {
+    model->library->queue_is_lost |= model->turn != NULL;
+}
+
 static const void *extension(const char *name) {
     static const state_extension state = {.shares_buffers = true};
     static const profile_extension profiler = {.report = report_profile};
     static const rabbet_option switches[] = {{"session.disable_prepacking", "1"}, {0}};
+    static const fork_extension forks = {.inherit = inherit};
+    if (strcmp(name, FORK_EXTENSION) == 0)
+        return &forks;
     if (strcmp(name, PROFILE_EXTENSION) == 0)
         return &profiler;
     if (strcmp(name, TUNING_EXTENSION) == 0)

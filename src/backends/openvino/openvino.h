@@ -50,6 +50,8 @@ struct rabbet_backend_model {
     arena memory;
     /** The device, if runs are profiled; otherwise NULL. */
     const char *profiled_device;
+    /** It was loaded before this process was forked. */
+    bool inherited;
     vino_port *inputs;
     size_t input_count;
     vino_port *outputs;

@@ -7,6 +7,7 @@
 #include "tensor/tensor.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,6 +26,8 @@ struct rabbet_backend_session {
     ovc_request *request;
     atomic_bool cancelled;
     atomic_bool running;
+    /** Set once check_inherited has passed. */
+    bool runs_without_threads;
     output_slot slots[];
 };
 
@@ -33,10 +36,44 @@ static void destroy_session(rabbet_backend_session *session) {
     free(session);
 }
 
+typedef struct property {
+    char text[64];
+} property;
+
+/* Empty if the device has no such property. */
+static property read_property(const rabbet_backend_model *model, const char *key) {
+    property found = {""};
+    char *value;
+    if (model->api->compiled_model_get_property(model->compiled, key, &value) == 0) {
+        snprintf(found.text, sizeof found.text, "%s", value);
+        model->api->free(value);
+    }
+    return found;
+}
+
+/* With one stream on the CPU, the caller's thread does the work. Otherwise it waits for threads of the vendor's or a
+ * driver's, which a forked child lacks. */
+static rabbet_status check_inherited(rabbet_backend_session *session, rabbet_error *error) {
+    const rabbet_backend_model *model = session->model;
+    if (!model->inherited || session->runs_without_threads)
+        return RABBET_OK;
+    if (strstr(read_property(model, "EXECUTION_DEVICES").text, "GPU"))
+        return fail(error, RABBET_UNSUPPORTED, FORK_LOST_GPU);
+    long streams = strtol(read_property(model, "NUM_STREAMS").text, NULL, 10);
+    if (streams > 1)
+        return fail(
+            error, RABBET_UNSUPPORTED,
+            "the model has %ld streams, whose threads were lost when this process was forked; open it again here",
+            streams);
+    session->runs_without_threads = true;
+    return RABBET_OK;
+}
+
 /* Also serves as trimming. The graph's own scratch memory stays: the C interface cannot release it. */
 static rabbet_status renew_request(rabbet_backend_session *session, rabbet_error *error) {
     const ovc_api *api = session->api;
     ovc_request *request;
+    TRY(check_inherited(session, error));
     TRY(vino_check(api, api->compiled_model_create_infer_request(session->model->compiled, &request), RABBET_RUN_FAILED,
                    error));
     api->infer_request_free(session->request);
@@ -98,6 +135,7 @@ static rabbet_status bind_output(rabbet_backend_session *session, size_t index, 
 }
 
 static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
+    TRY(check_inherited(session, error));
     session->running = true;
     rabbet_status status =
         session->cancelled
@@ -180,12 +218,19 @@ static rabbet_status report_profile(rabbet_backend_session *session, profile_sin
     return RABBET_OK;
 }
 
+static void inherit(rabbet_backend_model *model) {
+    model->inherited = true;
+}
+
 static const void *extension(const char *name) {
     /* The C interface has no call for variables, but a new request starts with fresh ones. */
     static const state_extension state = {.result_can_feed_back = result_can_feed_back,
                                           .reset_variables = renew_request};
     static const blob_extension blobs = {.unpack = vino_unpack_blob, .load = vino_load_blob};
     static const profile_extension profiler = {.report = report_profile};
+    static const fork_extension forks = {.inherit = inherit};
+    if (strcmp(name, FORK_EXTENSION) == 0)
+        return &forks;
     if (strcmp(name, PROFILE_EXTENSION) == 0)
         return &profiler;
     if (strcmp(name, BLOB_EXTENSION) == 0)

@@ -125,6 +125,8 @@ rabbet_status rockchip_load_model(rabbet_backend_runtime *runtime, const rabbet_
                                     .port_count = request->input_count + request->output_count,
                                     .syncs_caches = runtime->api.mem_sync != NULL};
     pthread_mutex_init(&model->lock, NULL);
+    model->forks = (fork_watch){.lock = &model->lock};
+    fork_watch_start(&model->forks);
     rabbet_status status = load(model, request, error);
     if (status != RABBET_OK) {
         rockchip_destroy_model(model);
@@ -137,6 +139,7 @@ rabbet_status rockchip_load_model(rabbet_backend_runtime *runtime, const rabbet_
 
 void rockchip_destroy_model(rabbet_backend_model *model) {
     drop_original(model);
+    fork_watch_stop(&model->forks);
     pthread_mutex_destroy(&model->lock);
     file_unmap(&model->file);
     arena_free(&model->memory);

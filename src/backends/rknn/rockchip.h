@@ -6,8 +6,7 @@
 #include "base/arena.h"
 #include "base/digest.h"
 #include "formats/rknn.h"
-
-#include <pthread.h>
+#include "platform/fork.h"
 
 #define ROCKCHIP_NAME "rknn"
 
@@ -51,6 +50,7 @@ struct rabbet_backend_model {
 
     /** Guards all below. */
     pthread_mutex_t lock;
+    fork_watch forks;
     /** It holds the weights that sessions share, and never runs. */
     rk_context original;
     bool has_original;
