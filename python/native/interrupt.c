@@ -9,6 +9,11 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+enum {
+    /** The default of 8 MiB would count against a limit on the address space. */
+    WATCHER_STACK_BYTES = 1 << 20
+};
+
 static int alarm_ends[2] = {-1, -1};
 static atomic_bool interrupted;
 static struct sigaction displaced;
@@ -69,10 +74,14 @@ static bool start_watcher(void) {
     sigset_t all;
     sigset_t before;
     pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, WATCHER_STACK_BYTES);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&thread, NULL, watch, NULL) == 0;
+    bool started = pthread_create(&thread, &attributes, watch, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     if (started)
         pthread_detach(thread);
     else

@@ -55,6 +55,7 @@ class ModelInfo:
     optimized: bool
     adapter_merged: bool
     tuned: bool
+    digest: str = ""
 
 
 @dataclass(frozen=True)

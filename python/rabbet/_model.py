@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+import resource
 import select
 from collections.abc import Iterable, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any, cast
 
 from ._abi import decode, library
 from ._adapter import Adapter
-from ._calls import Handle, Resource, absolute, call, check_keywords, items_of, pass_on_logs
+from ._calls import Handle, Resource, absolute, call, check_keywords, digest_of_file, items_of, pass_on_logs
 from ._descriptions import read_entry, read_info, read_metadata
 from ._graph import Graph
 from ._opening import OpenOptions, Source, open_arguments, portable
 from ._session import Session, Shared, State
 from ._tensors import Array, TensorLike
-from .errors import InvalidArgumentError
+from .errors import InvalidArgumentError, NotFoundError
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
 
 _LOG_INTERVAL_MS = 100
+_AMPLE_ADDRESS_SPACE = 512 << 20
+
+
+def _address_space_is_short() -> bool:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return False
+    try:
+        with open("/proc/self/statm", "rb") as sizes:
+            return limit - int(sizes.read().split()[0]) * resource.getpagesize() < _AMPLE_ADDRESS_SPACE
+    except OSError:
+        return False
 
 
 def _open(source: Source, options: OpenOptions) -> Handle:
@@ -28,6 +41,10 @@ def _open(source: Source, options: OpenOptions) -> Handle:
     model = Handle(library.rabbet_model_release)
     job = Handle(library.rabbet_job_release)
     with open_arguments(source, options) as arguments:
+        # A job's thread takes 72 MiB of addresses for good, for its stack and its own heap in malloc.
+        if _address_space_is_short():
+            call(library.rabbet_model_open_source, *arguments, model.out)
+            return model
         try:
             call(library.rabbet_job_start, *arguments, job.out)
             ending = select.poll()
@@ -43,10 +60,21 @@ def _open(source: Source, options: OpenOptions) -> Handle:
     return model
 
 
+def _reopen(source: str | bytes, options: OpenOptions, digest: str, map_digest: str | None) -> Model:
+    """Pickles name this function, so it keeps its name and its arguments."""
+    model = Model(source, **options)
+    if (model.info.digest, model._map_digest) != (digest, map_digest):
+        model.close()
+        changed = source if model.info.digest != digest else options["lora_map"]
+        raise NotFoundError(f"the model cannot be opened again as it was: {changed!r} has changed")
+    return model
+
+
 class Model(Resource):
     """Opens a file, bytes or a graph, compiling it in the sandbox unless the cache has it.
 
-    It pickles as its path or bytes, and its options. Unpickling opens it again.
+    It pickles as its path or bytes, and its options. Unpickling opens it again, and fails if its files have changed.
+    A copy shares what is loaded, and needs no file.
     """
 
     def __init__(self, source: Source, **options: Unpack[OpenOptions]) -> None:
@@ -56,6 +84,8 @@ class Model(Resource):
         self._options = portable(options)
         handle = _open(source, self._options)
         self._source = source if isinstance(source, str | bytes) else None
+        lora_map = self._options.get("lora_map")
+        self._map_digest = digest_of_file(lora_map) if lora_map else None
         self.info = read_info(library.rabbet_model_get_info(handle).contents)
         self.metadata = read_metadata(library.rabbet_model_get_metadata(handle).contents)
         entries = (entry.contents for entry in items_of(library.rabbet_model_entry, handle))
@@ -118,4 +148,19 @@ class Model(Resource):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._source is None:
             raise TypeError("only a model that was opened from a path or from bytes can be pickled")
-        return partial(Model, self._source, **self._options), ()
+        return _reopen, (self._source, self._options, self.info.digest, self._map_digest)
+
+    def __copy__(self) -> Self:
+        """Either can be closed without the other."""
+        if self._shared is None:
+            reopen, arguments = self.__reduce__()
+            return cast("Self", reopen(*arguments))
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), _idle=[])
+        return copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        copy = self.__copy__()
+        for name in "metadata", "entries", "inputs", "outputs":
+            setattr(copy, name, deepcopy(getattr(self, name), memo))
+        return copy
