@@ -88,7 +88,8 @@ typedef struct rabbet_context_options {
     uint32_t struct_size;
     /**
      * The thread budget: the caller's thread and `threads - 1` helpers, which all models of the context share. A run
-     * waits while other models hold the helpers that it needs. The default is one thread for each usable core.
+     * waits while other models hold the helpers that it needs. The default is one thread for each usable core, within
+     * a container's CPU quota.
      */
     uint32_t threads;
     /** Let helpers spin between runs, which trades idle CPU time for latency. */

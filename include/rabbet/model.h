@@ -96,7 +96,7 @@ typedef struct rabbet_open_options {
     rabbet_sandbox sandbox;
     /** The worker's time limit. The default is 10 minutes. */
     uint64_t compile_timeout_ms;
-    /** Memory that compiling may add to the worker. The default is three quarters of the machine's. */
+    /** Memory that compiling may add to the worker. The default is three quarters of the machine's or container's. */
     uint64_t compile_memory_bytes;
     /** What the worker may write. The default is 1 GiB plus 16 times the model's size. */
     uint64_t compile_output_bytes;

@@ -6,8 +6,12 @@
 #include <stdint.h>
 
 /** The cores that this process may run on, counting hyperthreads of one core once. At least 1. */
+uint32_t machine_core_count_without_quota(void);
+
+/** The same, but no more than a container's quota of CPU time can keep busy. */
 uint32_t machine_core_count(void);
 
+/** The machine's memory, or a container's limit if that is less. */
 uint64_t machine_memory_bytes(void);
 
 typedef struct cpu_features {

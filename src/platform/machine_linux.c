@@ -1,6 +1,8 @@
 /* Facts about the machine, on Linux. */
 #include "platform/machine.h"
 
+#include "platform/cgroup.h"
+
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +31,7 @@ static uint64_t read_number(const char *path, const char *label, uint64_t otherw
     return number;
 }
 
-uint32_t machine_core_count(void) {
+uint32_t machine_core_count_without_quota(void) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
@@ -48,8 +50,16 @@ uint32_t machine_core_count(void) {
     return (uint32_t)CPU_COUNT(&cores);
 }
 
+uint32_t machine_core_count(void) {
+    uint32_t cores = machine_core_count_without_quota();
+    uint64_t quota = cgroup_cpu_limit("");
+    return quota < cores ? (uint32_t)quota : cores;
+}
+
 uint64_t machine_memory_bytes(void) {
-    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t limit = cgroup_memory_limit("");
+    return limit < bytes ? limit : bytes;
 }
 
 #if defined(__x86_64__)

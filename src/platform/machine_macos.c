@@ -16,11 +16,15 @@ static uint64_t read_number(const char *name) {
 }
 
 /* Only the fastest kind of core counts: work that is split evenly would wait for the others. */
-uint32_t machine_core_count(void) {
+uint32_t machine_core_count_without_quota(void) {
     uint64_t count = read_number("hw.perflevel0.physicalcpu");
     if (!count)
         count = read_number("hw.physicalcpu");
     return count ? (uint32_t)count : 1;
+}
+
+uint32_t machine_core_count(void) {
+    return machine_core_count_without_quota();
 }
 
 uint64_t machine_memory_bytes(void) {

@@ -97,6 +97,7 @@ rabbet_status rabbet_context_create(const rabbet_context_options *given, rabbet_
     context->references = 1;
     context->sink = (observer){options.log_level, options.log, options.event, options.user};
     context->threads = options.threads ? options.threads : machine_core_count();
+    context->most_threads = options.threads ? options.threads : machine_core_count_without_quota();
     context->spin = options.spin;
     context->turns.limit = options.max_compiles;
     context->no_cache = options.no_cache;

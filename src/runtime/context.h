@@ -14,7 +14,10 @@ struct rabbet_context {
     arena memory;
     observer sink;
     registry backends;
+    /** The budget, which is also what an open takes by default. */
     uint32_t threads;
+    /** What an open may ask for by number. It is above a default budget where a CPU quota has lowered that. */
+    uint32_t most_threads;
     bool spin;
     thread_budget budget;
     compile_turns turns;

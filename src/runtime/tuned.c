@@ -26,8 +26,8 @@ static rabbet_status find_path(const opening *task, path_buffer *out_path, rabbe
     return path_format(out_path, error, "%s/tuned/%s.json", task->environment.cache_dir, key.hex);
 }
 
-static json_t *describe_machine(void) {
-    return json_pack("{s:s, s:i}", "cpu", machine_cpu_features().text, "cores", (int)machine_core_count());
+static json_t *describe_machine(uint32_t cores) {
+    return json_pack("{s:s, s:i}", "cpu", machine_cpu_features().text, "cores", (int)cores);
 }
 
 /* By its size, so that a runtime need not be loaded to see that it is the same. */
@@ -67,8 +67,8 @@ rabbet_status tuned_store(opening *task, json_t *choice, const json_t *tried, ra
                     task->cache_objection.message);
     TRY(find_path(task, &path, error));
     json_auto_t *record = json_pack("{s:i, s:o, s:O, s:o, s:o}", "version", TUNED_FORMAT_VERSION, "source",
-                                    json_readable(task->source.name), "choice", choice, "machine", describe_machine(),
-                                    "runtimes", describe_runtimes(task, tried));
+                                    json_readable(task->source.name), "choice", choice, "machine",
+                                    describe_machine(machine_core_count()), "runtimes", describe_runtimes(task, tried));
     char *text = json_write(record, JSON_INDENT(2));
     rabbet_status status =
         text ? cache_put_file(dir, "tuned", path_last_part(path.text), text, error) : fail_memory(error);
@@ -107,13 +107,20 @@ static bool is_whole(json_t *choice) {
     return json_is_object(options);
 }
 
+/* A choice that was made with all the cores also holds under a quota, which caps its threads. Release 1.0.0 recorded
+ * them all even where it ran under one. */
+static bool machine_is_same(const json_t *recorded) {
+    json_auto_t *with_quota = describe_machine(machine_core_count());
+    json_auto_t *without_quota = describe_machine(machine_core_count_without_quota());
+    return json_equal(recorded, with_quota) || json_equal(recorded, without_quota);
+}
+
 static const char *find_objection(opening *task, const json_t *record) {
     json_t *choice = json_object_get(record, "choice");
     const json_t *runtimes = json_object_get(record, "runtimes");
-    json_auto_t *machine = describe_machine();
     if (json_integer_value(json_object_get(record, "version")) != TUNED_FORMAT_VERSION || !is_whole(choice))
         return "it is damaged, or from a later release";
-    if (!json_equal(machine, json_object_get(record, "machine")))
+    if (!machine_is_same(json_object_get(record, "machine")))
         return "the machine has changed";
     for (size_t i = 0; i < json_array_size(runtimes); i++)
         if (!runtime_is_same(task, json_array_get(runtimes, i), json_text_at(choice, "backend")))
