@@ -1,11 +1,15 @@
 /* The library's one set of fork handlers. */
 #include "platform/fork.h"
 
+#include "base/clock.h"
+
 #include <stdatomic.h>
 #include <unistd.h>
 
 enum {
-    LONGEST_DELAY_MS = 5000
+    LONGEST_DELAY_MS = 5000,
+    /** A vendor's helpers spin for a moment after their work, and then take its locks to go to sleep. */
+    SETTLING_MS = 10
 };
 
 static uint32_t generation;
@@ -16,6 +20,7 @@ static fork_watch *watches;
 /* A fork holds this while it waits, so that a stream of new delays cannot starve it. */
 static pthread_mutex_t delay_gate = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint delaying_threads;
+static _Atomic uint64_t last_delay_end_ns;
 static _Thread_local unsigned delay_depth;
 
 uint32_t fork_generation(void) {
@@ -52,15 +57,21 @@ void fork_delay_begin(void) {
 }
 
 void fork_delay_end(void) {
-    if (--delay_depth == 0)
-        delaying_threads--;
+    if (--delay_depth)
+        return;
+    last_delay_end_ns = clock_ns();
+    delaying_threads--;
+}
+
+static bool must_wait(void) {
+    unsigned own = delay_depth > 0;
+    return delaying_threads > own || clock_ns() < last_delay_end_ns + SETTLING_MS * NS_PER_MS;
 }
 
 /* The delays come first, because a delaying thread may need the watched locks to finish. */
 static void before_fork(void) {
     pthread_mutex_lock(&delay_gate);
-    unsigned own = delay_depth > 0;
-    for (int waited_ms = 0; delaying_threads > own && waited_ms < LONGEST_DELAY_MS; waited_ms++)
+    for (int waited_ms = 0; must_wait() && waited_ms < LONGEST_DELAY_MS; waited_ms++)
         usleep(1000);
     pthread_mutex_lock(&watches_lock);
     for (const fork_watch *watch = watches; watch; watch = watch->next)

@@ -33,8 +33,9 @@ void fork_watch_start(fork_watch *watch);
 void fork_watch_stop(fork_watch *watch);
 
 /**
- * Between these, a fork on another thread waits, so that its child does not get a vendor's globals half set up. It
- * waits for a few seconds at most, since this thread may need something that the forking one holds. They may nest.
+ * Between these, a fork on another thread waits, so that its child does not get a vendor's globals half set up or
+ * locked. It waits for a few seconds at most, since this thread may need something that the forking one holds. They may
+ * nest.
  */
 void fork_delay_begin(void);
 void fork_delay_end(void);

@@ -4,6 +4,7 @@
 #include "backends/extensions.h"
 #include "backends/registry.h"
 #include "base/error.h"
+#include "platform/fork.h"
 #include "tensor/tensor.h"
 
 #include <stdatomic.h>
@@ -26,6 +27,7 @@ struct rabbet_backend_session {
     ovc_request *request;
     atomic_bool cancelled;
     atomic_bool running;
+    bool has_helpers;
     /** Set once check_inherited has passed. */
     bool runs_without_threads;
     output_slot slots[];
@@ -89,6 +91,7 @@ static rabbet_status create_session(rabbet_backend_model *model, rabbet_backend_
         return fail_memory(error);
     session->model = model;
     session->api = model->api;
+    session->has_helpers = strtol(read_property(model, "INFERENCE_NUM_THREADS").text, NULL, 10) > 1;
     rabbet_status status = renew_request(session, error);
     if (status == RABBET_OK)
         *out_session = session;
@@ -136,12 +139,17 @@ static rabbet_status bind_output(rabbet_backend_session *session, size_t index, 
 
 static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
     TRY(check_inherited(session, error));
+    /* Waking helpers takes a lock that TBB has for the whole process, and a forked child would find it held. */
+    if (session->has_helpers)
+        fork_delay_begin();
     session->running = true;
     rabbet_status status =
         session->cancelled
             ? fail(error, RABBET_CANCELLED, "cancelled")
             : vino_check(session->api, session->api->infer_request_infer(session->request), RABBET_RUN_FAILED, error);
     session->running = false;
+    if (session->has_helpers)
+        fork_delay_end();
     return status;
 }
 
