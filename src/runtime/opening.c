@@ -42,9 +42,9 @@ static rabbet_status copy_prewarm(opening *task, const rabbet_open_options *opti
 
 static rabbet_status take_options(opening *task, const rabbet_open_options *options, rabbet_error *error) {
     const rabbet_context *context = task->context;
-    if (options->threads > context->threads)
+    if (options->threads > context->most_threads)
         return fail(error, RABBET_INVALID_ARGUMENT, "%u threads were asked for; the context's budget is %u",
-                    options->threads, context->threads);
+                    options->threads, context->most_threads);
     if ((unsigned)options->sandbox > RABBET_SANDBOX_OFF)
         return fail(error, RABBET_INVALID_ARGUMENT, "%d is not a sandbox setting", (int)options->sandbox);
     if (options->backend && strcmp(options->backend, "auto") != 0)

@@ -68,6 +68,12 @@ def test_a_cpu_quota_lowers_the_default_threads(cores):
     assert [threads_under(quota) for quota in ("50000 100000", "110000 100000", "999999999 1000")] == [1, 2, cores]
 
 
+def test_an_open_may_ask_for_every_core_under_a_quota(cores):
+    assert threads_under("100000 100000", f"threads={cores}") == cores
+    source = f"import rabbet; print(rabbet.verify('model.onnx', threads={cores}).passed)"
+    assert output_of(*container("100000 100000"), sys.executable, "-c", source) == "True\n"
+
+
 def test_a_tuned_choice_holds_under_a_new_quota_but_not_without_its_own(cores):
     def command(cpu_max: str, *arguments: str) -> dict:
         line = "model.onnx", "--input", "[[1, 0, 0]]", "--json"

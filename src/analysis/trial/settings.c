@@ -2,13 +2,14 @@
 #include "adapter/adapter.h"
 #include "analysis/trial/trial.h"
 #include "backends/locate.h"
+#include "base/checked.h"
 #include "base/json.h"
 
 static json_int_t as_integer(uint64_t limit) {
     return limit < INT64_MAX ? (json_int_t)limit : INT64_MAX;
 }
 
-static json_t *describe_context(const rabbet_context *context) {
+static json_t *describe_context(const rabbet_context *context, uint32_t threads) {
     json_t *runtimes = json_array();
     json_t *plugins = json_array();
     for (size_t i = 0; i < context->backends.count; i++) {
@@ -21,9 +22,9 @@ static json_t *describe_context(const rabbet_context *context) {
         if (vendor->plugin_path)
             plugins = json_push(plugins, json_path(vendor->plugin_path));
     }
-    return json_pack("{s:i, s:b, s:o, s:i, s:o, s:o, s:I}", "threads", (int)context->threads, "spin", context->spin,
-                     "cache_dir", json_path(context->cache_dir), "log_level", context->sink.log_level, "runtimes",
-                     runtimes, "plugins", plugins, "cache_max_bytes", as_integer(context->cache_max_bytes));
+    return json_pack("{s:i, s:b, s:o, s:i, s:o, s:o, s:I}", "threads", (int)size_max(context->threads, threads), "spin",
+                     context->spin, "cache_dir", json_path(context->cache_dir), "log_level", context->sink.log_level,
+                     "runtimes", runtimes, "plugins", plugins, "cache_max_bytes", as_integer(context->cache_max_bytes));
 }
 
 static json_t *describe_state(const rabbet_state_options *state) {
@@ -51,11 +52,12 @@ json_t *trial_settings(const opening *task, const rabbet_state_options *state) {
     const model_source *source = &task->source;
     json_t *settings = json_pack(
         "{s:o, s:o, s:b, s:s, s:s?, s:o, s:i, s:b, s:b, s:b, s:i, s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "context",
-        describe_context(task->context), "path", json_path(source->path), "by_path", source->opened_by_path, "format",
-        source->format->name, "backend", task->named_backend ? task->named_backend->table.name : NULL, "device",
-        json_path(task->device_name), "threads", task->has_own_threads ? (int)task->threads : 0, "optimize",
-        task->optimize, "require_device", task->require_device, "untuned", false, "sandbox", worker->sandbox,
-        "timeout_ms", as_integer(worker->timeout_ms), "memory_bytes", as_integer(worker->memory_bytes), "output_bytes",
+        describe_context(task->context, task->threads), "path", json_path(source->path), "by_path",
+        source->opened_by_path, "format", source->format->name, "backend",
+        task->named_backend ? task->named_backend->table.name : NULL, "device", json_path(task->device_name), "threads",
+        task->has_own_threads ? (int)task->threads : 0, "optimize", task->optimize, "require_device",
+        task->require_device, "untuned", false, "sandbox", worker->sandbox, "timeout_ms",
+        as_integer(worker->timeout_ms), "memory_bytes", as_integer(worker->memory_bytes), "output_bytes",
         as_integer(worker->output_bytes), "state", describe_state(state), "adapter", describe_adapter(&task->adapters),
         "adapter_slots", json_path(task->adapters.slots), "adapter_map", json_path(task->adapters.map_path));
     if (json_object_set_new(settings, "retry", json_boolean(task->environment.retry)) == 0 &&
