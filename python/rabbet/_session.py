@@ -8,7 +8,7 @@ import os
 from _signal import SIGINT, default_int_handler, getsignal
 from collections.abc import Iterable, Mapping
 from ctypes import byref, c_char, c_float, c_size_t, c_uint64, c_void_p
-from threading import RLock, get_ident, main_thread
+from threading import get_ident, main_thread
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,7 +17,7 @@ import numpy as np
 from . import _abi, _native
 from ._abi import decode, encode, library
 from ._adapter import Adapter
-from ._calls import Handle, Resource, call, error_for, items_of, pass_on_logs
+from ._calls import Handle, LockedResource, call, error_for, items_of, pass_on_logs
 from ._descriptions import Entry, ModelInfo, Port
 from ._tensors import (
     DTYPE_CODES,
@@ -95,18 +95,17 @@ class Shared:
         return fitted
 
 
-class Session(Resource):
+class Session(LockedResource):
     """Made by Model.session. Threads that share a session take turns."""
 
     def __init__(self, shared: Shared, state: State, max_length: int | None, float32: bool) -> None:
+        super().__init__()
         handle = Handle(library.rabbet_session_release)
         call(library.rabbet_session_create, shared.handle, handle.out)
         if options := state_struct(state, max_length):
             call(library.rabbet_session_keep_state, handle, byref(options))
         self._shared: Shared | None = shared
         self._float32 = float32
-        # Re-entrant, so that a handler of logs or signals cannot hang the thread that it interrupts.
-        self._lock = RLock()
         self._handle = handle
         self._learn_ports(shared.entries[shared.info.entry])
 
@@ -150,7 +149,7 @@ class Session(Resource):
         """The path of every run, so it calls no other Python. The caller has the session to itself."""
         plan = self._plan
         if plan is None:
-            raise InvalidArgumentError("the session is closed")
+            raise InvalidArgumentError(f"the session {self._why_closed}")
         if type(inputs) is not dict:
             inputs = {**inputs}
         # A handler of the program's own may want the run to finish.
@@ -198,7 +197,7 @@ class Session(Resource):
     def _model(self) -> Shared:
         shared = self._shared
         if shared is None:
-            raise InvalidArgumentError("the session is closed")
+            raise InvalidArgumentError(f"the session {self._why_closed}")
         return shared
 
     def cancel(self) -> None:

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "platform/file.h"
+#include "platform/fork.h"
 #include "platform/thread.h"
 #include "runtime/opening.h"
 
@@ -20,6 +21,9 @@ struct rabbet_job {
 
     pthread_mutex_t lock;
     pthread_cond_t ending;
+    fork_watch forks;
+    /** The job's thread stayed in the process that this one was forked from. */
+    bool inherited;
     /** The first of the thread and a cancel to set this decides the result. */
     bool ended;
     rabbet_model *model;
@@ -28,6 +32,7 @@ struct rabbet_job {
 
 /* False if the job had ended already. */
 static bool end_job(rabbet_job *job, rabbet_status status, const char *message, rabbet_model *model) {
+    fork_delay_begin();
     pthread_mutex_lock(&job->lock);
     bool first = !job->ended;
     if (first) {
@@ -40,6 +45,7 @@ static bool end_job(rabbet_job *job, rabbet_status status, const char *message, 
         pthread_cond_broadcast(&job->ending);
     }
     pthread_mutex_unlock(&job->lock);
+    fork_delay_end();
     return first;
 }
 
@@ -66,6 +72,16 @@ static bool keep_off_stdio(int *descriptor) {
     return copy >= 0;
 }
 
+/* The pipe is the parent's too, so it is left alone: it becomes readable when the parent's job ends. */
+static void end_in_child(void *argument) {
+    rabbet_job *job = argument;
+    pthread_cond_init(&job->ending, NULL);
+    job->inherited = true;
+    if (!job->ended)
+        error_set(&job->outcome, RABBET_CANCELLED, "the open was still going on when this process was forked");
+    job->ended = true;
+}
+
 static rabbet_status start(rabbet_job *job, rabbet_context *context, const rabbet_source *source,
                            const rabbet_open_options *options, rabbet_error *error) {
     TRY(opening_init(&job->task, context, source, options, error));
@@ -88,6 +104,8 @@ rabbet_status rabbet_job_start(rabbet_context *context, const rabbet_source *sou
     job->signal_ends[0] = job->signal_ends[1] = -1;
     pthread_mutex_init(&job->lock, NULL);
     pthread_cond_init(&job->ending, NULL);
+    job->forks = (fork_watch){.lock = &job->lock, .in_child = end_in_child, .user = job};
+    fork_watch_start(&job->forks);
     rabbet_status status = start(job, context, source, options, error);
     if (status == RABBET_OK)
         *out_job = job;
@@ -130,12 +148,14 @@ void rabbet_job_cancel(rabbet_job *job) {
 }
 
 void rabbet_job_release(rabbet_job *job) {
-    if (!job)
+    /* The thread of an inherited job may have been half way through changing anything that the job holds. */
+    if (!job || job->inherited)
         return;
     if (job->started) {
         rabbet_job_cancel(job);
         pthread_join(job->thread, NULL);
     }
+    fork_watch_stop(&job->forks);
     rabbet_model_release(job->model);
     opening_destroy(&job->task);
     file_close(&job->signal_ends[0]);

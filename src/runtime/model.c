@@ -112,7 +112,10 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     prepare_profile(model, plan, &request);
     TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
     TRY(metadata_from_json(json_object_get(facts, "metadata"), &model->memory, &model->metadata, error));
-    TRY(model->table->load_model(runtime, &request, &model->loaded, &info->precision, error));
+    fork_delay_begin();
+    rabbet_status status = model->table->load_model(runtime, &request, &model->loaded, &info->precision, error);
+    fork_delay_end();
+    TRY(status);
     const char *plain_form_cost = backend_extension(model->table, PLAIN_FORM_EXTENSION);
     if (request.plain_form && plain_form_cost)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "each open of '%s' has %s %s: %s", plan->source->name,
@@ -178,8 +181,11 @@ void rabbet_model_release(rabbet_model *model) {
     if (model->next)
         model->next->link = model->link;
     pthread_mutex_unlock(&context->models_lock);
-    if (model->loaded)
+    if (model->loaded) {
+        fork_delay_begin();
         model->table->destroy_model(model->loaded);
+        fork_delay_end();
+    }
     json_decref(model->survey);
     json_decref(model->map);
     rabbet_tensor_release(model->zeros);

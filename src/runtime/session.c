@@ -47,6 +47,8 @@ rabbet_status rabbet_session_create(rabbet_model *model, rabbet_session **out_se
     session->table = model->table;
     session->ports = model->ports;
     pthread_mutex_init(&session->cancel_lock, NULL);
+    session->forks = (fork_watch){.lock = &session->cancel_lock};
+    fork_watch_start(&session->forks);
     rabbet_error cause = {0};
     rabbet_status status = session_create_ports(session, &cause);
     if (status == RABBET_OK)
@@ -64,6 +66,7 @@ void rabbet_session_release(rabbet_session *session) {
     if (session->vendor)
         session->table->destroy_session(session->vendor);
     session_destroy_ports(session);
+    fork_watch_stop(&session->forks);
     pthread_mutex_destroy(&session->cancel_lock);
     rabbet_model_release(session->model);
     free(session);

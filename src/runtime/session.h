@@ -68,6 +68,7 @@ struct rabbet_session {
 
     /** Keeps a cancel from reaching the backend outside the run that it was meant for. */
     pthread_mutex_t cancel_lock;
+    fork_watch forks;
     bool running;
     atomic_bool cancelled;
     /** Another session that is making runs for this one, and that a cancel must reach; or NULL. */

@@ -3,7 +3,7 @@
 import pytest
 from cli import models
 from cli.test_gpu import GPUS, SWIFTSHADER, require
-from helpers import run_python
+from helpers import counter, run_python
 from tflite_models import variable_graph, with_variable
 from tflite_writer import serialise
 
@@ -60,6 +60,38 @@ def test_what_another_thread_had_locked_is_usable_or_says_why_not():
     """
     models.linear()
     assert lines_of(source) == ["the graph was in use by another thread when this process was forked", "(2,)", "(1, 4)"]
+
+
+def test_a_session_in_the_middle_of_a_run_says_so_and_its_model_runs():
+    source = """
+        model = rabbet.Model("model.onnx", context=rabbet.Context(threads=2))
+        session = model.session()
+        threading.Thread(target=session.run, args=[{"n": 2**62}], daemon=True).start()
+        while session._lock.acquire(blocking=False):
+            session._lock.release()
+            time.sleep(0.01)
+        in_child(lambda: session.run({"n": 3}), lambda: model.run({"n": 3})["count"])
+        os._exit(0)
+    """
+    counter()
+    assert lines_of(source) == ["the session was in use by another thread when this process was forked", "3"]
+
+
+def test_a_child_opens_models_while_another_thread_of_the_parent_does(backend):
+    source = """
+        def open_and_run():
+            return rabbet.Model("model.onnx", backend=sys.argv[1]).run({"x": [[1, 0, 0]]})["y"].shape
+        def keep_opening():
+            while True:
+                rabbet.Model("model.onnx", backend=sys.argv[1])
+        threading.Thread(target=keep_opening, daemon=True).start()
+        for _ in range(8):
+            time.sleep(0.01)
+            in_child(open_and_run)
+        os._exit(0)
+    """
+    models.linear()
+    assert lines_of(source, backend) == ["(1, 4)"] * 8
 
 
 @pytest.mark.parametrize("gpu", GPUS, ids=lambda gpu: gpu.backend)

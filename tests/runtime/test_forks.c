@@ -1,6 +1,6 @@
 /* What another thread holds at a fork is free in the child. */
 #include "backends/vendor_log.h"
-#include "runtime/context.h"
+#include "runtime/session.h"
 #include "support/forks.h"
 #include "support/tensors.h"
 
@@ -135,4 +135,39 @@ static void *delay_until_told(void *unused) {
 TEST(test_fork_gives_up_on_a_delay_that_waits_for_the_forking_thread) {
     test->options.backend = "onnxruntime";
     expect_in_child_while_held(test, delay_until_told, open_run_and_release);
+}
+
+static void expect_job_to_have_ended(fixture *test) {
+    expect_failure(rabbet_job_wait(test->job, &test->model, &test->error), RABBET_CANCELLED, "forked");
+    open_run_and_release(test);
+}
+
+TEST(test_job_that_is_under_way_ends_in_the_child_and_goes_on_in_the_parent) {
+    test->options.backend = "onnxruntime";
+    test->context_options.max_compiles = 1;
+    expect_ok(turn_take(&context_of(test)->turns, NULL, &test->error));
+    expect_ok(start_job(test, "suite/dense"));
+    wait_until(rabbet_job_stage(test->job) == RABBET_STAGE_QUEUED);
+    expect_in_child(test, expect_job_to_have_ended);
+    turn_give_back(&test->context->turns);
+    expect_ok(rabbet_job_wait(test->job, &test->model, &test->error));
+}
+
+static void *hold_the_session(void *argument) {
+    rabbet_session *session = ((fixture *)argument)->session;
+    pthread_mutex_lock(&session->cancel_lock);
+    hold_until_told();
+    pthread_mutex_unlock(&session->cancel_lock);
+    return NULL;
+}
+
+static void run_the_session(fixture *test) {
+    expect_ok(run_on(test, VECTOR(1)));
+    expect_tensor(output(test, "y"), VECTOR(2));
+}
+
+TEST(test_child_runs_a_session_that_another_thread_was_cancelling) {
+    test->options.backend = "onnxruntime";
+    expect_ok(open_path(test, "suite/increment"));
+    expect_in_child_while_held(test, hold_the_session, run_the_session);
 }
