@@ -2,9 +2,9 @@
  * that fills ONNX Runtime's gaps. */
 #include "backends/onnxruntime/onnxruntime.h"
 #include "base/clock.h"
-#include "graph/graph.h"
 #include "measure.h"
 #include "rewrite/rewrite.h"
+#include "webnn/graph.h"
 
 #include <stdio.h>
 #include <stdlib.h>

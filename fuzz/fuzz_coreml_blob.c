@@ -1,7 +1,7 @@
 /* The blobs of ExecuTorch's Core ML delegate, and references to them. */
 #include "harness.h"
 
-#include "formats/coreml.h"
+#include "formats/coreml/coreml.h"
 #include "formats/file_tree.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

@@ -1,7 +1,7 @@
 /* A package's manifest, and a compiled model's metadata.json and coremldata.bin. */
 #include "harness.h"
 
-#include "formats/coreml.h"
+#include "formats/coreml/coreml.h"
 
 #include <string.h>
 

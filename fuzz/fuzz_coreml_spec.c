@@ -1,7 +1,7 @@
 /* Core ML specifications: describing them, and adding an output. */
 #include "harness.h"
 
-#include "formats/coreml.h"
+#include "formats/coreml/coreml.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     mapping file = {bytes, size};

@@ -1,7 +1,7 @@
 /* genai_config.json and its patterns for names. */
 #include "harness.h"
 
-#include "formats/genai_config.h"
+#include "formats/onnx/genai_config.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     arena memory = {0};

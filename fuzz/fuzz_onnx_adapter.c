@@ -1,7 +1,7 @@
 /* ONNX Runtime's adapters. */
 #include "adapter_checks.h"
 
-#include "formats/onnx_adapter.h"
+#include "formats/onnx/adapter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     mapping file = {bytes, size};

@@ -1,7 +1,7 @@
 /* What is read of an exported OpenVINO blob without the runtime. */
 #include "harness.h"
 
-#include "formats/delegate.h"
+#include "formats/executorch/delegate.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The plan that the worker makes of an ExecuTorch program. */
 #include "harness.h"
 
-#include "program/plan.h"
+#include "executorch/plan.h"
 
 static void check_operands(const program_plan *plan, operand_list list) {
     for (size_t i = 0; i < list.count; i++)

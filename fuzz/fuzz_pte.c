@@ -1,7 +1,7 @@
 /* ExecuTorch programs: describing them, and following their data. */
 #include "harness.h"
 
-#include "program/lower.h"
+#include "executorch/lower.h"
 
 /* Stands for a blob that gives the call's last argument and takes the others. */
 static const imported_blob *imagine_blob(const pte_method *method, pte_indices arguments, arena *memory) {

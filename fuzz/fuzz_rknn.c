@@ -1,7 +1,7 @@
 /* Rockchip's .rknn container. */
 #include "harness.h"
 
-#include "formats/rknn.h"
+#include "formats/rknn/rknn.h"
 
 #include <stdlib.h>
 #include <string.h>

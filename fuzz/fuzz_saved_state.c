@@ -2,7 +2,7 @@
 #include "harness.h"
 
 #include "base/digest.h"
-#include "formats/saved_state.h"
+#include "formats/tensors/saved_state.h"
 
 #include <stdlib.h>
 #include <string.h>

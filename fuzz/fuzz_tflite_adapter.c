@@ -1,7 +1,7 @@
 /* LiteRT's adapters. */
 #include "adapter_checks.h"
 
-#include "formats/tflite_adapter.h"
+#include "formats/tflite/adapter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     mapping file = {bytes, size};

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
@@ -67,7 +68,7 @@ def tflite_models(scratch: Path) -> list[bytes]:
 
 
 def programs() -> list[bytes]:
-    sample = runpy.run_path(str(Path(__file__).parents[1] / "tests/program/pte.py"))["sample"]
+    sample = runpy.run_path(str(Path(__file__).parents[1] / "tests/executorch/pte.py"))["sample"]
     return [sample(inline=False), sample(inline=True)]
 
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto
 from tflite_writer import Graph, Type, serialise
+
+from onnx import TensorProto
 
 TYPES = {
     TensorProto.FLOAT: Type.FLOAT32,

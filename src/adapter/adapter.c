@@ -11,10 +11,10 @@
 #include "base/sized.h"
 #include "formats/given_source.h"
 #include "formats/impostor.h"
-#include "formats/onnx_adapter.h"
-#include "formats/safetensors.h"
-#include "formats/tflite.h"
-#include "formats/tflite_adapter.h"
+#include "formats/onnx/adapter.h"
+#include "formats/tensors/safetensors.h"
+#include "formats/tflite/adapter.h"
+#include "formats/tflite/tflite.h"
 
 #include <fcntl.h>
 #include <math.h>

@@ -19,7 +19,7 @@ struct signature;
  */
 #define DRIVERLESS_COMPILE_EXTENSION "driverless_compile"
 
-/** The table is a vendor_gaps, of rewrite/gaps/gaps.h. */
+/** The table is a vendor_gaps, of rewrite/workarounds/gaps.h. */
 #define GAPS_EXTENSION "gaps"
 
 /** A loaded model may still read its artefacts, by their path. The table is of no further use. */

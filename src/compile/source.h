@@ -6,8 +6,8 @@
 #include "compile/turns.h"
 #include "compile/worker.h"
 #include "formats/format.h"
-#include "graph/graph.h"
 #include "platform/scratch.h"
+#include "webnn/graph.h"
 
 /** The external data of a built graph. */
 #define GRAPH_DATA_NAME "graph.data"

@@ -7,11 +7,11 @@
 #include "compile/recipe.h"
 #include "compile/refusal.h"
 #include "compile/target.h"
+#include "executorch/program.h"
 #include "formats/format.h"
-#include "graph/sketch.h"
 #include "platform/folder.h"
-#include "program/program.h"
 #include "rewrite/rewrite.h"
+#include "webnn/sketch.h"
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/delegate.h"
+#include "formats/executorch/delegate.h"
 #include "formats/impostor.h"
 
 #include <stdio.h>

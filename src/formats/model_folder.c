@@ -2,7 +2,7 @@
 #include "formats/model_folder.h"
 
 #include "base/error.h"
-#include "formats/coreml.h"
+#include "formats/coreml/coreml.h"
 
 #include <unistd.h>
 

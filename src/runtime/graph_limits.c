@@ -3,9 +3,9 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "formats/format.h"
-#include "graph/operator.h"
-#include "rewrite/gaps/gaps.h"
+#include "rewrite/workarounds/gaps.h"
 #include "runtime/context.h"
+#include "webnn/operator.h"
 
 #include <string.h>
 

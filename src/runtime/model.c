@@ -4,8 +4,8 @@
 #include "adapter/modules.h"
 #include "base/error.h"
 #include "compile/recipe.h"
+#include "executorch/program.h"
 #include "formats/metadata.h"
-#include "program/program.h"
 #include "tensor/tensor.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* LiteRT's and ONNX Runtime's adapters, and the names of their tensors. */
 #include "adapter/input_names.h"
-#include "formats/tflite.h"
+#include "formats/tflite/tflite.h"
 #include "reading.h"
 #include "support/arrays.h"
 

@@ -3,9 +3,10 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 from cli.driver import DISAGREE, UNDER_ASAN, only_in_full, shared_folder
+
+import onnx
 from onnx import numpy_helper
 
 FAULTS = [

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 from cli.driver import DISAGREE
 from cli.models import port, save, write
-from onnx import numpy_helper
 from onnx.helper import make_node
+
+import onnx
+from onnx import numpy_helper
 
 LINE = ("verify", "model.onnx", "--input", "x=[2,3,4,5]", "--input", "z=[20,30,40,50]", "--save-repro", "part")
 ONE = numpy_helper.from_array(np.int64(1), "one")

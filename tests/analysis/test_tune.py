@@ -4,11 +4,12 @@ import json
 import shutil
 
 import numpy as np
-import onnx
 import pytest
 from cli import models
 from cli.driver import DISAGREE, shared_folder
 from cli.models import X_INPUT, X, Y, write
+
+import onnx
 
 QUICK = ("--budget", 0.2)
 

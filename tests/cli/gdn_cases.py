@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 from cli.models import port
+
+import onnx
 from onnx import helper, numpy_helper
 
 HEADS, SIZE, TOKENS = 2, 16, 5

@@ -3,13 +3,14 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 from cli import models
 from cli.driver import shared_folder
-from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from tflite_writer import Graph, Type, serialise
+
+import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 RANDOM = np.random.default_rng(17)
 PLAIN_FORM = "each open of"

@@ -8,6 +8,7 @@ import functools
 import os
 
 import numpy as np
+
 import onnx
 from onnx import numpy_helper
 

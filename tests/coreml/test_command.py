@@ -8,7 +8,7 @@ import pytest
 from cli.driver import BUILD, Command, assert_same, shared_folder
 from coreml import writer
 from coreml.writer import I32, SPEC, WEIGHTS, array, blob, field, increment, package, program, spec, write
-from program.pte import Call, Program, tensor
+from executorch.pte import Call, Program, tensor
 
 WORKER = str(BUILD / "tests/coreml/coreml_worker")
 TYPES = {"FLOAT16": "float16", "FLOAT32": "float32"}

@@ -5,7 +5,7 @@ import struct
 import sys
 from pathlib import Path
 
-from program.pte import Call, Program, tensor
+from executorch.pte import Call, Program, tensor
 
 F16, F32, I32 = 65552, 65568, 131104
 MANIFEST = {"rootModelIdentifier": "r", "itemInfoEntries": {"r": {"path": "com.apple.CoreML/model.mlmodel"}}}

@@ -3,6 +3,7 @@
 import pytest
 from cli import models
 from cli.driver import BUILD, DISAGREE, Command, shared_folder
+
 from onnx import helper
 
 

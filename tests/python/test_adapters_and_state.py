@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from cli import models
 from helpers import adapter_for_layer, layer
-from onnx import helper, numpy_helper
 
 import rabbet
 from adapter import peft_folder
+from onnx import helper, numpy_helper
 from rabbet import errors
 
 INPUT = {"x": models.X}

@@ -7,13 +7,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from cli.models import WEIGHTS, X
 from helpers import adapter_for_layer, layer
-from onnx import numpy_helper
 
+import onnx
 import rabbet
+from onnx import numpy_helper
 from rabbet.errors import InvalidArgumentError, NotFoundError
 
 Y = X @ WEIGHTS

@@ -3,13 +3,13 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 from cli import models
 from cli.driver import BACKENDS, ROOT, shared_folder
-from onnx import helper, numpy_helper
 
+import onnx
 import rabbet
+from onnx import helper, numpy_helper
 from rabbet import errors
 
 DECODERS = ROOT / "tests/decoders"

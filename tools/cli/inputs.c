@@ -7,9 +7,9 @@
 #include "cli/data_dir.h"
 #include "cli/media.h"
 #include "cli/state.h"
-#include "formats/literal.h"
 #include "formats/media.h"
-#include "formats/tensor_file.h"
+#include "formats/tensors/literal.h"
+#include "formats/tensors/tensor_file.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 

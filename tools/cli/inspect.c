@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/lora.h"
 #include "compile/source.h"
-#include "formats/coreml.h"
+#include "formats/coreml/coreml.h"
 #include "formats/impostor.h"
 #include "formats/model_folder.h"
 

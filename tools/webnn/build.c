@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "graph/options.h"
 #include "tensor/dtype.h"
 #include "webnn/case.h"
+#include "webnn/options.h"
 
 #include <string.h>
 

@@ -8,7 +8,7 @@
 
 #include "backends/coreml/abi.h"
 #include "backends/extensions.h"
-#include "formats/coreml.h"
+#include "formats/coreml/coreml.h"
 #include "platform/folder.h"
 #include "platform/fork.h"
 

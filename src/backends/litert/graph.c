@@ -2,7 +2,7 @@
 #include "backends/litert/litert.h"
 #include "base/error.h"
 #include "formats/format.h"
-#include "formats/tflite.h"
+#include "formats/tflite/tflite.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -6,7 +6,7 @@
 #include "backends/vendor_log.h"
 #include "base/arena.h"
 #include "base/digest.h"
-#include "formats/tflite_order.h"
+#include "formats/tflite/order.h"
 #include "platform/file.h"
 #include "platform/folder.h"
 

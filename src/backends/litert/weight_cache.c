@@ -8,7 +8,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/tflite.h"
+#include "formats/tflite/tflite.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* What ONNX Runtime's CPU kernels lack. Its reductions of integers go through doubles. */
-#include "rewrite/gaps/gaps.h"
+#include "rewrite/workarounds/gaps.h"
 #include "backends/onnxruntime/onnxruntime.h"
 
 #define UNSIGNED_TYPES (DTYPE_BIT(RABBET_UINT32) | DTYPE_BIT(RABBET_UINT64))

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/delegate.h"
+#include "formats/executorch/delegate.h"
 
 #include <unistd.h>
 

@@ -5,7 +5,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/tflite.h"
+#include "formats/tflite/tflite.h"
 #include "rewrite/tflite/tflite_edit.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* What OpenVINO computes inexactly. It holds every wide integer as int32, and takes some operators through floats. */
-#include "rewrite/gaps/gaps.h"
+#include "rewrite/workarounds/gaps.h"
 #include "backends/openvino/openvino.h"
 
 #define WIDE_TYPES (WORD_TYPES | LONG_TYPES)

@@ -5,7 +5,7 @@
 #include "backends/vendor_log.h"
 #include "base/arena.h"
 #include "base/digest.h"
-#include "formats/rknn.h"
+#include "formats/rknn/rknn.h"
 #include "platform/fork.h"
 
 #define ROCKCHIP_NAME "rknn"

@@ -1,7 +1,7 @@
 /* Making one entry the file's first subgraph. */
 #include "base/error.h"
-#include "formats/tflite.h"
-#include "formats/tflite_order.h"
+#include "formats/tflite/order.h"
+#include "formats/tflite/tflite.h"
 #include "rewrite/tflite/tflite_edit.h"
 
 #include <jansson.h>

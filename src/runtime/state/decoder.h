@@ -2,7 +2,7 @@
 #ifndef RABBET_RUNTIME_STATE_DECODER_H
 #define RABBET_RUNTIME_STATE_DECODER_H
 
-#include "formats/genai_config.h"
+#include "formats/onnx/genai_config.h"
 #include "runtime/session.h"
 #include "runtime/state/history.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/saved_state.h"
+#include "formats/tensors/saved_state.h"
 
 #include <inttypes.h>
 #include <stdio.h>
