@@ -9,21 +9,26 @@
 
 struct signature;
 
-/** The backend runs the operators of formats/own_operators.h. The table is of no further use. */
-#define OPERATORS_EXTENSION "own_operators"
+#define CAPABILITIES_EXTENSION "capabilities"
 
-/** The backend takes a convolution whose weight has a dynamic shape. The table is of no further use. */
-#define DYNAMIC_CONVOLUTION_EXTENSION "dynamic_convolution"
-
-/** The backend compiles and checks without its device, so its worker gets no drivers. The table is of no further use.
- */
-#define DRIVERLESS_COMPILE_EXTENSION "driverless_compile"
+/** What the core needs to know of a backend that is a yes or a no. A backend without this table has none of them. */
+typedef struct backend_capabilities {
+    /** It runs rabbet's own operators on the CPU. */
+    bool runs_own_operators;
+    /** It takes a convolution whose weight has a dynamic shape. */
+    bool takes_dynamic_convolutions;
+    /** It compiles and checks a model without its device, so its worker gets no access to drivers. */
+    bool compiles_without_drivers;
+    /** A loaded model may open its artefacts again by their paths, so they must outlive the load. */
+    bool reads_artefacts_after_load;
+    /** On the CPU, the operators that a port's `sharing` describes take one buffer as both past and present. */
+    bool shares_state_buffers;
+    /** It reports the tensors in a request's `watch` itself. Otherwise a pass exposes them, in ONNX models only. */
+    bool watches_tensors;
+} backend_capabilities;
 
 /** The table is a vendor_gaps, of rewrite/workarounds/gaps.h. */
 #define GAPS_EXTENSION "gaps"
-
-/** A loaded model may still read its artefacts, by their path. The table is of no further use. */
-#define LATE_READS_EXTENSION "late_reads"
 
 /**
  * The backend has a second form of artefact, which is as near to the source as it can be. It is slower to open, and is
@@ -35,8 +40,6 @@ struct signature;
 #define STATE_EXTENSION "state"
 
 typedef struct state_extension {
-    /** The operators that a port's `sharing` tells of really take one buffer as both past and present. */
-    bool shares_buffers;
     /** Optional. Whether an unbound result may be bound as an input of the next run, right where it lies. */
     bool (*result_can_feed_back)(const rabbet_backend_model *model, size_t output);
     /** Optional. Resets the variables inside a model. Results are lost, and every bind is repeated. */
@@ -81,8 +84,6 @@ typedef struct profile_sink {
 } profile_sink;
 
 typedef struct profile_extension {
-    /** It takes the request's `watch` itself. Without that, only an ONNX model's can be watched, through a pass. */
-    bool watches;
     /** After each run that succeeds, of a model whose request had `profile` or `watch`. */
     rabbet_status (*report)(rabbet_backend_session *session, profile_sink *sink, rabbet_error *error);
 } profile_extension;
@@ -146,6 +147,11 @@ typedef struct npu_extension {
 /** NULL if the backend has none. */
 static inline const void *backend_extension(const rabbet_backend *vendor, const char *name) {
     return vendor->extension ? vendor->extension(name) : NULL;
+}
+
+static inline backend_capabilities capabilities_of(const rabbet_backend *vendor) {
+    const backend_capabilities *found = backend_extension(vendor, CAPABILITIES_EXTENSION);
+    return found ? *found : (backend_capabilities){0};
 }
 
 #endif

@@ -200,7 +200,7 @@ rabbet_status artefact_obtain(model_source *source, const compile_environment *e
         source->warned_uncached = true;
         /* If only the publishing failed, the files in staging are good, but only until the key's lock is let go. */
         if (out_artefact->entry.facts && path_leads_to(out_artefact->entry.folder.text, out_artefact->entry.hold) &&
-            !backend_extension(&vendor->table, LATE_READS_EXTENSION))
+            !capabilities_of(&vendor->table).reads_artefacts_after_load)
             return RABBET_OK;
         artefact_close(out_artefact);
     }

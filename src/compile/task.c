@@ -133,20 +133,19 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
                              description *model, rewritten *result, rabbet_error *error) {
     rewrite_settings settings = {
         .speed_passes = json_is_true(json_object_get(recipe, "rewrite")),
-        .runs_own_operators = strcmp(json_text_at(recipe, "device"), "cpu") == 0 &&
-                              backend_extension(&vendor->table, OPERATORS_EXTENSION),
+        .runs_own_operators =
+            strcmp(json_text_at(recipe, "device"), "cpu") == 0 && capabilities_of(&vendor->table).runs_own_operators,
         .last_token = json_is_true(json_object_get(recipe, "last_token")),
         .slots = json_object_get(recipe, "slots"),
         .merge = json_object_get(recipe, "merge"),
         .lora_inputs = json_is_true(json_object_get(recipe, "lora_inputs")),
-        .static_convolutions = !backend_extension(&vendor->table, DYNAMIC_CONVOLUTION_EXTENSION),
+        .static_convolutions = !capabilities_of(&vendor->table).takes_dynamic_convolutions,
         .watch = json_object_get(recipe, "watch"),
         .gaps = text_equal(model->producer, SKETCH_PRODUCER) ? backend_extension(&vendor->table, GAPS_EXTENSION) : NULL,
         .source_dir = paths->source_dir,
     };
     bool is_onnx = strcmp(json_text_at(recipe, "format"), onnx_format.name) == 0;
-    const profile_extension *profiler = backend_extension(&vendor->table, PROFILE_EXTENSION);
-    if (!is_onnx && json_array_size(settings.watch) && !(profiler && profiler->watches))
+    if (!is_onnx && json_array_size(settings.watch) && !capabilities_of(&vendor->table).watches_tensors)
         return fail(error, RABBET_UNSUPPORTED, "it cannot show the inner tensors of this format");
     if (!is_onnx)
         return settings.last_token

@@ -79,7 +79,7 @@ static rabbet_status prepare_backend(worker *self, rabbet_error *error) {
 
 /* A vendor's own name for a processor may stand for a plugin, which needs what a driver does. */
 static bool needs_drivers(const worker *self) {
-    if (!self->recipe || backend_extension(&self->vendor->table, DRIVERLESS_COMPILE_EXTENSION))
+    if (!self->recipe || capabilities_of(&self->vendor->table).compiles_without_drivers)
         return false;
     return strcmp(json_text_at(self->recipe, "device_kind"), "cpu") != 0 ||
            !text_in_list(json_text_at(self->recipe, "device"), self->vendor->identity->devices);

@@ -158,7 +158,7 @@ static rabbet_status report(rabbet_backend_session *session, profile_sink *sink,
 }
 
 static const void *extension_with_profile(const char *name) {
-    static const profile_extension profile = {.watches = true, .report = report};
+    static const profile_extension profile = {.report = report};
     return strcmp(name, PROFILE_EXTENSION) == 0 ? &profile : extension(name);
 }
 
@@ -177,6 +177,6 @@ model_runner runner_for(backend *vendor, const model_format *format) {
     if (format != &executorch_format)
         return (model_runner){&vendor->table, vendor->runtime};
     /* Only a backend that watches by itself sees into a blob. */
-    const profile_extension *profiler = backend_extension(&vendor->table, PROFILE_EXTENSION);
-    return (model_runner){profiler && profiler->watches ? &profiled : &plain, (rabbet_backend_runtime *)vendor};
+    return (model_runner){capabilities_of(&vendor->table).watches_tensors ? &profiled : &plain,
+                          (rabbet_backend_runtime *)vendor};
 }

@@ -70,7 +70,7 @@ static void keep_files(rabbet_model *model, artefact *compiled) {
 
 static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, const model_plan *plan,
                           artefact *compiled, rabbet_error *error) {
-    if (compiled->temporary && backend_extension(&plan->vendor->table, LATE_READS_EXTENSION))
+    if (compiled->temporary && capabilities_of(&plan->vendor->table).reads_artefacts_after_load)
         keep_files(model, compiled);
     const json_t *facts = compiled->entry.facts;
     rabbet_backend_request request;
@@ -108,7 +108,8 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     if (extras)
         model->extras = *extras;
     /* Another device reads and writes copies of its own. */
-    model->extras.shares_buffers &= strcmp(request.device, "cpu") == 0;
+    model->shares_state_buffers =
+        capabilities_of(model->table).shares_state_buffers && strcmp(request.device, "cpu") == 0;
     prepare_profile(model, plan, &request);
     TRY(copy_rewrites(model, json_object_get(facts, "rewrites"), error));
     TRY(metadata_from_json(json_object_get(facts, "metadata"), &model->memory, &model->metadata, error));

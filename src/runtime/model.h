@@ -21,6 +21,8 @@ struct rabbet_model {
     rabbet_metadata metadata;
     /** All zero for a backend without the extension. */
     state_extension extras;
+    /** One buffer may serve as both the past and the present of a state, on this backend and device. */
+    bool shares_state_buffers;
     /** The digest of the source, and its path or NULL. */
     digest content;
     const char *source_path;

@@ -48,16 +48,17 @@ static const char *left_on_cpu(const rabbet_backend_model *model) {
 }
 
 static const void *extension(const char *name) {
+    /* Core ML prepares a model again for a new shape, or after the system has dropped what it had prepared. */
+    static const backend_capabilities capabilities = {.reads_artefacts_after_load = true, .watches_tensors = true};
     static const state_extension state = {.reset_variables = ml_reset_variables};
-    static const profile_extension profile = {.watches = true, .report = ml_report};
+    static const profile_extension profile = {.report = ml_report};
     static const blob_extension blobs = {.unpack = ml_unpack_blob, .load = ml_load_blob};
     if (strcmp(name, STATE_EXTENSION) == 0)
         return &state;
     if (strcmp(name, PROFILE_EXTENSION) == 0)
         return &profile;
-    /* Core ML prepares a model again for a new shape, or after the system has dropped what it had prepared. */
-    if (strcmp(name, LATE_READS_EXTENSION) == 0)
-        return name;
+    if (strcmp(name, CAPABILITIES_EXTENSION) == 0)
+        return &capabilities;
     return strcmp(name, BLOB_EXTENSION) == 0 ? &blobs : NULL;
 }
 

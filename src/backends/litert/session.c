@@ -169,9 +169,12 @@ static void inherit(rabbet_backend_model *model) {
 }
 
 static const void *extension(const char *name) {
-    static const state_extension state = {.shares_buffers = true, .reset_variables = renew};
+    static const backend_capabilities capabilities = {.shares_state_buffers = true};
+    static const state_extension state = {.reset_variables = renew};
     static const profile_extension profiler = {.report = litert_report_profile};
     static const fork_extension forks = {.inherit = inherit};
+    if (strcmp(name, CAPABILITIES_EXTENSION) == 0)
+        return &capabilities;
     if (strcmp(name, FORK_EXTENSION) == 0)
         return &forks;
     if (strcmp(name, PROFILE_EXTENSION) == 0)

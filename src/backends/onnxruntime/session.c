@@ -208,7 +208,8 @@ static void inherit(rabbet_backend_model *model) {
 }
 
 static const void *extension(const char *name) {
-    static const state_extension state = {.shares_buffers = true};
+    static const backend_capabilities capabilities = {
+        .runs_own_operators = true, .takes_dynamic_convolutions = true, .shares_state_buffers = true};
     static const profile_extension profiler = {.report = report_profile};
     static const rabbet_option switches[] = {{"session.disable_prepacking", "1"}, {0}};
     static const fork_extension forks = {.inherit = inherit};
@@ -218,13 +219,11 @@ static const void *extension(const char *name) {
         return &profiler;
     if (strcmp(name, TUNING_EXTENSION) == 0)
         return switches;
-    if (strcmp(name, OPERATORS_EXTENSION) == 0 || strcmp(name, DYNAMIC_CONVOLUTION_EXTENSION) == 0)
-        return name;
     if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
         return "optimise its source again";
     if (strcmp(name, GAPS_EXTENSION) == 0)
         return &ort_gaps;
-    return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
+    return strcmp(name, CAPABILITIES_EXTENSION) == 0 ? &capabilities : NULL;
 }
 
 const rabbet_backend onnxruntime_backend = {

@@ -9,11 +9,12 @@ static uint64_t last_run_ns(const rabbet_backend_session *session) {
 }
 
 static const void *extension(const char *name) {
+    static const backend_capabilities capabilities = {.compiles_without_drivers = true};
     static const npu_extension npu = {rockchip_choose_core, last_run_ns};
     if (strcmp(name, DEVICE_BUFFER_EXTENSION) == 0)
         return &rockchip_device_buffers;
-    if (strcmp(name, DRIVERLESS_COMPILE_EXTENSION) == 0)
-        return &rknn_backend;
+    if (strcmp(name, CAPABILITIES_EXTENSION) == 0)
+        return &capabilities;
     return strcmp(name, NPU_EXTENSION) == 0 ? &npu : NULL;
 }
 

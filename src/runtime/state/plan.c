@@ -151,7 +151,7 @@ static rabbet_status find_pair(planner *plan, size_t input, arena *scratch, rabb
 static sharing sharing_of(const planner *plan, const state_slot *slot) {
     const port *input = port_at(&plan->ports->inputs, slot->input);
     bool paired = input->shared && strcmp(input->shared_with, slot->names.output) == 0;
-    return paired && plan->session->model->extras.shares_buffers ? input->shared : SHARING_NONE;
+    return paired && plan->session->model->shares_state_buffers ? input->shared : SHARING_NONE;
 }
 
 /* An attention operator needs its keys and its values in place together, and its length from the mask. */
