@@ -2,8 +2,7 @@
 set(tools ${PROJECT_SOURCE_DIR}/tools)
 file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
 add_library(fuzz_harness OBJECT harness.c)
-target_link_libraries(fuzz_harness PUBLIC rabbet_internal)
-target_include_directories(fuzz_harness PUBLIC ${tools})
+target_link_libraries(fuzz_harness PUBLIC rabbet_tools)
 
 # An ordinary build only compiles them, so that they keep up with the code.
 if(NOT RABBET_BUILD_FUZZERS)

@@ -1,7 +1,7 @@
 /* A classifier's labels, as lines or as JSON. */
 #include "harness.h"
 
-#include "formats/labels.h"
+#include "files/labels.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     rabbet_error error = {0};

@@ -1,7 +1,7 @@
 /* Tensors as text. The first byte picks the element type. */
 #include "harness.h"
 
-#include "formats/tensors/literal.h"
+#include "files/literal.h"
 
 #include <stdlib.h>
 #include <string.h>

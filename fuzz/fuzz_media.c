@@ -1,7 +1,7 @@
 /* The marks of images and sounds, and Exif. */
 #include "harness.h"
 
-#include "formats/media.h"
+#include "files/media.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     mapping file = {bytes, size};

@@ -1,7 +1,7 @@
 /* NumPy's .npy files. */
 #include "harness.h"
 
-#include "formats/tensors/npy.h"
+#include "files/npy.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     mapping file = {bytes, size};

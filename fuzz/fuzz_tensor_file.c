@@ -3,7 +3,7 @@
 #include "harness.h"
 
 #include "base/checked.h"
-#include "formats/tensors/tensor_file.h"
+#include "files/tensor_file.h"
 
 enum {
     CHOICE_BYTES = 3,

@@ -24,7 +24,7 @@ add_dependencies(unsound_device backend_double)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
-                                               ${CMAKE_CURRENT_SOURCE_DIR})
+                                               ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA rabbet_dependencies)
 target_compile_definitions(test_support PUBLIC TEST_MODELS="${models}" TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
                                                 TEST_DOUBLE="$<TARGET_FILE:backend_double>")
@@ -49,7 +49,7 @@ endfunction()
 
 file(GLOB c_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c backends/abi_*.c)
 foreach(file ${c_tests})
-  add_test_program(${file} rabbet_internal)
+  add_test_program(${file} rabbet_tools)
   add_c_test(${file} ${program} double)
 endforeach()
 if(RABBET_WHEELS)

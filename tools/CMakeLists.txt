@@ -7,12 +7,17 @@ if(CMAKE_CROSSCOMPILING_EMULATOR AND RABBET_BUILD_TESTS)
   set_target_properties(rabbet_worker PROPERTIES SUFFIX .emulated)
 endif()
 
+# What the command needs and the library does not. Tests and fuzzers link it too.
+file(GLOB support_sources CONFIGURE_DEPENDS files/*.c gdn/*.c self_test/*.c)
+add_library(rabbet_tools STATIC ${support_sources})
+target_include_directories(rabbet_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(rabbet_tools PUBLIC rabbet_internal)
+
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(rabbet_command ${command_sources})
-target_include_directories(rabbet_command PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 find_library(STB_LIBRARY stb REQUIRED)
 find_library(SNDFILE_LIBRARY sndfile REQUIRED)
-target_link_libraries(rabbet_command PRIVATE rabbet_internal ${STB_LIBRARY} ${SNDFILE_LIBRARY})
+target_link_libraries(rabbet_command PRIVATE rabbet_tools ${STB_LIBRARY} ${SNDFILE_LIBRARY})
 set_target_properties(rabbet_command PROPERTIES OUTPUT_NAME rabbet)
 add_dependencies(rabbet_command rabbet_worker)
 

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "formats/tensors/tensor_file.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/tensor.h"

@@ -1,7 +1,7 @@
 /* The Gated DeltaNet check runs on the NPU. */
-#include "analysis/gdn/check.h"
-#include "analysis/gdn/make.h"
-#include "analysis/gdn/model.h"
+#include "gdn/check.h"
+#include "gdn/make.h"
+#include "gdn/model.h"
 #include "rknn/rig.h"
 
 enum {
@@ -25,17 +25,18 @@ static void open_gdn(fixture *test, size_t tokens, const char *type) {
 static bool passes(fixture *test, size_t tokens_per_call, const char *type) {
     gdn_folder folder = {.path = "data", .sizes = {.tokens = TOKENS, .heads = 4, .head_size = 16}};
     gdn_data data;
-    gdn_trial trial;
+    gdn_measurement measured;
     expect_ok(gdn_make_folder(&folder, 1, &test->error));
     expect_ok(gdn_data_read(&folder, &data, &test->error));
     open_gdn(test, tokens_per_call, type);
     expect_ok(gdn_choose_core(test->session, 1, &test->error));
-    expect_ok(gdn_try_model(test->model, test->session, &data, (gdn_pace){tokens_per_call, 1}, &trial, &test->error));
-    assert_string_equal(trial.timed_backend, "rknn");
-    expect(trial.call_ms > 0 && trial.input_dtype == (type ? RABBET_INT8 : RABBET_FLOAT16));
-    bool passed = gdn_compare(trial.output, data.parts[GDN_OUTPUT], GDN_USUAL_MAX_ERROR).passed &&
-                  gdn_compare(trial.state, data.parts[GDN_NEW_STATE], GDN_USUAL_MAX_ERROR).passed;
-    gdn_trial_release(&trial);
+    expect_ok(
+        gdn_measure_model(test->model, test->session, &data, (gdn_pace){tokens_per_call, 1}, &measured, &test->error));
+    assert_string_equal(measured.timed_backend, "rknn");
+    expect(measured.call_ms > 0 && measured.input_dtype == (type ? RABBET_INT8 : RABBET_FLOAT16));
+    bool passed = gdn_compare(measured.output, data.parts[GDN_OUTPUT], GDN_USUAL_MAX_ERROR).passed &&
+                  gdn_compare(measured.state, data.parts[GDN_NEW_STATE], GDN_USUAL_MAX_ERROR).passed;
+    gdn_measurement_release(&measured);
     gdn_data_release(&data);
     return passed;
 }

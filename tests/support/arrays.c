@@ -1,7 +1,7 @@
 /* Tensors from .npy files. */
 #include "support/arrays.h"
 
-#include "formats/tensors/npy.h"
+#include "files/npy.h"
 #include "tensor/compare.h"
 
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* Driving a small exported decoder. Only programs that link the internal library can use this. */
 #include "support/decoders.h"
 
-#include "formats/tensors/npy.h"
+#include "files/npy.h"
 #include "platform/folder.h"
 #include "tensor/compare.h"
 

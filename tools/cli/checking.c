@@ -9,7 +9,7 @@
 #include "cli/inputs.h"
 #include "cli/lora.h"
 #include "cli/state.h"
-#include "formats/tensors/tensor_file.h"
+#include "files/tensor_file.h"
 
 #include <math.h>
 #include <string.h>

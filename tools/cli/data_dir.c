@@ -2,7 +2,7 @@
 #include "cli/data_dir.h"
 
 #include "base/error.h"
-#include "formats/tensors/tensor_file.h"
+#include "files/tensor_file.h"
 #include "platform/folder.h"
 
 #include <string.h>

@@ -1,20 +1,20 @@
 /* rabbet gdn */
 #include "cli/command.h"
 
-#include "analysis/gdn/check.h"
-#include "analysis/gdn/convention.h"
-#include "analysis/gdn/make.h"
-#include "analysis/gdn/model.h"
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/gdn_plan.h"
+#include "gdn/check.h"
+#include "gdn/convention.h"
+#include "gdn/make.h"
+#include "gdn/model.h"
 #include "platform/machine.h"
 
 typedef struct trials {
     gdn_data data;
-    gdn_trial steps;
-    gdn_trial batch;
+    gdn_measurement steps;
+    gdn_measurement batch;
 } trials;
 
 static rabbet_status make_data(invocation *call, const gdn_folder *folder, rabbet_error *error) {
@@ -32,9 +32,9 @@ static rabbet_status make_data(invocation *call, const gdn_folder *folder, rabbe
 
 static rabbet_status try_kernel(invocation *call, const gdn_plan *plan, trials *done, rabbet_error *error) {
     size_t threads = call->options.threads ? call->options.threads : machine_core_count();
-    TRY(gdn_try_kernel(threads, &done->data, (gdn_pace){1, plan->iterations}, &done->steps, error));
-    TRY(gdn_try_kernel(threads, &done->data, (gdn_pace){done->data.sizes.tokens, plan->iterations}, &done->batch,
-                       error));
+    TRY(gdn_measure_kernel(threads, &done->data, (gdn_pace){1, plan->iterations}, &done->steps, error));
+    TRY(gdn_measure_kernel(threads, &done->data, (gdn_pace){done->data.sizes.tokens, plan->iterations}, &done->batch,
+                           error));
     table_row(&call->rows, "%s",
               table_text(&call->rows, "rabbet's own kernel, %zu thread%s", threads, threads == 1 ? "" : "s"));
     return report_add(call, json_pack("{s:I}", "threads", (json_int_t)threads), error);
@@ -42,7 +42,7 @@ static rabbet_status try_kernel(invocation *call, const gdn_plan *plan, trials *
 
 /* Each model is an invocation of its own, so that the threads of one are gone before the other is timed. */
 static rabbet_status try_model(invocation *call, const gdn_plan *plan, const char *path, const gdn_data *data,
-                               gdn_pace pace, gdn_trial *out_trial, rabbet_error *error) {
+                               gdn_pace pace, gdn_measurement *out_measured, rabbet_error *error) {
     invocation opened = invocation_like(call);
     opened.options.operands = (text_list){&path, 1};
     rabbet_status status = invocation_open(&opened, false, error);
@@ -51,7 +51,7 @@ static rabbet_status try_model(invocation *call, const gdn_plan *plan, const cha
         table_row(&call->rows, "%s: %s on %s, %s", path, info->backend, info->device, info->precision);
         status = plan->has_core ? gdn_choose_core(opened.session, plan->core, error) : RABBET_OK;
         if (status == RABBET_OK)
-            status = gdn_try_model(opened.model, opened.session, data, pace, out_trial, error);
+            status = gdn_measure_model(opened.model, opened.session, data, pace, out_measured, error);
         if (status != RABBET_OK)
             error_prefix(error, status, "'%s'", path);
     }
@@ -99,7 +99,7 @@ static rabbet_status report_check(invocation *call, const check *item, double ma
 
 static rabbet_status report_checks(invocation *call, const trials *done, double max_error, rabbet_error *error) {
     const rabbet_tensor *output = done->data.parts[GDN_OUTPUT], *state = done->data.parts[GDN_NEW_STATE];
-    const gdn_trial *steps = &done->steps, *batch = &done->batch;
+    const gdn_measurement *steps = &done->steps, *batch = &done->batch;
     const check checks[] = {
         {"output", "OUTPUT", "the batch differs from output.f32", "token", batch->output, output},
         {"state", "STATE", "the batch differs from new_state.f32", "head", batch->state, state},
@@ -114,7 +114,7 @@ static rabbet_status report_checks(invocation *call, const trials *done, double 
 }
 
 static rabbet_status report_outcome(invocation *call, const trials *done, size_t iterations, rabbet_error *error) {
-    const gdn_trial *batch = &done->batch;
+    const gdn_measurement *batch = &done->batch;
     size_t tokens = done->data.sizes.tokens;
     double rate = (double)tokens * 1000 / batch->call_ms;
     const char *input_dtype = rabbet_dtype_name(batch->input_dtype);
@@ -180,8 +180,8 @@ rabbet_status command_gdn(invocation *call, rabbet_error *error) {
         return make_data(call, &plan.folder, error);
     trials done = {0};
     rabbet_status status = check_and_time(call, &plan, &done, error);
-    gdn_trial_release(&done.batch);
-    gdn_trial_release(&done.steps);
+    gdn_measurement_release(&done.batch);
+    gdn_measurement_release(&done.steps);
     gdn_data_release(&done.data);
     return status;
 }

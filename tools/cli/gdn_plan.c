@@ -2,8 +2,8 @@
 #include "cli/gdn_plan.h"
 
 #include "analysis/bench.h"
-#include "analysis/gdn/check.h"
 #include "base/error.h"
+#include "gdn/check.h"
 
 #include "cli/flag_values.h"
 

@@ -2,8 +2,8 @@
 #ifndef RABBET_TOOLS_CLI_GDN_PLAN_H
 #define RABBET_TOOLS_CLI_GDN_PLAN_H
 
-#include "analysis/gdn/data.h"
 #include "cli/flags.h"
+#include "gdn/data.h"
 
 typedef struct gdn_plan {
     gdn_folder folder;

@@ -7,9 +7,9 @@
 #include "cli/data_dir.h"
 #include "cli/media.h"
 #include "cli/state.h"
-#include "formats/media.h"
-#include "formats/tensors/literal.h"
-#include "formats/tensors/tensor_file.h"
+#include "files/literal.h"
+#include "files/media.h"
+#include "files/tensor_file.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 

@@ -9,7 +9,7 @@
 #include "cli/inputs.h"
 #include "cli/media.h"
 #include "cli/top.h"
-#include "formats/tensors/npy.h"
+#include "files/npy.h"
 #include "platform/folder.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"

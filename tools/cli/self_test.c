@@ -1,13 +1,13 @@
 /* rabbet devices --self-test */
 #include "cli/self_test.h"
 
-#include "analysis/self_test/self_test.h"
 #include "base/error.h"
 #include "cli/inputs.h"
 #include "cli/lora.h"
 #include "cli/state.h"
 #include "platform/folder.h"
 #include "runtime/model.h"
+#include "self_test/self_test.h"
 
 #include <sys/utsname.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/terminal.h"
-#include "formats/media.h"
+#include "files/media.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/signature.h"

@@ -3,7 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "formats/labels.h"
+#include "files/labels.h"
 #include "tensor/dtype.h"
 #include "tensor/tensor.h"
 

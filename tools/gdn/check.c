@@ -1,5 +1,5 @@
 /* Whether a result of Gated DeltaNet agrees with another. */
-#include "analysis/gdn/check.h"
+#include "gdn/check.h"
 
 #include "tensor/tensor.h"
 

@@ -1,5 +1,5 @@
 /* Tensors as text, typed or saved. One pass finds the shape, and a second stores the values. */
-#include "formats/tensors/literal.h"
+#include "files/literal.h"
 
 #include "base/checked.h"
 #include "base/error.h"

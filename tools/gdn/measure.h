@@ -1,8 +1,8 @@
 /* Running a folder's tokens through one implementation of Gated DeltaNet, and timing it. */
-#ifndef RABBET_ANALYSIS_GDN_TRIAL_H
-#define RABBET_ANALYSIS_GDN_TRIAL_H
+#ifndef RABBET_TOOLS_GDN_MEASURE_H
+#define RABBET_TOOLS_GDN_MEASURE_H
 
-#include "analysis/gdn/data.h"
+#include "gdn/data.h"
 
 typedef struct gdn_subject {
     /** Does the call, and gives the time of the part that counts. */
@@ -18,7 +18,7 @@ typedef struct gdn_pace {
 } gdn_pace;
 
 /** Zero is empty, and it needs releasing even after a failure. */
-typedef struct gdn_trial {
+typedef struct gdn_measurement {
     /** Of the last time through. */
     rabbet_tensor *output;
     rabbet_tensor *state;
@@ -29,15 +29,15 @@ typedef struct gdn_trial {
     /** The types of the subject's own query and output. */
     rabbet_dtype input_dtype;
     rabbet_dtype output_dtype;
-} gdn_trial;
+} gdn_measurement;
 
-rabbet_status gdn_try(const gdn_subject *subject, const gdn_data *data, gdn_pace pace, gdn_trial *out_trial,
-                      rabbet_error *error);
+rabbet_status gdn_measure(const gdn_subject *subject, const gdn_data *data, gdn_pace pace,
+                          gdn_measurement *out_measured, rabbet_error *error);
 
 /** The subject is rabbet's own kernel. */
-rabbet_status gdn_try_kernel(size_t threads, const gdn_data *data, gdn_pace pace, gdn_trial *out_trial,
-                             rabbet_error *error);
+rabbet_status gdn_measure_kernel(size_t threads, const gdn_data *data, gdn_pace pace, gdn_measurement *out_measured,
+                                 rabbet_error *error);
 
-void gdn_trial_release(gdn_trial *trial);
+void gdn_measurement_release(gdn_measurement *measured);
 
 #endif

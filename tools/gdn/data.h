@@ -1,6 +1,6 @@
 /* A folder of inputs and expected results for Gated DeltaNet. docs/gdn-command.md defines it. */
-#ifndef RABBET_ANALYSIS_GDN_DATA_H
-#define RABBET_ANALYSIS_GDN_DATA_H
+#ifndef RABBET_TOOLS_GDN_DATA_H
+#define RABBET_TOOLS_GDN_DATA_H
 
 #include "rabbet/gdn.h"
 #include "rabbet/tensor.h"

@@ -1,5 +1,5 @@
 /* Fitting Gated DeltaNet's tensors to the types and shapes that a model declares, and running it on them. */
-#include "analysis/gdn/model.h"
+#include "gdn/model.h"
 
 #include "adapter/values.h"
 #include "base/checked.h"
@@ -160,21 +160,22 @@ rabbet_status gdn_choose_core(rabbet_session *session, uint64_t core, rabbet_err
     return npu ? npu->choose_core(session->vendor, core, error) : RABBET_OK;
 }
 
-rabbet_status gdn_try_model(const rabbet_model *model, rabbet_session *session, const gdn_data *data, gdn_pace pace,
-                            gdn_trial *out_trial, rabbet_error *error) {
-    *out_trial = (gdn_trial){0};
+rabbet_status gdn_measure_model(const rabbet_model *model, rabbet_session *session, const gdn_data *data, gdn_pace pace,
+                                gdn_measurement *out_measured, rabbet_error *error) {
+    *out_measured = (gdn_measurement){0};
     bound_model bound = {
         .session = session, .decay_repeats = 1, .npu = backend_extension(session->table, NPU_EXTENSION)};
     gdn_sizes sizes = data->sizes;
     sizes.tokens = pace.tokens_per_call;
     rabbet_status status = bind_parts(&bound, model, sizes, error);
     if (status == RABBET_OK)
-        status = gdn_try(&(gdn_subject){run_model, &bound}, data, pace, out_trial, error);
+        status = gdn_measure(&(gdn_subject){run_model, &bound}, data, pace, out_measured, error);
     if (status == RABBET_OK) {
         const rabbet_port *output = find_port(model, GDN_OUTPUT);
-        out_trial->input_dtype = find_port(model, GDN_QUERY)->dtype;
-        out_trial->output_dtype = output->dtype ? output->dtype : rabbet_session_output(session, output->name)->dtype;
-        out_trial->timed_backend = bound.npu ? session->table->name : NULL;
+        out_measured->input_dtype = find_port(model, GDN_QUERY)->dtype;
+        out_measured->output_dtype =
+            output->dtype ? output->dtype : rabbet_session_output(session, output->name)->dtype;
+        out_measured->timed_backend = bound.npu ? session->table->name : NULL;
     }
     unbind_parts(&bound);
     return status;

@@ -1,5 +1,5 @@
 /* Files of labels. */
-#include "formats/labels.h"
+#include "files/labels.h"
 
 #include "base/error.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* Tensor files of any kind, and fitting what they hold to a model. */
-#ifndef RABBET_FORMATS_TENSORS_TENSOR_FILE_H
-#define RABBET_FORMATS_TENSORS_TENSOR_FILE_H
+#ifndef RABBET_TOOLS_FILES_TENSOR_FILE_H
+#define RABBET_TOOLS_FILES_TENSOR_FILE_H
 
 #include "base/arena.h"
 #include "platform/file.h"

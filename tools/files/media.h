@@ -1,6 +1,6 @@
 /* Telling images and sounds from tensor files. The command decodes them. */
-#ifndef RABBET_FORMATS_MEDIA_H
-#define RABBET_FORMATS_MEDIA_H
+#ifndef RABBET_TOOLS_FILES_MEDIA_H
+#define RABBET_TOOLS_FILES_MEDIA_H
 
 #include "platform/file.h"
 

@@ -1,8 +1,8 @@
 /* What the self-test's checks are made of: recordings of a model's behaviour, and sessions that must repeat them. */
-#ifndef RABBET_ANALYSIS_SELF_TEST_DRILL_H
-#define RABBET_ANALYSIS_SELF_TEST_DRILL_H
+#ifndef RABBET_TOOLS_SELF_TEST_DRILL_H
+#define RABBET_TOOLS_SELF_TEST_DRILL_H
 
-#include "analysis/self_test/self_test.h"
+#include "self_test/self_test.h"
 
 /** One tensor for each port, or NULL for it. Zero is an empty set. */
 typedef struct tensor_row {

@@ -1,6 +1,6 @@
 /* NumPy's .npy files. */
-#ifndef RABBET_FORMATS_TENSORS_NPY_H
-#define RABBET_FORMATS_TENSORS_NPY_H
+#ifndef RABBET_TOOLS_FILES_NPY_H
+#define RABBET_TOOLS_FILES_NPY_H
 
 #include "platform/file.h"
 #include "rabbet/tensor.h"

@@ -1,6 +1,6 @@
 /* The names of a classifier's classes. */
-#ifndef RABBET_FORMATS_LABELS_H
-#define RABBET_FORMATS_LABELS_H
+#ifndef RABBET_TOOLS_FILES_LABELS_H
+#define RABBET_TOOLS_FILES_LABELS_H
 
 #include "base/json.h"
 #include "platform/file.h"

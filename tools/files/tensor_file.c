@@ -1,12 +1,12 @@
 /* Tensor files of any kind, and fitting what they hold to a model. */
-#include "formats/tensors/tensor_file.h"
+#include "files/tensor_file.h"
 
 #include "base/error.h"
 #include "base/text.h"
+#include "files/literal.h"
+#include "files/npy.h"
 #include "formats/impostor.h"
 #include "formats/onnx.h"
-#include "formats/tensors/literal.h"
-#include "formats/tensors/npy.h"
 #include "tensor/dtype.h"
 #include "tensor/signature.h"
 

@@ -1,8 +1,8 @@
 /* Finding the convention that a Gated DeltaNet data folder was written in. */
-#ifndef RABBET_ANALYSIS_GDN_CONVENTION_H
-#define RABBET_ANALYSIS_GDN_CONVENTION_H
+#ifndef RABBET_TOOLS_GDN_CONVENTION_H
+#define RABBET_TOOLS_GDN_CONVENTION_H
 
-#include "analysis/gdn/data.h"
+#include "gdn/data.h"
 
 typedef struct gdn_fit {
     bool found;

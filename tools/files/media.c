@@ -1,5 +1,5 @@
 /* The marks of images and sounds, and Exif's orientation. */
-#include "formats/media.h"
+#include "files/media.h"
 
 #include "base/checked.h"
 #include "base/text.h"

@@ -1,5 +1,5 @@
 /* Samples of a model's behaviour, and sessions that must repeat them. */
-#include "analysis/self_test/drill.h"
+#include "self_test/drill.h"
 
 #include "base/error.h"
 #include "runtime/session.h"

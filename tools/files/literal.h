@@ -1,6 +1,6 @@
 /* Tensors as text, such as [[101, 7592, 102]]. */
-#ifndef RABBET_FORMATS_TENSORS_LITERAL_H
-#define RABBET_FORMATS_TENSORS_LITERAL_H
+#ifndef RABBET_TOOLS_FILES_LITERAL_H
+#define RABBET_TOOLS_FILES_LITERAL_H
 
 #include "rabbet/error.h"
 #include "rabbet/tensor.h"

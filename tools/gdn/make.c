@@ -1,5 +1,5 @@
 /* Making a Gated DeltaNet data folder, with inputs like those inside a trained model. */
-#include "analysis/gdn/make.h"
+#include "gdn/make.h"
 
 #include "base/error.h"
 #include "base/random.h"

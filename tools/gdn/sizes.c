@@ -1,5 +1,5 @@
 /* What the sizes of a data folder's files say of it, and which file to blame when they conflict. */
-#include "analysis/gdn/sizes.h"
+#include "gdn/sizes.h"
 
 #include "base/checked.h"
 #include "base/error.h"

@@ -1,12 +1,12 @@
 /* The self-test's checks. Each has new sessions, and holds them to what a first run gave. */
-#include "analysis/self_test/self_test.h"
+#include "self_test/self_test.h"
 
-#include "analysis/self_test/drill.h"
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "platform/thread.h"
 #include "runtime/session.h"
+#include "self_test/drill.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/tensor.h"

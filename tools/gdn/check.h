@@ -1,6 +1,6 @@
 /* Whether a result of Gated DeltaNet agrees with another. */
-#ifndef RABBET_ANALYSIS_GDN_CHECK_H
-#define RABBET_ANALYSIS_GDN_CHECK_H
+#ifndef RABBET_TOOLS_GDN_CHECK_H
+#define RABBET_TOOLS_GDN_CHECK_H
 
 #include "tensor/compare.h"
 

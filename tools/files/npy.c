@@ -1,5 +1,5 @@
 /* NumPy's .npy files: a magic number, a Python dictionary, then the elements. */
-#include "formats/tensors/npy.h"
+#include "files/npy.h"
 
 #include "base/checked.h"
 #include "base/error.h"

@@ -1,8 +1,8 @@
 /* Finding the convention that a Gated DeltaNet data folder was written in. */
-#include "analysis/gdn/convention.h"
+#include "gdn/convention.h"
 
-#include "analysis/gdn/check.h"
 #include "base/error.h"
+#include "gdn/check.h"
 #include "kernels/gdn/reference.h"
 #include "tensor/tensor.h"
 

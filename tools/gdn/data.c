@@ -1,8 +1,8 @@
 /* Reading and writing a Gated DeltaNet data folder, and converting between its convention and ONNX's. */
-#include "analysis/gdn/data.h"
+#include "gdn/data.h"
 
-#include "analysis/gdn/sizes.h"
 #include "base/error.h"
+#include "gdn/sizes.h"
 #include "platform/file.h"
 #include "platform/folder.h"
 #include "tensor/tensor.h"

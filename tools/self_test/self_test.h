@@ -1,6 +1,6 @@
 /* The conformance checks that need no known answer, and so suit any model on a real device. */
-#ifndef RABBET_ANALYSIS_SELF_TEST_H
-#define RABBET_ANALYSIS_SELF_TEST_H
+#ifndef RABBET_SELF_TEST_H
+#define RABBET_SELF_TEST_H
 
 #include "rabbet/rabbet.h"
 
