@@ -25,12 +25,12 @@ typedef struct matcher {
     const rabbet_adapter *adapter;
     const module_table *table;
     arena *memory;
-    /** From a path to its module's index, or to null if several have it. Tried in this order. */
-    json_t *mapped;
-    json_t *paths;
-    json_t *aliases;
-    /** The sizes of the modules that have no name at all. */
-    json_t *nameless;
+    /** Indices of the modules: by the paths that a map gave, by their own paths, and by their aliases. */
+    name_map mapped;
+    name_map paths;
+    name_map aliases;
+    /** The set of the sizes, as size_key writes them, of the modules that have no name at all. */
+    name_map nameless;
     prefixes proposed[MOST_PREFIXES];
     size_t proposed_count;
 } matcher;
@@ -39,12 +39,6 @@ typedef struct path_text {
     char text[PATH_BYTES];
 } path_text;
 
-static bool note_path(json_t *index, const char *path, size_t position) {
-    return !path[0] ||
-           json_object_set_new(index, path,
-                               json_object_get(index, path) ? json_null() : json_integer((json_int_t)position)) == 0;
-}
-
 static slot_name size_key(size_t inputs, size_t outputs) {
     slot_name key;
     snprintf(key.text, sizeof key.text, "%zu %zu", size_min(inputs, outputs), size_max(inputs, outputs));
@@ -52,15 +46,20 @@ static slot_name size_key(size_t inputs, size_t outputs) {
 }
 
 static bool index_modules(matcher *state) {
-    bool complete = state->mapped && state->paths && state->aliases && state->nameless;
-    for (size_t i = 0; complete && i < state->table->count; i++) {
+    arena *memory = state->memory;
+    for (size_t i = 0; i < state->table->count; i++) {
         const lora_module *module = &state->table->items[i];
-        complete = note_path(module->is_mapped ? state->mapped : state->paths, module->path, i) &&
-                   note_path(state->aliases, module->alias, i);
-        if (complete && !module->path[0] && !module->alias[0])
-            complete = note_path(state->nameless, size_key(module_inputs(module), module_outputs(module)).text, i);
+        name_map *paths = module->is_mapped ? &state->mapped : &state->paths;
+        if ((module->path[0] && !module_index_add(paths, memory, module->path, module)) ||
+            (module->alias[0] && !module_index_add(&state->aliases, memory, module->alias, module)))
+            return false;
+        if (module->path[0] || module->alias[0])
+            continue;
+        const char *sizes = arena_string(memory, size_key(module_inputs(module), module_outputs(module)).text);
+        if (!sizes || !name_map_add(&state->nameless, memory, sizes))
+            return false;
     }
-    return complete;
+    return true;
 }
 
 /* The model's form of the path. One that lacks the adapter's prefix stays as it is, and matches nothing. */
@@ -70,13 +69,13 @@ static bool translate(prefixes chosen, const char *path, path_text *out_path) {
     return inside;
 }
 
-static const json_t *look_up(const matcher *state, prefixes chosen, const char *path) {
+static const lora_module *look_up(const matcher *state, prefixes chosen, const char *path) {
     path_text translated;
-    const json_t *found = json_object_get(state->mapped, path);
+    const lora_module *found = name_map_get(&state->mapped, path);
     if (found || !translate(chosen, path, &translated))
         return found;
-    found = json_object_get(state->paths, translated.text);
-    return found ? found : json_object_get(state->aliases, translated.text);
+    found = name_map_get(&state->paths, translated.text);
+    return found ? found : name_map_get(&state->aliases, translated.text);
 }
 
 /* The length of what `longer` has in front of `shorter`, or SIZE_MAX if it does not end in those parts. */
@@ -118,9 +117,8 @@ static bool propose_all(matcher *state) {
 
 static bool same_matches(const matcher *state, prefixes a, prefixes b) {
     for (size_t i = 0; i < state->adapter->change_count; i++) {
-        const json_t *first = look_up(state, a, state->adapter->changes[i].path);
-        const json_t *second = look_up(state, b, state->adapter->changes[i].path);
-        if (first != second && !json_equal(first, second))
+        const char *path = state->adapter->changes[i].path;
+        if (look_up(state, a, path) != look_up(state, b, path))
             return false;
     }
     return true;
@@ -184,7 +182,7 @@ static const char *explain_absence(const matcher *state, prefixes chosen, const 
         : weight     ? size_key((size_t)weight->shape[0],
                             weight->shape[0] ? tensor_element_count(weight) / (size_t)weight->shape[0] : 0)
                      : (slot_name){""};
-    if (json_object_get(state->nameless, sizes.text))
+    if (name_map_get(&state->nameless, sizes.text))
         return "the model has no layer of that name, but has one of that size without a name; a map can name it";
     path_text path;
     translate(chosen, change->path, &path);
@@ -199,8 +197,8 @@ static const char *explain_absence(const matcher *state, prefixes chosen, const 
 
 static bool match_change(const matcher *state, prefixes chosen, const lora_change *change, lora_match *match) {
     char buffer[1024];
-    const json_t *found = look_up(state, chosen, change->path);
-    match->module = json_is_integer(found) ? &state->table->items[json_integer_value(found)] : NULL;
+    const lora_module *found = look_up(state, chosen, change->path);
+    match->module = found == &ambiguous_module ? NULL : found;
     const char *refusal =
         match->module ? lora_misfit(state->adapter, change, match->module, buffer, sizeof buffer, &match->replaces)
         : found       ? "several of the model's layers have that name; a map can tell them apart"
@@ -248,19 +246,9 @@ rabbet_status lora_match_all(const rabbet_adapter *adapter, const module_table *
     rabbet_adapter *loaded = NULL;
     if (has_whole_weights(adapter))
         TRY(adapter_load(adapter, &loaded, error));
-    matcher state = {.adapter = loaded ? loaded : adapter,
-                     .table = table,
-                     .memory = memory,
-                     .mapped = json_object(),
-                     .paths = json_object(),
-                     .aliases = json_object(),
-                     .nameless = json_object()};
+    matcher state = {.adapter = loaded ? loaded : adapter, .table = table, .memory = memory};
     out_matches->items = arena_array(memory, adapter->change_count, sizeof *out_matches->items);
     bool complete = out_matches->items && match_changes(&state, out_matches);
-    json_decref(state.mapped);
-    json_decref(state.paths);
-    json_decref(state.aliases);
-    json_decref(state.nameless);
     rabbet_adapter_release(loaded);
     return complete ? RABBET_OK : fail_memory(error);
 }

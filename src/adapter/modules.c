@@ -76,37 +76,29 @@ static bool module_from_json(const json_t *json, lora_module *module) {
            shape_byte_size(RABBET_FLOAT32, module->rank, module->shape, &size) && size;
 }
 
-/* Gives each name its module's index, or null if it is that of several. */
-static json_t *index_names(const module_table *table) {
-    json_t *indices = json_object();
-    for (size_t i = 0; indices && i < table->count; i++) {
-        for (size_t j = 0; j < COUNT_OF(table->items[i].names) && !table->items[i].is_part; j++) {
-            const char *name = table->items[i].names[j];
-            const json_t *earlier = json_object_get(indices, name);
-            bool shared = earlier && (!json_is_integer(earlier) || (size_t)json_integer_value(earlier) != i);
-            if (json_object_set_new(indices, name, shared ? json_null() : json_integer((json_int_t)i)) != 0) {
-                json_decref(indices);
-                return NULL;
-            }
-        }
-    }
-    return indices;
+const lora_module ambiguous_module = {0};
+
+bool module_index_add(name_map *index, arena *memory, const char *name, const lora_module *module) {
+    const lora_module *earlier = name_map_get(index, name);
+    return name_map_put(index, memory, name, !earlier || earlier == module ? module : &ambiguous_module);
 }
 
-static rabbet_status apply_map(module_table *table, json_t *map, rabbet_error *error) {
-    json_auto_t *indices = index_names(table);
-    if (!indices)
-        return fail_memory(error);
+static rabbet_status apply_map(module_table *table, json_t *map, arena *memory, rabbet_error *error) {
+    name_map index = {0};
+    for (const lora_module *module = table->items; module < table->items + table->count; module++)
+        for (size_t i = 0; i < COUNT_OF(module->names) && !module->is_part; i++)
+            if (!module_index_add(&index, memory, module->names[i], module))
+                return fail_memory(error);
     const char *path;
     json_t *name;
     json_object_foreach (map, path, name) {
-        const json_t *index = json_object_get(indices, json_string_value(name));
-        lora_module *module = json_is_integer(index) ? &table->items[json_integer_value(index)] : NULL;
+        lora_module *found = name_map_get(&index, json_string_value(name));
+        lora_module *module = found == &ambiguous_module ? NULL : found;
         if (!module || module->is_mapped)
             return fail(error, RABBET_ADAPTER_MISMATCH, "the map gives '%s' for '%s', but %s", json_string_value(name),
                         path,
                         module  ? "it has given that layer already"
-                        : index ? "several layers have that name"
+                        : found ? "several layers have that name"
                                 : "no layer has a node, an output or a weight of that name");
         module->path = path;
         module->alias = "";
@@ -126,7 +118,7 @@ rabbet_status module_table_from_json(const json_t *json, json_t *map, arena *mem
         if (!module_from_json(json_array_get(modules, i), &out_table->items[i]) ||
             out_table->items[i].branch >= out_table->count)
             return fail(error, RABBET_CORRUPT_METADATA, "the list of the model's modules is damaged");
-    return map ? apply_map(out_table, map, error) : RABBET_OK;
+    return map ? apply_map(out_table, map, memory, error) : RABBET_OK;
 }
 
 static rabbet_status parse_map(mapping file, json_t **out_map, rabbet_error *error) {

@@ -4,6 +4,7 @@
 
 #include "adapter/values.h"
 #include "base/json.h"
+#include "base/name_map.h"
 
 enum {
     LORA_MOST_AXES = 5
@@ -76,6 +77,11 @@ typedef struct module_table {
     /** An object whose keys are the paths that the graph mentions, as far as their first number. May be NULL. */
     json_t *traces;
 } module_table;
+
+/** What an index of modules gives for a name that several of them have. */
+extern const lora_module ambiguous_module;
+/** Has `index` map the name, which it borrows, to the module. False when memory has run out. */
+bool module_index_add(name_map *index, arena *memory, const char *name, const lora_module *module);
 
 /** NULL when memory has run out. */
 json_t *module_table_to_json(const module_table *table);

@@ -46,25 +46,25 @@ static void size_module(lora_module *module) {
     module->shape[1] = width_of(module->a_input, module->a_rank_first);
 }
 
-static rabbet_status add_input(const rabbet_port *info, json_t *indices, arena *memory, module_table *table,
+static rabbet_status add_input(const rabbet_port *info, name_map *by_path, arena *memory, module_table *table,
                                rabbet_error *error) {
     input_name parsed;
     TRY(input_name_parse(info->name, memory, &parsed, error));
     if ((parsed.side != LORA_A && parsed.side != LORA_B) || !parsed.path || info->rank < 2 ||
         info->rank == RABBET_UNKNOWN_RANK)
         return RABBET_OK;
-    if (!json_object_get(indices, parsed.path)) {
+    lora_module *module = name_map_get(by_path, parsed.path);
+    if (!module) {
         /* onnxruntime-genai shortens the name of the attention. */
         const char *attention = strstr(parsed.path, ".attn.");
         const char *alias =
             attention ? arena_format(memory, "%.*s.self_%s", (int)(attention - parsed.path), parsed.path, attention + 1)
                       : "";
-        if (!alias || json_object_set_new(indices, parsed.path, json_integer((json_int_t)table->count)) != 0)
+        module = &table->items[table->count];
+        if (!alias || !name_map_put(by_path, memory, parsed.path, module))
             return fail_memory(error);
-        table->items[table->count] = (lora_module){.path = parsed.path, .alias = alias, .branch = table->count};
-        table->count++;
+        *module = (lora_module){.path = parsed.path, .alias = alias, .branch = table->count++};
     }
-    lora_module *module = &table->items[json_integer_value(json_object_get(indices, parsed.path))];
     *(parsed.side == LORA_A ? &module->a_input : &module->b_input) = info;
     *(parsed.side == LORA_A ? &module->a_rank_first : &module->b_rank_first) = parsed.rank_first;
     return RABBET_OK;
@@ -72,11 +72,11 @@ static rabbet_status add_input(const rabbet_port *info, json_t *indices, arena *
 
 rabbet_status prepared_modules(const port_list *ports, arena *memory, module_table *out_table, rabbet_error *error) {
     *out_table = (module_table){.items = arena_array(memory, ports->count, sizeof(lora_module))};
-    json_auto_t *indices = json_object();
-    if (!out_table->items || !indices)
+    name_map by_path = {0};
+    if (!out_table->items)
         return fail_memory(error);
     for (size_t i = 0; i < ports->count; i++)
-        TRY(add_input(ports->ports[i], indices, memory, out_table, error));
+        TRY(add_input(ports->ports[i], &by_path, memory, out_table, error));
     for (size_t i = 0; i < out_table->count; i++)
         size_module(&out_table->items[i]);
     return RABBET_OK;

@@ -129,21 +129,22 @@ static double draw_integer(size_t set, double fraction, rabbet_dtype dtype, inte
                                            : 1 + floor((has_negatives ? 2 * fraction - 1 : fraction) * most);
 }
 
-static size_t settle_shape(const rabbet_port *input, const json_t *symbols, int64_t dynamic_size, int64_t *out_shape) {
+static size_t settle_shape(const rabbet_port *input, const name_map *symbols, int64_t dynamic_size,
+                           int64_t *out_shape) {
     size_t rank = port_sample_shape(input, dynamic_size, out_shape);
     for (size_t axis = 0; input->rank == rank && axis < rank; axis++) {
-        const json_t *size = input->symbols[axis] ? json_object_get(symbols, input->symbols[axis]) : NULL;
+        const int64_t *size = name_map_get(symbols, input->symbols[axis]);
         if (input->shape[axis] == RABBET_DYNAMIC)
-            out_shape[axis] = size ? json_integer_value(size) : axis == 0 && rank > 1 ? 1 : dynamic_size;
+            out_shape[axis] = size ? *size : axis == 0 && rank > 1 ? 1 : dynamic_size;
     }
     return rank;
 }
 
-static rabbet_status note_symbols(const rabbet_port *input, const rabbet_tensor *tensor, json_t *symbols,
-                                  rabbet_error *error) {
+static rabbet_status note_symbols(const rabbet_port *input, const rabbet_tensor *tensor, name_map *symbols,
+                                  arena *memory, rabbet_error *error) {
     for (size_t axis = 0; tensor && tensor->rank == input->rank && axis < tensor->rank; axis++)
         if (port_shared_symbol(input, axis) &&
-            json_object_set_new(symbols, input->symbols[axis], json_integer(tensor->shape[axis])) != 0)
+            !name_map_put(symbols, memory, input->symbols[axis], &tensor->shape[axis]))
             return fail_memory(error);
     return RABBET_OK;
 }
@@ -172,20 +173,21 @@ static rabbet_status generate_inputs(study *work, const trial *opened, size_t se
                                      tensor_set *inputs, rabbet_error *error) {
     const port_list *ports = &opened->ports.inputs;
     uint64_t state = work->check.seed * GENERATED_SETS + set;
-    json_auto_t *symbols = json_object();
+    name_map symbols = {0};
     TRY(study_parse(work, error));
     for (size_t i = 0; i < ports->count; i++)
-        TRY(note_symbols(ports->ports[i], tensor_set_find(inputs, ports->ports[i]->name), symbols, error));
+        TRY(note_symbols(ports->ports[i], tensor_set_find(inputs, ports->ports[i]->name), &symbols, &inputs->memory,
+                         error));
     for (size_t i = 0; i < ports->count; i++) {
         const rabbet_port *input = ports->ports[i];
         int64_t shape[RABBET_MAX_RANK];
         rabbet_tensor *tensor;
         if (tensor_set_find(inputs, input->name) || json_object_get(opened->optional_inputs, input->name))
             continue;
-        TRY(tensor_create(input->dtype, settle_shape(input, symbols, dynamic_size, shape), shape, &tensor, error));
+        TRY(tensor_create(input->dtype, settle_shape(input, &symbols, dynamic_size, shape), shape, &tensor, error));
         fill(work, input->name, set % GENERATED_SETS, &state, tensor);
         TRY(tensor_set_take(inputs, input->name, tensor, error));
-        TRY(note_symbols(input, tensor, symbols, error));
+        TRY(note_symbols(input, tensor, &symbols, &inputs->memory, error));
     }
     return RABBET_OK;
 }

@@ -42,10 +42,12 @@ rabbet_status tensor_to_real(const rabbet_port *info, const rabbet_tensor *tenso
 
 /** How the reference differs from itself on one sample. Zero is not yet measured. */
 typedef struct self_noise {
-    /** The names of the outputs that differ when it merely runs again. */
-    json_t *random_outputs;
-    /** For each output, [relative L2, largest error] from running again, or with floats changed a little. */
-    json_t *by_output;
+    bool is_measured;
+    /** Some output differs when the reference merely runs again. */
+    bool is_random;
+    /** From an output's name to its output_noise. */
+    name_map by_output;
+    arena memory;
 } self_noise;
 
 void self_noise_clear(self_noise *noise);

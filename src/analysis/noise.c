@@ -85,14 +85,12 @@ static rabbet_status run_jittered(study *work, uint32_t round, const tensor_set 
     return status == RABBET_OK ? trial_run(run, &moved, outputs, NULL, error) : status;
 }
 
-enum {
-    DISTANCE_L2,
-    DISTANCE_LARGEST
-};
-
-static double distance_of(const self_noise *noise, const char *output, size_t kind) {
-    return json_number_value(json_array_get(json_object_get(noise->by_output, output), kind));
-}
+/** The furthest that one output moved when the reference ran again, or ran with its floats changed a little. */
+typedef struct output_noise {
+    double rel_l2;
+    double max_abs;
+    bool is_random;
+} output_noise;
 
 static rabbet_status note_distances(const tensor_set *first, const tensor_set *second, bool is_repeat,
                                     self_noise *noise, rabbet_error *error) {
@@ -101,13 +99,19 @@ static rabbet_status note_distances(const tensor_set *first, const tensor_set *s
         const rabbet_tensor *other = tensor_set_find(second, name);
         comparison found =
             other ? tensor_compare(other, first->items[i].tensor, tolerance_for(other->dtype)) : (comparison){0};
-        bool is_random = is_repeat && other && (!found.same_shape || found.disagreeing);
-        bool counts = found.same_shape && isfinite(found.rel_l2) && isfinite(found.max_abs);
-        json_t *furthest = json_pack("[f, f]", fmax(distance_of(noise, name, DISTANCE_L2), counts ? found.rel_l2 : 0),
-                                     fmax(distance_of(noise, name, DISTANCE_LARGEST), counts ? found.max_abs : 0));
-        if (json_object_set_new(noise->by_output, name, furthest) != 0 ||
-            (is_random && json_object_set_new(noise->random_outputs, name, json_true()) != 0))
-            return fail_memory(error);
+        output_noise *furthest = name_map_get(&noise->by_output, name);
+        if (!furthest) {
+            furthest = arena_array(&noise->memory, 1, sizeof *furthest);
+            name = arena_string(&noise->memory, name);
+            if (!furthest || !name || !name_map_put(&noise->by_output, &noise->memory, name, furthest))
+                return fail_memory(error);
+        }
+        if (found.same_shape && isfinite(found.rel_l2) && isfinite(found.max_abs)) {
+            furthest->rel_l2 = fmax(furthest->rel_l2, found.rel_l2);
+            furthest->max_abs = fmax(furthest->max_abs, found.max_abs);
+        }
+        furthest->is_random |= is_repeat && other && (!found.same_shape || found.disagreeing);
+        noise->is_random |= furthest->is_random;
     }
     return RABBET_OK;
 }
@@ -115,12 +119,11 @@ static rabbet_status note_distances(const tensor_set *first, const tensor_set *s
 static rabbet_status measure(study *work, const tensor_set *inputs, self_noise *noise, rabbet_error *error) {
     tensor_set_auto first = {0};
     tensor_set_auto second = {0};
-    noise->by_output = json_object();
-    noise->random_outputs = json_object();
+    noise->is_measured = true;
     TRY(study_run_reference(work, inputs, &first, error));
     TRY(study_run_reference(work, inputs, &second, error));
     TRY(note_distances(&first, &second, true, noise, error));
-    for (uint32_t round = 0; round < JITTER_ROUNDS && !json_object_size(noise->random_outputs); round++) {
+    for (uint32_t round = 0; round < JITTER_ROUNDS && !noise->is_random; round++) {
         TRY(run_jittered(work, round, inputs, &second, error));
         TRY(note_distances(&first, &second, false, noise, error));
     }
@@ -128,20 +131,20 @@ static rabbet_status measure(study *work, const tensor_set *inputs, self_noise *
 }
 
 void self_noise_clear(self_noise *noise) {
-    json_decref(noise->by_output);
-    json_decref(noise->random_outputs);
+    arena_free(&noise->memory);
     *noise = (self_noise){0};
 }
 
 rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const char *output, self_noise *noise,
                                   finding *result, rabbet_error *error) {
-    if (!noise->by_output && measure(work, inputs, noise, error) == RABBET_OUT_OF_MEMORY)
+    if (!noise->is_measured && measure(work, inputs, noise, error) == RABBET_OUT_OF_MEMORY)
         return RABBET_OUT_OF_MEMORY;
-    double own = distance_of(noise, output, DISTANCE_L2);
-    bool is_within = result->measures.rel_l2 <= NOISE_MARGIN * own &&
-                     result->measures.max_abs <= NOISE_MARGIN * distance_of(noise, output, DISTANCE_LARGEST);
-    result->noise = own;
-    result->is_random = json_object_get(noise->random_outputs, output);
+    const output_noise *found = name_map_get(&noise->by_output, output);
+    output_noise own = found ? *found : (output_noise){0};
+    bool is_within =
+        result->measures.rel_l2 <= NOISE_MARGIN * own.rel_l2 && result->measures.max_abs <= NOISE_MARGIN * own.max_abs;
+    result->noise = own.rel_l2;
+    result->is_random = own.is_random;
     if (result->is_random) {
         result->verdict[0] = '\0';
         text_append(result->verdict, sizeof result->verdict, "CANNOT BE CHECKED: the reference is random%s",
@@ -152,7 +155,7 @@ rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const c
                          result->measures.rel_l2 <= MOST_EXCUSED_L2;
         result->verdict[result->passed ? 0 : strlen(result->verdict)] = '\0';
         text_append(result->verdict, sizeof result->verdict, "%s within the reference's own rounding noise of %.2g",
-                    result->passed ? "agrees" : "; that is", own);
+                    result->passed ? "agrees" : "; that is", own.rel_l2);
     }
     return RABBET_OK;
 }

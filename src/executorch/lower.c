@@ -112,14 +112,14 @@ static rabbet_status find_or_add_cell(plan_builder *plan, const char *identity, 
                                       size_t *out_cell, rabbet_error *error) {
     if (!identity)
         return fail_memory(error);
-    const json_t *known = json_object_get(plan->known, identity);
-    *out_cell = (size_t)json_integer_value(known);
-    if (known)
+    const size_t *known = name_map_get(&plan->known, identity);
+    if (known) {
+        *out_cell = *known;
         return RABBET_OK;
+    }
     TRY(add_cell(plan, kind, value, out_cell, error));
-    return json_object_set_new_nocheck(plan->known, identity, json_integer((json_int_t)*out_cell)) == 0
-               ? RABBET_OK
-               : fail_memory(error);
+    known = arena_copy(&plan->memory, out_cell, sizeof *out_cell);
+    return known && name_map_put(&plan->known, &plan->memory, identity, known) ? RABBET_OK : fail_memory(error);
 }
 
 /* Gives a cell to a place that nothing has been put in. */
@@ -275,7 +275,6 @@ static rabbet_status lower_call(lowering *state, pte_indices arguments, const im
 rabbet_status lower_method(plan_builder *plan, const pte_method *method, const imported_blob *const *blobs,
                            json_t **out_method, rabbet_error *error) {
     plan->cells = plan->cells ? plan->cells : json_array();
-    plan->known = plan->known ? plan->known : json_object();
     json_auto_t *inputs = json_array();
     json_auto_t *outputs = json_array();
     json_auto_t *steps = json_array();
@@ -299,6 +298,5 @@ rabbet_status lower_method(plan_builder *plan, const pte_method *method, const i
 
 void plan_builder_destroy(plan_builder *plan) {
     json_decref(plan->cells);
-    json_decref(plan->known);
     arena_free(&plan->memory);
 }

@@ -2,6 +2,7 @@
 #ifndef RABBET_EXECUTORCH_LOWER_H
 #define RABBET_EXECUTORCH_LOWER_H
 
+#include "base/name_map.h"
 #include "formats/executorch/pte.h"
 
 /** What a step's delegate turned out to be. */
@@ -14,8 +15,8 @@ typedef struct imported_blob {
 typedef struct plan_builder {
     arena memory;
     json_t *cells;
-    /** The cells of constants and of shared variables, by what identifies them. */
-    json_t *known;
+    /** From what identifies a constant or a shared variable to the index of its cell, as a size_t. */
+    name_map known;
     /** The data file, in parts that each start at a multiple of PLAN_DATA_ALIGNMENT. */
     mapping *parts;
     size_t part_count;

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/name_map.h"
 #include "base/text.h"
 #include "formats/executorch/delegate.h"
 #include "formats/impostor.h"
@@ -95,13 +96,13 @@ bool entry_is_usual(const signature *entry) {
 static rabbet_status finish_entries(entry_list *entries, arena *memory, rabbet_error *error) {
     if (!entries->count)
         return fail(error, RABBET_CORRUPT_MODEL, "the model has nothing to run");
-    json_auto_t *names = json_object();
+    name_map names = {0};
     for (size_t i = 0; i < entries->count; i++) {
         signature *entry = &entries->items[i];
         TRY(signature_finish(entry, memory, error));
-        if (json_object_get(names, entry->info.name))
+        if (name_map_get(&names, entry->info.name))
             return fail(error, RABBET_CORRUPT_MODEL, "two entries are named '%s'", entry->info.name);
-        if (json_object_set_new(names, entry->info.name, json_true()) != 0)
+        if (!name_map_add(&names, memory, entry->info.name))
             return fail_memory(error);
         if (entry_is_usual(entry))
             entries->chosen = i;

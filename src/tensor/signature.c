@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/name_map.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -214,8 +215,11 @@ size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t 
     return rank;
 }
 
-/* Notes each symbol's size in `symbols`, or null where inputs disagree: exporters reuse names such as "length". */
-static rabbet_status fix_input(signature *ports, port *input, arena *memory, const json_t *sizes, json_t *symbols,
+/* Stands for the size of a symbol whose axes disagree, as they may when an exporter reuses a name such as "length". */
+static const int64_t no_one_size = RABBET_DYNAMIC;
+
+/* Also maps each of the input's symbols to its size in `symbols`. */
+static rabbet_status fix_input(signature *ports, port *input, arena *memory, const json_t *sizes, name_map *symbols,
                                rabbet_error *error) {
     size_t rank = json_array_size(sizes);
     int64_t shape[RABBET_MAX_RANK];
@@ -233,48 +237,47 @@ static rabbet_status fix_input(signature *ports, port *input, arena *memory, con
     for (size_t axis = 0; axis < rank; axis++) {
         input->shape[axis] = shape[axis];
         const char *symbol = input->symbols[axis];
-        json_t *size = json_array_get(sizes, axis);
-        const json_t *earlier = symbol ? json_object_get(symbols, symbol) : NULL;
-        if (symbol && json_object_set(symbols, symbol, !earlier || json_equal(earlier, size) ? size : json_null()) != 0)
+        const int64_t *earlier = name_map_get(symbols, symbol);
+        const int64_t *size = !earlier || *earlier == shape[axis] ? &input->shape[axis] : &no_one_size;
+        if (symbol && !name_map_put(symbols, memory, symbol, size))
             return fail_memory(error);
     }
     return RABBET_OK;
 }
 
 /* A placeholder that stays dynamic somewhere has no one size, so a vendor must not be told to fix it by name. */
-static rabbet_status note_open_placeholders(const rabbet_port *input, json_t *symbols, rabbet_error *error) {
+static rabbet_status note_open_placeholders(const rabbet_port *input, arena *memory, name_map *symbols,
+                                            rabbet_error *error) {
     for (size_t axis = 0; input->rank != RABBET_UNKNOWN_RANK && axis < input->rank; axis++)
         if (input->shape[axis] == RABBET_DYNAMIC && input->symbols[axis] && !port_shared_symbol(input, axis) &&
-            json_object_set_new(symbols, input->symbols[axis], json_null()) != 0)
+            !name_map_put(symbols, memory, input->symbols[axis], &no_one_size))
             return fail_memory(error);
     return RABBET_OK;
 }
 
-static void spread_symbols(port *input, const json_t *symbols) {
+static void spread_symbols(port *input, const name_map *symbols) {
     for (size_t axis = 0; input->info.rank != RABBET_UNKNOWN_RANK && axis < input->info.rank; axis++) {
-        const json_t *size = input->symbols[axis] ? json_object_get(symbols, input->symbols[axis]) : NULL;
-        if (json_is_integer(size))
-            input->shape[axis] = json_integer_value(size);
+        const int64_t *size = name_map_get(symbols, input->symbols[axis]);
+        if (size && size != &no_one_size)
+            input->shape[axis] = *size;
         else if (size && (input->shape[axis] != RABBET_DYNAMIC || port_shared_symbol(&input->info, axis)))
             input->symbols[axis] = NULL;
     }
 }
 
 rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shapes, rabbet_error *error) {
-    json_auto_t *symbols = json_object();
-    if (!symbols)
-        return fail_memory(error);
+    name_map symbols = {0};
     const char *name;
     json_t *sizes;
     json_object_foreach (shapes, name, sizes) {
         size_t index;
         TRY(port_list_require(&ports->inputs, "input", name, &index, error));
-        TRY(fix_input(ports, port_at(&ports->inputs, index), memory, sizes, symbols, error));
+        TRY(fix_input(ports, port_at(&ports->inputs, index), memory, sizes, &symbols, error));
     }
     for (size_t i = 0; i < ports->inputs.count; i++)
-        TRY(note_open_placeholders(ports->inputs.ports[i], symbols, error));
+        TRY(note_open_placeholders(ports->inputs.ports[i], memory, &symbols, error));
     for (size_t i = 0; i < ports->inputs.count; i++)
-        spread_symbols(port_at(&ports->inputs, i), symbols);
+        spread_symbols(port_at(&ports->inputs, i), &symbols);
     return RABBET_OK;
 }
 

@@ -5,15 +5,15 @@
 #include "tensor/tensor.h"
 
 static rabbet_named_tensor *find(const tensor_set *set, const char *name) {
-    const json_t *place = json_object_get(set->places, name);
-    return place ? &set->items[json_integer_value(place)] : NULL;
+    const size_t *index = name_map_get(&set->indices, name);
+    return index ? &set->items[*index] : NULL;
 }
 
 static rabbet_named_tensor *add(tensor_set *set, const char *name) {
     rabbet_named_tensor *items = arena_grow(&set->memory, set->items, set->count, sizeof *items);
     const char *copy = arena_string(&set->memory, name);
-    set->places = set->places ? set->places : json_object();
-    if (!items || !copy || json_object_set_new_nocheck(set->places, name, json_integer((json_int_t)set->count)) != 0)
+    const size_t *index = arena_copy(&set->memory, &set->count, sizeof set->count);
+    if (!items || !copy || !index || !name_map_put(&set->indices, &set->memory, copy, index))
         return NULL;
     set->items = items;
     items[set->count] = (rabbet_named_tensor){.name = copy};
@@ -50,7 +50,6 @@ const rabbet_tensor *tensor_set_find(const tensor_set *set, const char *name) {
 void tensor_set_clear(tensor_set *set) {
     for (size_t i = 0; i < set->count; i++)
         rabbet_tensor_release((rabbet_tensor *)set->items[i].tensor);
-    json_decref(set->places);
     arena_free(&set->memory);
     *set = (tensor_set){0};
 }

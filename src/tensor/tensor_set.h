@@ -2,7 +2,7 @@
 #ifndef RABBET_TENSOR_TENSOR_SET_H
 #define RABBET_TENSOR_TENSOR_SET_H
 
-#include "base/arena.h"
+#include "base/name_map.h"
 #include "rabbet/error.h"
 #include "rabbet/tensor.h"
 
@@ -12,8 +12,8 @@
 typedef struct tensor_set {
     rabbet_named_tensor *items;
     size_t count;
-    /** Each name's place. */
-    json_t *places;
+    /** From a name to the index of its item, as a size_t. */
+    name_map indices;
     arena memory;
 } tensor_set;
 

@@ -11,11 +11,11 @@
 #include "gdn/model.h"
 #include "platform/machine.h"
 
-typedef struct trials {
+typedef struct measurements {
     gdn_data data;
     gdn_measurement steps;
     gdn_measurement batch;
-} trials;
+} measurements;
 
 static rabbet_status make_data(invocation *call, const gdn_folder *folder, rabbet_error *error) {
     TRY(gdn_make_folder(folder, call->options.seed, error));
@@ -30,7 +30,7 @@ static rabbet_status make_data(invocation *call, const gdn_folder *folder, rabbe
                       error);
 }
 
-static rabbet_status try_kernel(invocation *call, const gdn_plan *plan, trials *done, rabbet_error *error) {
+static rabbet_status try_kernel(invocation *call, const gdn_plan *plan, measurements *done, rabbet_error *error) {
     size_t threads = call->options.threads ? call->options.threads : machine_core_count();
     TRY(gdn_measure_kernel(threads, &done->data, (gdn_pace){1, plan->iterations}, &done->steps, error));
     TRY(gdn_measure_kernel(threads, &done->data, (gdn_pace){done->data.sizes.tokens, plan->iterations}, &done->batch,
@@ -62,7 +62,7 @@ static rabbet_status try_model(invocation *call, const gdn_plan *plan, const cha
 }
 
 /* The report keeps the common keys of the last model. */
-static rabbet_status try_models(invocation *call, const gdn_plan *plan, trials *done, rabbet_error *error) {
+static rabbet_status try_models(invocation *call, const gdn_plan *plan, measurements *done, rabbet_error *error) {
     TRY(try_model(call, plan, plan->step_model, &done->data, (gdn_pace){1, plan->iterations}, &done->steps, error));
     gdn_pace pace = {done->data.sizes.tokens, plan->iterations};
     return try_model(call, plan, plan->batch_model, &done->data, pace, &done->batch, error);
@@ -97,7 +97,7 @@ static rabbet_status report_check(invocation *call, const check *item, double ma
                       error);
 }
 
-static rabbet_status report_checks(invocation *call, const trials *done, double max_error, rabbet_error *error) {
+static rabbet_status report_checks(invocation *call, const measurements *done, double max_error, rabbet_error *error) {
     const rabbet_tensor *output = done->data.parts[GDN_OUTPUT], *state = done->data.parts[GDN_NEW_STATE];
     const gdn_measurement *steps = &done->steps, *batch = &done->batch;
     const check checks[] = {
@@ -113,7 +113,8 @@ static rabbet_status report_checks(invocation *call, const trials *done, double 
     return RABBET_OK;
 }
 
-static rabbet_status report_outcome(invocation *call, const trials *done, size_t iterations, rabbet_error *error) {
+static rabbet_status report_outcome(invocation *call, const measurements *done, size_t iterations,
+                                    rabbet_error *error) {
     const gdn_measurement *batch = &done->batch;
     size_t tokens = done->data.sizes.tokens;
     double rate = (double)tokens * 1000 / batch->call_ms;
@@ -159,7 +160,7 @@ static const char *advise(table *rows, const gdn_plan *plan, const gdn_fit *fit)
     return "the data agrees with the float64 reference, so the fault is in what was run";
 }
 
-static rabbet_status check_and_time(invocation *call, const gdn_plan *plan, trials *done, rabbet_error *error) {
+static rabbet_status check_and_time(invocation *call, const gdn_plan *plan, measurements *done, rabbet_error *error) {
     TRY(gdn_data_read(&plan->folder, &done->data, error));
     TRY(plan->step_model ? try_models(call, plan, done, error) : try_kernel(call, plan, done, error));
     TRY(report_checks(call, done, plan->max_error, error));
@@ -178,7 +179,7 @@ rabbet_status command_gdn(invocation *call, rabbet_error *error) {
     TRY(gdn_plan_parse(&call->options, &plan, error));
     if (call->options.make_data)
         return make_data(call, &plan.folder, error);
-    trials done = {0};
+    measurements done = {0};
     rabbet_status status = check_and_time(call, &plan, &done, error);
     gdn_measurement_release(&done.batch);
     gdn_measurement_release(&done.steps);

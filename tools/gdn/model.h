@@ -1,4 +1,4 @@
-/* A model as the subject of a Gated DeltaNet measured. */
+/* A model as the subject of a Gated DeltaNet measurement. */
 #ifndef RABBET_TOOLS_GDN_MODEL_H
 #define RABBET_TOOLS_GDN_MODEL_H
 

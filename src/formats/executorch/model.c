@@ -1,6 +1,7 @@
 /* Describing an ExecuTorch program. Each method is an entry, whose ports are named by position. */
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/name_map.h"
 #include "formats/executorch/pte.h"
 #include "formats/impostor.h"
 
@@ -14,7 +15,7 @@ typedef struct describer {
     arena *memory;
     description *model;
     /** The blobs that have a note, by their range in the file. */
-    json_t *noted;
+    name_map noted;
     /** Blobs can overlap, so reading them is charged against the file's size. */
     size_t bytes_left;
 } describer;
@@ -75,10 +76,11 @@ static rabbet_status note_delegate(describer *state, const pte_delegate *delegat
     description *model = state->model;
     char range[48];
     snprintf(range, sizeof range, "%p %zu", (const void *)delegate->blob.bytes, delegate->blob.size);
-    if (json_object_get(state->noted, range))
+    if (name_map_get(&state->noted, range))
         return RABBET_OK;
+    const char *key = arena_string(state->memory, range);
     model->delegates = arena_grow(state->memory, model->delegates, model->delegate_count, sizeof *model->delegates);
-    if (!model->delegates || json_object_set_new(state->noted, range, json_true()) != 0)
+    if (!model->delegates || !key || !name_map_add(&state->noted, state->memory, key))
         return fail_memory(error);
     return fill_note(state, delegate, &model->delegates[model->delegate_count++], error);
 }
@@ -128,8 +130,7 @@ static rabbet_status describe_program(mapping file, arena *scratch, arena *memor
                                       rabbet_error *error) {
     pte_program program;
     TRY(pte_read(file, scratch, &program, error));
-    json_auto_t *noted = json_object();
-    describer state = {memory, out, noted, file.size};
+    describer state = {.memory = memory, .model = out, .bytes_left = file.size};
     for (size_t i = 0; i < program.method_count; i++)
         TRY(add_method(&state, &program.methods[i], error));
     return add_targets(&program, memory, out, error);

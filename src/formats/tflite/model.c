@@ -1,6 +1,7 @@
 /* Describing a TFLite model. Each signature is an entry; a model without any has its first subgraph as one. */
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/name_map.h"
 #include "formats/format.h"
 #include "formats/impostor.h"
 #include "formats/tflite/tflite.h"
@@ -162,22 +163,22 @@ static rabbet_status read_quantization(reader *state, flat_table tensor, port *t
 
 /* Tensors need not have names, nor different ones. */
 static const char *choose_name(reader *state, const port_source *source, size_t position, flat_table tensor,
-                               json_t *taken) {
+                               name_map *taken) {
     const char *name = tflite_port_name(source->ports, position, tensor);
-    while (name && (!name[0] || json_object_get(taken, name)))
+    while (name && (!name[0] || name_map_get(taken, name)))
         name = arena_format(&state->scratch, "%s_%zu", name[0] ? name : source->role, position);
-    return name && json_object_set_new_nocheck(taken, name, json_true()) == 0 ? name : NULL;
+    return name && name_map_add(taken, &state->scratch, name) ? name : NULL;
 }
 
 static rabbet_status add_ports(reader *state, signature *entry, const port_source *source, port_list *list,
                                rabbet_error *error) {
-    json_auto_t *taken = json_object();
+    name_map taken = {0};
     for (size_t i = 0; i < source->ports.items.count && !state->buffer.damaged; i++) {
         flat_table tensor = flat_table_at(source->graph->tensors, (size_t)tflite_port_tensor(source->ports, i));
         flat_vector shape = flat_numbers(tensor, TFLITE_TENSOR_SHAPE_SIGNATURE, 4);
         if (!shape.count)
             shape = flat_numbers(tensor, TFLITE_TENSOR_SHAPE, 4);
-        const char *name = choose_name(state, source, i, tensor, taken);
+        const char *name = choose_name(state, source, i, tensor, &taken);
         if (!name)
             return fail_memory(error);
         port *added;
