@@ -17,8 +17,8 @@ foreach(source ${sources})
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 target_sources(fuzz_flags PRIVATE ${tools}/cli/flags.c ${tools}/cli/flag_values.c)
-foreach(name adapter_map cache_record coreml_blob coreml_folder coreml_record genai_config labels peft_config
-        program_plan rknn safetensors saved_state signature trial_frame)
+foreach(name adapter_map cache_record channel coreml_blob coreml_folder coreml_record genai_config labels
+        peft_config program_plan rknn safetensors saved_state signature)
   target_sources(fuzz_${name} PRIVATE json_mutator.c)
 endforeach()
 

@@ -181,18 +181,18 @@ def json_corpora() -> dict[str, list[bytes]]:
     ]
     method = {"inputs": [given], "outputs": [result], "steps": steps}
     feature = ["x", 0x10020, [[[1, 2], [4, 2]]]]
-    frame = as_json({"status": "ok", "tensors": [["y", TensorProto.FLOAT, [2, 1]]]})
+    message = as_json({"status": "ok", "tensors": [["y", TensorProto.FLOAT, [2, 1]]]})
     version_1 = b'{"version": 1, "checksum": "' + b"0" * 32 + b'", "content": {}}\n'
     return {
         "adapter_map": [as_json({"layers.0.q": "MatMul_1"}) + b"\0" + as_json({"modules": [module], "traces": {}})],
-        "cache_record": [version_1, frame],
+        "cache_record": [version_1, message],
         "coreml_record": [as_json({"folder": "m", "function": "f", "inputs": [feature], "outputs": [feature]})],
         "genai_config": [config],
         "labels": [b"cat\r\ndog\r\n", as_json(["cat", ["n1", "dog"]]), as_json({"id2label": {"0": "cat"}})],
         "program_plan": [
             as_json({"blobs": 1, "cells": [[0, 8, -1], [0, 8, -1], [2, 8, 0]], "methods": [method, None]})
         ],
-        "trial_frame": [len(frame).to_bytes(8, "little") + frame + bytes(8)],
+        "channel": [message + b"\n" + bytes(8)],
     }
 
 

@@ -182,7 +182,7 @@ static rabbet_status generate_inputs(study *work, const trial *opened, size_t se
         const rabbet_port *input = ports->ports[i];
         int64_t shape[RABBET_MAX_RANK];
         rabbet_tensor *tensor;
-        if (tensor_set_find(inputs, input->name) || json_object_get(opened->optional_inputs, input->name))
+        if (tensor_set_find(inputs, input->name) || name_map_get(&opened->optional_inputs, input->name))
             continue;
         TRY(tensor_create(input->dtype, settle_shape(input, &symbols, dynamic_size, shape), shape, &tensor, error));
         fill(work, input->name, set % GENERATED_SETS, &state, tensor);
@@ -210,6 +210,6 @@ rabbet_status generate_sample(study *work, const trial *opened, size_t index, in
         if (status != RABBET_RUN_FAILED)
             return i ? status : error_forward(error, status, &first);
     }
-    observer_log(work->task.work.sink, RABBET_LOG_WARNING, "a sample is left out, as it does not run: %s", item->name);
+    observer_log(&work->context->sink, RABBET_LOG_WARNING, "a sample is left out, as it does not run: %s", item->name);
     return fail(error, SAMPLE_SKIPPED, "generated inputs do not run, so give some: %s", first.message);
 }

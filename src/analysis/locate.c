@@ -15,7 +15,7 @@ enum {
 
 typedef struct search {
     study *work;
-    json_t *settings;
+    const trial_settings *settings;
     const standard *rule;
     /** With its nodes in order. */
     Onnx__Model *model;
@@ -29,17 +29,20 @@ typedef struct search {
 } search;
 
 /* A part has its own fixed shapes, and neither state nor an adapter. Every position is kept, so that parts fit. */
-static rabbet_status run_model(search *hunt, json_t *settings, Onnx__Model *model, bool is_part,
+static rabbet_status run_model(const trial_settings *settings, Onnx__Model *model, bool is_part,
                                const tensor_set *inputs, arena *memory, tensor_set *outputs, rabbet_error *error) {
     packed_onnx packed;
     trial_auto run = {0};
     TRY(onnx_pack(model, SIZE_MAX, memory, &packed, error));
-    json_t *changes = json_pack("{s:b, s:b, s:b}", "no_cache", true, "quiet", true, "last_token", false);
-    if (is_part && json_object_update_new(changes, json_pack("{s:{}, s:[], s:n}", "shapes", "watch", "state")) != 0) {
-        json_decref(changes);
-        return fail_memory(error);
+    trial_settings changed = *settings;
+    changed.model = packed.model;
+    changed.no_cache = changed.is_quiet = true;
+    changed.open.last_token = false;
+    if (is_part) {
+        changed.open.shape_count = changed.open.watch_count = 0;
+        changed.state = NULL;
     }
-    TRY(study_start(hunt->work, &run, settings, changes, packed.model, error));
+    TRY(trial_start(&run, &changed, error));
     return trial_run(&run, inputs, outputs, NULL, error);
 }
 
@@ -81,7 +84,7 @@ static rabbet_status trace_back(const search *hunt, const tensor_set *outputs, s
     return RABBET_OK;
 }
 
-static rabbet_status run_part(search *hunt, json_t *settings, size_t first, size_t last, arena *memory,
+static rabbet_status run_part(search *hunt, const trial_settings *settings, size_t first, size_t last, arena *memory,
                               bool *out_faulty, rabbet_error *error) {
     Onnx__Model *part;
     tensor_set_auto inputs = {0};
@@ -93,7 +96,7 @@ static rabbet_status run_part(search *hunt, json_t *settings, size_t first, size
             TRY(tensor_set_copy(&inputs, name, tensor_set_find(&hunt->truth, name), error));
     }
     if (part->graph->n_output)
-        TRY(run_model(hunt, settings, part, true, &inputs, memory, &outputs, error));
+        TRY(run_model(settings, part, true, &inputs, memory, &outputs, error));
     for (size_t i = 0; i < outputs.count; i++)
         *out_faulty |= differs(hunt, &outputs, outputs.items[i].name);
     return RABBET_OK;
@@ -109,12 +112,12 @@ static bool part_is_faulty(search *hunt, size_t first, size_t last) {
     return is_faulty || status_is_finding(status) || (status == RABBET_RUN_FAILED && !hunt->fault->outputs);
 }
 
-/* Whether the part alone shows the fault: it goes wrong here, and not on the other side. */
+/* Whether the part alone shows the fault: it goes wrong here, and not on the reference. */
 static bool part_reproduces(search *hunt, size_t first, size_t last) {
     rabbet_error error;
     bool is_faulty = false;
     return part_is_faulty(hunt, first, last) &&
-           run_part(hunt, hunt->work->reference_settings, first, last, &hunt->memory, &is_faulty, &error) ==
+           run_part(hunt, &hunt->work->reference_settings, first, last, &hunt->memory, &is_faulty, &error) ==
                RABBET_OK &&
            !is_faulty;
 }
@@ -155,9 +158,9 @@ static size_t find_last(search *hunt) {
 /* A part has no state, so it is given what the session filled in: a decoder's cache, mask and positions. */
 static rabbet_status learn_truth(search *hunt, Onnx__Model *exposed, rabbet_error *error) {
     const tensor_set *inputs = &hunt->fault->inputs;
-    if (run_model(hunt, hunt->work->reference_settings, exposed, false, inputs, &hunt->memory, &hunt->truth, error) !=
+    if (run_model(&hunt->work->reference_settings, exposed, false, inputs, &hunt->memory, &hunt->truth, error) !=
         RABBET_OK)
-        return fail_within(error, RABBET_NOT_FOUND, "the other side cannot show its tensors");
+        return fail_within(error, RABBET_NOT_FOUND, "the reference cannot show its tensors");
     for (size_t i = hunt->truth.count; i-- > 0;) {
         rabbet_named_tensor copy = hunt->truth.items[i];
         if (strncmp(copy.name, INPUT_COPY_PREFIX, strlen(INPUT_COPY_PREFIX)) == 0)
@@ -171,14 +174,14 @@ static rabbet_status find_part(search *hunt, size_t *out_first, size_t *out_last
     Onnx__Model *exposed;
     tensor_set_auto outputs = {0};
     const tensor_set *inputs = &hunt->fault->inputs;
-    bool can_cut = !hunt->work->task.adapters.count;
+    bool can_cut = !hunt->work->settings.open.adapter_count;
     TRY(onnx_expose_all(hunt->model, &hunt->memory, &exposed, error));
     if (can_cut)
         TRY(onnx_expose_inputs(exposed, inputs, &hunt->memory, error));
     TRY(learn_truth(hunt, exposed, error));
     *out_last = SIZE_MAX;
     if (hunt->fault->outputs &&
-        run_model(hunt, hunt->settings, exposed, false, inputs, &hunt->memory, &outputs, error) == RABBET_OK)
+        run_model(hunt->settings, exposed, false, inputs, &hunt->memory, &outputs, error) == RABBET_OK)
         TRY(trace_back(hunt, &outputs, out_last, error));
     bool survives = *out_last != SIZE_MAX;
     *out_method = survives ? "exposure" : "bisection";
@@ -186,7 +189,7 @@ static rabbet_status find_part(search *hunt, size_t *out_first, size_t *out_last
     if (survives && (!can_cut || part_is_faulty(hunt, *out_last, *out_last) || !part_is_faulty(hunt, 0, *out_last)))
         return RABBET_OK;
     if (!survives && !(can_cut && part_is_faulty(hunt, 0, hunt->graph->n_node - 1)))
-        return fail(error, RABBET_NOT_FOUND, "the two sides agree once the graph is taken apart");
+        return fail(error, RABBET_NOT_FOUND, "it agrees with the reference once the graph is taken apart");
     *out_last = survives ? *out_last : find_last(hunt);
     *out_first = find_first(hunt, *out_last);
     return RABBET_OK;
@@ -217,13 +220,14 @@ static rabbet_status locate(search *hunt, const char *repro_dir, json_t **out_fo
                                             : RABBET_OK;
 }
 
-rabbet_status locate_divergence(study *work, json_t *settings, const standard *rule, const fault_case *fault,
-                                const char *repro_dir, json_t **out_found, rabbet_error *error) {
+rabbet_status locate_divergence(study *work, const trial_settings *settings, const standard *rule,
+                                const fault_case *fault, const char *repro_dir, json_t **out_found,
+                                rabbet_error *error) {
     TRY(study_parse(work, error));
     if (!work->onnx || !work->onnx->graph->n_node)
         return fail(error, RABBET_NOT_FOUND, "only the nodes of an ONNX model can be told apart");
-    if (!work->reference_settings)
-        TRY(study_choose_reference(work, NULL, error));
+    if (!work->reference_settings.context)
+        study_choose_reference(work, NULL);
     search hunt = {.work = work, .settings = settings, .rule = rule, .fault = fault};
     rabbet_status status = locate(&hunt, repro_dir, out_found, error);
     /* Saving has changed the model's tensors to point into the search's memory. */

@@ -15,7 +15,8 @@ typedef struct fault_case {
  * For a run in which a trial with `settings` differs from the reference, or crashes. The result is {node, op,
  * method, part: [{node, op}], reproduces}. `repro_dir` may be NULL. RABBET_NOT_FOUND says why no node can be named.
  */
-rabbet_status locate_divergence(study *work, json_t *settings, const standard *rule, const fault_case *fault,
-                                const char *repro_dir, json_t **out_found, rabbet_error *error);
+rabbet_status locate_divergence(study *work, const trial_settings *settings, const standard *rule,
+                                const fault_case *fault, const char *repro_dir, json_t **out_found,
+                                rabbet_error *error);
 
 #endif

@@ -67,7 +67,10 @@ static rabbet_status start_jittered(study *work, uint32_t round, arena *memory, 
     TRY(onnx_visit(&model->base, &onnx__tensor__descriptor, jitter_weight,
                    &(jittering){study_folder(work, &folder), memory, round}, error));
     TRY(onnx_pack(model, ONNX_LARGEST_MESSAGE, memory, &packed, error));
-    return study_start(work, run, work->reference_settings, json_pack("{s:b}", "no_cache", true), packed.model, error);
+    trial_settings settings = work->reference_settings;
+    settings.model = packed.model;
+    settings.no_cache = true;
+    return trial_start(run, &settings, error);
 }
 
 static rabbet_status run_jittered(study *work, uint32_t round, const tensor_set *inputs, tensor_set *outputs,
@@ -76,11 +79,11 @@ static rabbet_status run_jittered(study *work, uint32_t round, const tensor_set 
     TRY(tensor_set_copy_all(&moved, inputs, error));
     for (size_t i = 0; i < moved.count; i++)
         jitter((rabbet_tensor *)moved.items[i].tensor, round);
-    if (work->task.source.format != &onnx_format)
+    if (work->source->format != &onnx_format)
         return study_run_reference(work, &moved, outputs, error);
     arena memory = {0};
     trial *run = &work->jittered[round];
-    rabbet_status status = run->is_running && run->info ? RABBET_OK : start_jittered(work, round, &memory, run, error);
+    rabbet_status status = trial_is_ready(run) ? RABBET_OK : start_jittered(work, round, &memory, run, error);
     arena_free(&memory);
     return status == RABBET_OK ? trial_run(run, &moved, outputs, NULL, error) : status;
 }

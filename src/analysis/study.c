@@ -4,7 +4,6 @@
 #include "analysis/generate.h"
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/json.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "tensor/tensor.h"
@@ -67,13 +66,13 @@ static rabbet_status take_check(study *work, const rabbet_check_options *given, 
     return RABBET_OK;
 }
 
-/* The first that is there. One that is absent cannot be blamed for refusing. */
+/* Prefers a backend whose runtime is installed, since the absence of one says nothing about the model. */
 static const char *first_backend(const study *work) {
-    const registry *known = &work->task.context->backends;
+    const registry *known = &work->context->backends;
     const char *first = NULL;
     for (size_t i = 0; i < known->count; i++) {
         backend *vendor = &known->backends[i];
-        if (!text_in_list(work->task.target.format, vendor->table.formats))
+        if (!text_in_list(opening_target(work->open)->format, vendor->table.formats))
             continue;
         first = first ? first : vendor->table.name;
         if (backend_start(vendor, NULL) == RABBET_OK)
@@ -86,70 +85,66 @@ rabbet_status study_begin(study *work, rabbet_context *context, const rabbet_sou
                           const rabbet_open_options *options, const rabbet_check_options *check,
                           const sample_supply *supply, rabbet_error *error) {
     *work = (study){0};
-    opening *task = &work->task;
-    TRY(opening_init(task, context, source, options, error));
+    TRY(opening_create(context, source, options, &work->open, error));
     TRY(take_check(work, check, supply, error));
-    if (task->adapters.count > 1)
+    work->context = context;
+    work->source = opening_source(work->open);
+    work->settings = (trial_settings){.context = context,
+                                      .source = work->source,
+                                      .state = work->check.state ? &work->state : NULL,
+                                      .run_timeout_ms = work->check.run_timeout_ms};
+    rabbet_open_options *open = &work->settings.open;
+    TRY(sized_copy(open, sizeof *open, options, "rabbet_open_options", error));
+    if (open->adapter_count > 1)
         return fail(error, RABBET_INVALID_ARGUMENT, "one adapter can be checked at a time, not %zu",
-                    task->adapters.count);
-    rabbet_state_options state;
-    TRY(sized_copy(&state, sizeof state, work->check.state, "rabbet_state_options", error));
-    rabbet_status status = opening_identify(task, error);
+                    open->adapter_count);
+    TRY(sized_copy(&work->state, sizeof work->state, work->check.state, "rabbet_state_options", error));
+    rabbet_status status = opening_identify(work->open, error);
     if (status != RABBET_OK)
-        return fail_within(error, status, "%s", task->source.name);
-    if (task->source.lowered.piece_count)
+        return fail_within(error, status, "%s", work->source->name);
+    if (work->source->lowered.piece_count)
         return fail(error, RABBET_UNSUPPORTED, "a graph with constants this large must be saved to be checked");
-    work->settings = trial_settings(task, work->check.state ? &state : NULL);
-    return work->settings ? RABBET_OK : fail_memory(error);
+    open->format = work->source->format->name;
+    return RABBET_OK;
 }
 
 void study_end(study *work) {
     trial_end(&work->reference);
     for (size_t i = 0; i < JITTER_ROUNDS; i++)
         trial_end(&work->jittered[i]);
-    json_decref(work->settings);
-    json_decref(work->reference_settings);
     file_unmap(&work->file);
     arena_free(&work->memory);
-    opening_destroy(&work->task);
+    opening_release(work->open);
 }
 
-rabbet_status study_start(const study *work, trial *run, json_t *base, json_t *changes, mapping model,
-                          rabbet_error *error) {
-    json_auto_t *settings = json_copy(base);
-    if (json_object_update_new(settings, changes) != 0)
-        return fail_memory(error);
-    return trial_start(run, &(trial_plan){&work->task, settings, model, work->check.run_timeout_ms}, error);
-}
-
-rabbet_status study_choose_reference(study *work, const char *backend_name, rabbet_error *error) {
-    json_decref(work->reference_settings);
-    work->reference_settings = json_copy(work->settings);
-    json_t *changes = json_pack("{s:s?, s:n, s:s, s:{}, s:b, s:b, s:b, s:b}", "backend",
-                                backend_name ? backend_name : first_backend(work), "device", "precision", "f32",
-                                "options", "optimize", backend_name != NULL, "rewrite", backend_name != NULL,
-                                "require_device", false, "quiet", true);
-    return json_object_update_new(work->reference_settings, changes) == 0 ? RABBET_OK : fail_memory(error);
+void study_choose_reference(study *work, const char *backend_name) {
+    work->reference_settings = work->settings;
+    work->reference_settings.is_quiet = true;
+    rabbet_open_options *open = &work->reference_settings.open;
+    open->backend = backend_name ? backend_name : first_backend(work);
+    open->device = NULL;
+    open->require_device = false;
+    open->precision = "f32";
+    open->vendor_option_count = 0;
+    open->no_optimize = open->no_rewrite = !backend_name;
 }
 
 rabbet_status study_start_reference(study *work, rabbet_error *error) {
-    if (!work->reference_settings)
-        TRY(study_choose_reference(work, NULL, error));
+    if (!work->reference_settings.context)
+        study_choose_reference(work, NULL);
     rabbet_status status =
-        work->reference.is_running && work->reference.info
-            ? RABBET_OK
-            : study_start(work, &work->reference, work->reference_settings, json_object(), (mapping){0}, error);
-    return status == RABBET_OK ? status : fail_within(error, status, "the other side");
+        trial_is_ready(&work->reference) ? RABBET_OK : trial_start(&work->reference, &work->reference_settings, error);
+    return status == RABBET_OK ? status : fail_within(error, status, "the reference");
 }
 
 rabbet_status study_run_reference(study *work, const tensor_set *inputs, tensor_set *outputs, rabbet_error *error) {
     TRY(study_start_reference(work, error));
     rabbet_status status = trial_run(&work->reference, inputs, outputs, NULL, error);
-    return status == RABBET_OK ? status : fail_within(error, status, "the other side");
+    return status == RABBET_OK ? status : fail_within(error, status, "the reference");
 }
 
 rabbet_status study_read_onnx(study *work, arena *memory, Onnx__Model **out_model, rabbet_error *error) {
-    const model_source *source = &work->task.source;
+    const model_source *source = work->source;
     ProtobufCMessage *message;
     if (!source->bytes.bytes && !work->file.bytes)
         TRY(file_map(source->file, source->name, &work->file, error));
@@ -160,14 +155,14 @@ rabbet_status study_read_onnx(study *work, arena *memory, Onnx__Model **out_mode
 }
 
 const char *study_folder(const study *work, path_buffer *buffer) {
-    if (!work->task.source.file_count || path_format(buffer, NULL, "%s", work->task.source.path) != RABBET_OK)
+    if (!work->source->file_count || path_format(buffer, NULL, "%s", work->source->path) != RABBET_OK)
         return NULL;
     path_to_parent(buffer);
     return buffer->text;
 }
 
 rabbet_status study_parse(study *work, rabbet_error *error) {
-    if (work->onnx || work->task.source.format != &onnx_format)
+    if (work->onnx || work->source->format != &onnx_format)
         return RABBET_OK;
     Onnx__Model *model;
     TRY(study_read_onnx(work, &work->memory, &model, error));
@@ -183,7 +178,7 @@ size_t study_sample_count(const study *work) {
 static void list_missing(const trial *opened, const tensor_set *inputs, char *names, size_t capacity) {
     for (size_t i = 0; i < opened->ports.inputs.count; i++) {
         const rabbet_port *input = opened->ports.inputs.ports[i];
-        if (!tensor_set_find(inputs, input->name) && !json_object_get(opened->optional_inputs, input->name))
+        if (!tensor_set_find(inputs, input->name) && !name_map_get(&opened->optional_inputs, input->name))
             text_append(names, capacity, "%s'%s' %s", names[0] ? ", " : "", input->name, port_format(input).text);
     }
 }

@@ -5,6 +5,7 @@
 #include "analysis/trial/trial.h"
 #include "formats/onnx_index.h"
 #include "rabbet/analysis.h"
+#include "runtime/opening.h"
 
 typedef struct sample {
     char name[128];
@@ -29,12 +30,16 @@ enum {
 };
 
 typedef struct study {
-    opening task;
+    rabbet_context *context;
+    /** The caller's open, which is identified and never run: the trials do that. */
+    opening *open;
+    const model_source *source;
     /** Its samples are not read; the supply's are. */
     rabbet_check_options check;
     sample_supply supply;
-    /** Of the trial that the caller asked for. */
-    json_t *settings;
+    rabbet_state_options state;
+    /** The settings that the caller asked for. Every other trial's are a variation of these. */
+    trial_settings settings;
     arena memory;
 
     /** NULL unless the model is ONNX and study_parse has read it. It must not be changed. */
@@ -44,24 +49,23 @@ typedef struct study {
 
     /** What the model is compared with. It is started when it is first needed. */
     trial reference;
-    json_t *reference_settings;
+    /** Its context is NULL until the reference has been chosen. */
+    trial_settings reference_settings;
     /** The reference with the last bits of its weights changed. */
     trial jittered[JITTER_ROUNDS];
     /** The size that generated inputs have where the model leaves it open; 0 until one has worked. */
     int64_t dynamic_size;
 } study;
 
-/** With no `supply`, the samples are the options'. End it even after a failure. It must not move. */
+/** With no `supply`, the samples are the options'. End it even after a failure. It must not move, and it
+ * borrows all that the options point to. */
 rabbet_status study_begin(study *work, rabbet_context *context, const rabbet_source *source,
                           const rabbet_open_options *options, const rabbet_check_options *check,
                           const sample_supply *supply, rabbet_error *error);
 void study_end(study *work);
 
-/** Starts a trial with `base` and the keys of `changes`, which it takes. `model` is as in a trial_plan. */
-rabbet_status study_start(const study *work, trial *run, json_t *base, json_t *changes, mapping model,
-                          rabbet_error *error);
-/** A backend as it is, in place of the reference; with NULL, the reference itself. */
-rabbet_status study_choose_reference(study *work, const char *backend_name, rabbet_error *error);
+/** Makes a backend, with its optimiser on, the reference. NULL restores the default: the first backend, unoptimised. */
+void study_choose_reference(study *work, const char *backend_name);
 /** Has the reference run, starting it if need be. */
 rabbet_status study_run_reference(study *work, const tensor_set *inputs, tensor_set *outputs, rabbet_error *error);
 rabbet_status study_start_reference(study *work, rabbet_error *error);

@@ -27,7 +27,7 @@ typedef struct verification {
     output_tally *tallies;
     size_t samples_run;
     bool used_expected;
-    bool used_other_side;
+    bool used_reference;
     bool used_generated;
     /** A crash, a hang or a failed run of the subject; its status is RABBET_OK if there was none. */
     rabbet_error failure;
@@ -36,22 +36,30 @@ typedef struct verification {
     bool has_fault;
 } verification;
 
-static rabbet_status choose_other_side(verification *check, rabbet_error *error) {
+static rabbet_status choose_reference(verification *check, rabbet_error *error) {
     study *work = check->work;
     const char *name = text_equal(check->options->against, "reference") ? NULL : check->options->against;
     backend *vendor;
-    if (name)
-        TRY(registry_find(&work->task.context->backends, name, &vendor, error));
+    if (name) {
+        TRY(registry_find(&work->context->backends, name, &vendor, error));
+        study_choose_reference(work, name);
+    }
     if (!check->options->against_model)
-        return name ? study_choose_reference(work, name, error) : RABBET_OK;
+        return RABBET_OK;
+    if (!name)
+        study_choose_reference(work, NULL);
+    /* What names the parts of the subject's model means nothing to another one. */
+    trial_settings *settings = &work->reference_settings;
+    rabbet_open_options *open = &settings->open;
     path_buffer path;
-    TRY(study_choose_reference(work, name ? name : "auto", error));
     TRY(path_make_absolute(&path, check->options->against_model, error));
-    json_t *changes = json_pack("{s:o, s:b, s:n, s:n, s:{}, s:[], s:n, s:n, s:b, s:b, s:b}", "path",
-                                json_path(path.text), "by_path", true, "format", "entry", "shapes", "watch", "adapter",
-                                "adapter_slots", "untuned", true, "optimize", name != NULL, "rewrite", name != NULL);
-    return json_object_update_new(work->reference_settings, changes) == 0 ? study_start_reference(work, error)
-                                                                          : fail_memory(error);
+    settings->other_path = arena_string(&work->memory, path.text);
+    settings->ignores_tuning = true;
+    open->backend = name;
+    open->format = open->entry = open->adapter_slots = NULL;
+    open->shape_count = open->watch_count = open->adapter_count = 0;
+    open->merge_adapter = false;
+    return settings->other_path ? study_start_reference(work, error) : fail_memory(error);
 }
 
 static bool has_quantised_port(const signature *ports) {
@@ -66,9 +74,8 @@ static bool has_quantised_port(const signature *ports) {
 /* Without a subject there is nothing to compare, but locating still needs inputs, and so ports. */
 static rabbet_status start(verification *check, rabbet_error *error) {
     study *work = check->work;
-    TRY(choose_other_side(check, error));
-    rabbet_status status =
-        study_start(work, &check->subject, work->settings, json_object(), (mapping){0}, &check->failure);
+    TRY(choose_reference(check, error));
+    rabbet_status status = trial_start(&check->subject, &work->settings, &check->failure);
     check->failure.status = status;
     if (status != RABBET_OK && !status_is_finding(status))
         return error_forward(error, status, &check->failure);
@@ -86,19 +93,19 @@ static rabbet_status start(verification *check, rabbet_error *error) {
     return check->tallies ? RABBET_OK : fail_memory(error);
 }
 
-typedef struct other_run {
+typedef struct reference_run {
     verification *check;
     tensor_set inputs;
     tensor_set outputs;
-} other_run;
+} reference_run;
 
-static void other_run_clear(other_run *run) {
+static void reference_run_clear(reference_run *run) {
     tensor_set_clear(&run->inputs);
     tensor_set_clear(&run->outputs);
 }
 
-static rabbet_status run_other_side(void *user, const tensor_set *raw, rabbet_error *error) {
-    other_run *run = user;
+static rabbet_status run_reference(void *user, const tensor_set *raw, rabbet_error *error) {
+    reference_run *run = user;
     verification *check = run->check;
     TRY(study_start_reference(check->work, error));
     TRY(bridge_inputs(&(bridge){check->options, check->sides.own,
@@ -141,22 +148,22 @@ static rabbet_status check_sample(verification *check, size_t index, rabbet_erro
     sample_auto item = {0};
     tensor_set_auto inputs = {0};
     tensor_set_auto outputs = {0};
-    other_run other __attribute__((cleanup(other_run_clear))) = {.check = check};
+    reference_run other __attribute__((cleanup(reference_run_clear))) = {.check = check};
     TRY(study_load_sample(check->work, index, check->opened, &item, error));
     bool is_stored = item.expected.count && !check->options->against && !check->options->against_model;
     if (item.is_generated)
-        TRY(generate_sample(check->work, check->opened, index, run_other_side, &other, &item, error));
+        TRY(generate_sample(check->work, check->opened, index, run_reference, &other, &item, error));
     else if (!is_stored)
-        TRY(run_other_side(&other, &item.inputs, error));
+        TRY(run_reference(&other, &item.inputs, error));
     TRY(bridge_inputs(&check->sides, false, &item.inputs, &inputs, error));
     check->samples_run++;
     check->used_expected |= is_stored;
-    check->used_other_side |= !is_stored;
+    check->used_reference |= !is_stored;
     check->used_generated |= item.is_generated;
     rabbet_status status = check->failure.status;
     if (status == RABBET_OK)
         status = check->failure.status = trial_run(&check->subject, &inputs, &outputs, NULL, &check->failure);
-    /* A run that fails is a finding only if the other side shows that the inputs are sound. */
+    /* A run that fails is a finding only if the reference shows that the inputs are sound. */
     if (status != RABBET_OK)
         return status_is_finding(status) || (status == RABBET_RUN_FAILED && !is_stored)
                    ? note_fault(check, &inputs, error)
@@ -182,18 +189,18 @@ static rabbet_status check_samples(verification *check, rabbet_error *error) {
 /* `auto` may choose otherwise for a part, so the subject's own choice is named. */
 static rabbet_status add_location(verification *check, json_t *report, rabbet_error *error) {
     json_auto_t *found = NULL;
-    json_auto_t *settings = json_copy(check->work->settings);
-    json_t *info = check->subject.info;
-    if (info &&
-        json_object_update_new(settings, json_pack("{s:O, s:O, s:O, s:O}", "backend", json_object_get(info, "backend"),
-                                                   "device", json_object_get(info, "device_name"), "optimize",
-                                                   json_object_get(info, "optimized"), "precision",
-                                                   json_object_get(info, "precision"))) != 0)
-        return fail_memory(error);
+    trial_settings settings = check->work->settings;
+    const json_t *info = check->subject.info;
+    if (info) {
+        settings.open.backend = json_text_at(info, "backend");
+        settings.open.device = json_text_at(info, "device_name");
+        settings.open.precision = json_text_at(info, "precision");
+        settings.open.no_optimize = !json_is_true(json_object_get(info, "optimized"));
+    }
     check->rule.precision = check->rule.precision ? check->rule.precision : "f32";
-    rabbet_status status =
-        locate_divergence(check->work, settings, &check->rule, &check->fault, check->options->repro_dir, &found, error);
-    if (status == RABBET_NOT_FOUND && !check->used_other_side)
+    rabbet_status status = locate_divergence(check->work, &settings, &check->rule, &check->fault,
+                                             check->options->repro_dir, &found, error);
+    if (status == RABBET_NOT_FOUND && !check->used_reference)
         error_prefix(error, status, "expected outputs have no inner tensors, so the reference stood in");
     if (status == RABBET_NOT_FOUND)
         return json_object_set_new(report, "not_located", json_readable(error->message)) == 0 ? RABBET_OK
@@ -205,8 +212,8 @@ static rabbet_status add_location(verification *check, json_t *report, rabbet_er
 /* Without an optimiser to turn off, the reference may be the very thing that is being checked. */
 static bool is_own_reference(const verification *check) {
     static const char *const keys[] = {"backend", "device_name", "precision", "optimized", "rewrites", NULL};
-    bool same = check->used_other_side && !check->options->against_model &&
-                !json_object_size(json_object_get(check->work->settings, "options"));
+    bool same =
+        check->used_reference && !check->options->against_model && !check->work->settings.open.vendor_option_count;
     for (size_t i = 0; same && keys[i]; i++)
         same = json_equal(json_object_get(check->subject.info, keys[i]),
                           json_object_get(check->work->reference.info, keys[i]));
@@ -223,7 +230,7 @@ static json_t *summarize(const verification *check, size_t differing, bool is_ra
                     is_random   ? "it is random, so it cannot be checked against"
                     : differing ? "it differs from"
                                 : "it agrees with");
-    if (check->failure.status == RABBET_OK && check->used_other_side)
+    if (check->failure.status == RABBET_OK && check->used_reference)
         text_append(text, sizeof text, " %s%s%s%s%s", check->options->against_model ? "the other model on " : "",
                     json_text_at(other, "backend"),
                     json_is_true(json_object_get(other, "optimized")) ? "" : ", unoptimised",
@@ -236,12 +243,12 @@ static json_t *summarize(const verification *check, size_t differing, bool is_ra
 }
 
 static void warn_if_unchecked(const verification *check, const output_tally *tally, const char *name) {
-    const observer *sink = check->work->task.work.sink;
-    if (check->failure.status != RABBET_OK || json_object_get(check->subject.state_outputs, name))
+    const observer *sink = &check->work->context->sink;
+    if (check->failure.status != RABBET_OK || name_map_get(&check->subject.state_outputs, name))
         return;
     if (!tally->count && !check->options->output_map_count)
         observer_log(sink, RABBET_LOG_WARNING, "output '%s' is not checked: nothing is expected of it", name);
-    if (tally->worst.passed && !tally->has_values && check->used_other_side)
+    if (tally->worst.passed && !tally->has_values && check->used_reference)
         observer_log(sink, RABBET_LOG_WARNING,
                      "output '%s' is hardly checked: it is empty, zero or not finite on all these inputs", name);
 }
@@ -266,7 +273,7 @@ static rabbet_status make_report(verification *check, json_t **out_report, rabbe
     json_t *fields = json_pack("{s:b, s:o, s:o, s:o, s:I, s:b, s:O?, s:o, s:o, s:n}", "passed", !failed && !differing,
                                "summary", summarize(check, differing, is_random), "outputs", outputs, "unchecked",
                                unchecked, "samples", (json_int_t)check->samples_run, "generated", check->used_generated,
-                               "against", check->used_other_side ? check->work->reference.info : NULL, "failure",
+                               "against", check->used_reference ? check->work->reference.info : NULL, "failure",
                                failed ? json_readable(check->failure.message) : json_null(), "random_nodes",
                                is_random ? list_random_nodes(check->work) : json_array(), "first_divergence");
     if (json_object_update_new(*out_report, fields) != 0)
@@ -287,7 +294,7 @@ rabbet_status verify_study(study *work, const rabbet_verify_options *given, json
     options.locate |= options.repro_dir != NULL;
     if (options.locate && options.against_model)
         return fail(error, RABBET_INVALID_ARGUMENT, "a node can be located only against the same model");
-    if (options.repro_dir && work->task.adapters.count)
+    if (options.repro_dir && work->settings.open.adapter_count)
         return fail(error, RABBET_INVALID_ARGUMENT, "a part cannot be saved with an adapter");
     if (options.repro_dir)
         TRY(onnx_check_test_folder(options.repro_dir, error));

@@ -1,9 +1,7 @@
 /* The worker process, from both sides.
  *
- * The two exchange lines of JSON on a socket. The parent sends one order: {version, source, task, backend, readable,
- * limits}. The worker sends {isolation} before it looks at the model; then any number of {stage} and {log, level}; and
- * last {status, message, result}. It succeeds by saying so, since some drivers exit with 0 when they give up. A crash
- * sends {signal} instead, if it can.
+ * The two talk through a channel. The parent sends one order: {version, source, task, backend, readable, limits}. The
+ * worker sends {isolation} before it looks at the model, then {stage} as each stage begins, and replies with {result}.
  */
 #ifndef RABBET_COMPILE_WORKER_H
 #define RABBET_COMPILE_WORKER_H
@@ -47,8 +45,5 @@ json_t *worker_inherited_paths(arena *memory);
 
 /** The worker's main function. */
 int worker_serve(void);
-
-/** Writes one line. The parent's `channel` is a socket that must not raise SIGPIPE; the worker may not call send. */
-bool worker_send(int channel, bool from_parent, const json_t *message);
 
 #endif

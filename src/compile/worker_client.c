@@ -7,21 +7,16 @@
 #include "base/limits.h"
 #include "base/source_digest.h"
 #include "base/text.h"
+#include "compile/channel.h"
 #include "platform/library.h"
 #include "platform/machine.h"
-#include "platform/process.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum {
-    READ_BYTES = 16384,
     SIZE_CHECK_MS = 50
 };
 
@@ -29,20 +24,13 @@ typedef struct conversation {
     const worker_settings *settings;
     const worker_order *order;
     progress *work;
-    child_process child;
-    /** Received, and not yet a whole line. */
-    char *pending;
-    size_t pending_size;
-    bool closed;
-    /** A vendor that is refused memory may skip an optimisation and go on, which must not be cached as the real thing.
-     */
+    child_channel link;
+    /** When the size of the output folder was last checked. */
+    uint64_t checked_ms;
+    /** A vendor that is refused memory may skip an optimisation and go on, and that result must not be cached. */
     bool ran_short;
     json_t *isolation;
     json_t *reply;
-    /** The signal that the worker said it was dying of, with 0 for an exit; or NULL. */
-    json_t *last_signal;
-    /** The end of what the worker printed: often the only word on a crash. */
-    char printed[400];
 } conversation;
 
 rabbet_status worker_find(const char *named, path_buffer *out_path, rabbet_error *error) {
@@ -61,7 +49,7 @@ static rabbet_status start_worker(conversation *talk, rabbet_error *error) {
     TRY(worker_find(talk->settings->path, &path, error));
     arena memory = {0};
     char **environment = worker_environment(&memory);
-    rabbet_status status = environment ? process_spawn(path.text, environment, talk->order->source, &talk->child, error)
+    rabbet_status status = environment ? channel_spawn(&talk->link, path.text, environment, talk->order->source, error)
                                        : fail_memory(error);
     arena_free(&memory);
     return status;
@@ -71,83 +59,24 @@ static json_int_t as_limit(uint64_t value) {
     return (json_int_t)size_min(value, INT64_MAX / 2);
 }
 
-static rabbet_status send_order(const conversation *talk, rabbet_error *error) {
+static rabbet_status send_order(conversation *talk, rabbet_error *error) {
     const backend *vendor = talk->order->vendor;
     const observer *sink = talk->work->sink;
     json_t *described =
         !vendor ? json_null()
                 : json_pack("{s:s, s:o, s:o}", "name", vendor->table.name, "plugin", json_path(vendor->plugin_path),
                             "runtime", json_path(vendor->table.library_name ? vendor->library_path.text : NULL));
-    json_auto_t *order =
+    json_t *order =
         json_pack("{s:s, s:s, s:O, s:o, s:O*, s:i, s:b, s:I, s:I}", "version", RABBET_VERSION, "source", source_digest,
                   "task", talk->order->task, "backend", described, "readable", talk->order->readable, "log_level",
                   sink->log && sink->log_level > RABBET_LOG_WARNING ? sink->log_level : RABBET_LOG_WARNING,
                   "full_sandbox", talk->settings->sandbox == RABBET_SANDBOX_FULL, "memory_bytes",
                   as_limit(talk->settings->memory_bytes), "output_bytes", as_limit(talk->settings->output_bytes));
-    /* If the worker has gone already, following it tells how. */
-    if (!order || (!worker_send(talk->child.channel, true, order) && errno == ENOMEM))
-        return fail_memory(error);
-    return RABBET_OK;
+    return channel_request(&talk->link, order, NULL, 0, talk->settings->timeout_ms, error);
 }
 
 static bool tells_of_no_memory(const char *text) {
     return strstr(text, "bad_alloc") || strcasestr(text, "failed to allocate") || strcasestr(text, "cannot allocate");
-}
-
-/* The worker may be in a model's power, so a message counts only as far as it is well formed. */
-static void take_message(conversation *talk, json_t *message) {
-    json_int_t stage = json_integer_value(json_object_get(message, "stage"));
-    json_int_t level = json_integer_value(json_object_get(message, "level"));
-    rabbet_stage current = talk->work->stage;
-    if (stage >= RABBET_STAGE_READ && stage > current && stage <= RABBET_STAGE_CHECK)
-        progress_begin(talk->work, (rabbet_stage)stage);
-    if (json_object_get(message, "log") && level >= RABBET_LOG_ERROR && level <= RABBET_LOG_DEBUG)
-        observer_log(talk->work->sink, (rabbet_log_level)level, "%s", json_text_at(message, "log"));
-    talk->ran_short |= strstr(json_text_at(message, "log"), "bad_alloc") != NULL;
-    if (!talk->isolation)
-        talk->isolation = json_incref(json_object_get(message, "isolation"));
-    if (!talk->last_signal)
-        talk->last_signal = json_incref(json_object_get(message, "signal"));
-    if (!talk->reply && json_object_get(message, "status"))
-        talk->reply = json_incref(message);
-}
-
-static rabbet_status receive_messages(conversation *talk, rabbet_error *error) {
-    if (talk->pending_size > LIMIT_RECORD_BYTES)
-        return fail(error, RABBET_LIMIT_EXCEEDED, "the worker sent a message of more than %d bytes",
-                    LIMIT_RECORD_BYTES);
-    char *larger = realloc(talk->pending, talk->pending_size + READ_BYTES);
-    if (!larger)
-        return fail_memory(error);
-    talk->pending = larger;
-    char *fresh = larger + talk->pending_size;
-    ssize_t count = recv(talk->child.channel, fresh, READ_BYTES, MSG_DONTWAIT);
-    talk->closed = count == 0 || (count < 0 && errno != EINTR && errno != EAGAIN);
-    char *end = fresh + (count > 0 ? count : 0);
-    char *line = larger;
-    for (char *newline; (newline = memchr(fresh, '\n', (size_t)(end - fresh))); line = fresh = newline + 1) {
-        json_auto_t *message = NULL;
-        if (json_read(line, (size_t)(newline - line), 0, &message, NULL) == RABBET_OUT_OF_MEMORY)
-            return fail_memory(error);
-        take_message(talk, message);
-    }
-    talk->pending_size = (size_t)(end - line);
-    if (line != larger)
-        memmove(larger, line, talk->pending_size);
-    return RABBET_OK;
-}
-
-static bool receive_output(conversation *talk) {
-    char text[sizeof talk->printed];
-    ssize_t count = recv(talk->child.output, text, sizeof text - 1, MSG_DONTWAIT);
-    if (count <= 0)
-        return false;
-    text[count] = '\0';
-    observer_log(talk->work->sink, RABBET_LOG_INFO, "the worker printed: %s", text);
-    size_t kept = size_min(strlen(talk->printed), sizeof text - 1 - (size_t)count);
-    memmove(talk->printed, talk->printed + strlen(talk->printed) - kept, kept);
-    memcpy(talk->printed + kept, text, (size_t)count + 1);
-    return true;
 }
 
 static const char *inherited_limits(void) {
@@ -168,34 +97,36 @@ static rabbet_status check_output(const conversation *talk, rabbet_error *error)
     return size > talk->settings->output_bytes ? over_output_limit(talk, error) : RABBET_OK;
 }
 
-static rabbet_status follow(conversation *talk, rabbet_error *error) {
-    uint64_t start_ms = clock_ns() / NS_PER_MS;
-    uint64_t checked_ms = 0;
-    struct pollfd sources[] = {{.fd = talk->child.channel, .events = POLLIN},
-                               {.fd = talk->child.output, .events = POLLIN}};
-    while (!talk->reply && !talk->closed) {
-        uint64_t elapsed_ms = clock_ns() / NS_PER_MS - start_ms;
-        TRY(progress_check(talk->work, error));
-        if (elapsed_ms > talk->settings->timeout_ms)
-            return fail(error, RABBET_TIMED_OUT, "the worker was still in the %s stage at its time limit of %g s",
-                        rabbet_stage_name(talk->work->stage), (double)talk->settings->timeout_ms / 1000);
-        if (elapsed_ms >= checked_ms + SIZE_CHECK_MS) {
-            checked_ms = elapsed_ms;
-            TRY(check_output(talk, error));
-        }
-        /* Asked first, so that silence afterwards means that all it sent has been read. */
-        bool had_ended = process_has_ended(&talk->child);
-        int ready = poll(sources, COUNT_OF(sources), PROGRESS_POLL_MS);
-        talk->closed = had_ended && ready == 0;
-        if (ready <= 0)
-            continue;
-        if (sources[1].revents && !receive_output(talk))
-            sources[1].fd = -1;
-        if (sources[0].revents)
-            TRY(receive_messages(talk, error));
+static rabbet_status check_while_waiting(void *user, rabbet_error *error) {
+    conversation *talk = user;
+    TRY(progress_check(talk->work, error));
+    uint64_t now_ms = clock_ns() / NS_PER_MS;
+    if (now_ms < talk->checked_ms + SIZE_CHECK_MS)
+        return RABBET_OK;
+    talk->checked_ms = now_ms;
+    return check_output(talk, error);
+}
+
+static void begin_stage(conversation *talk, rabbet_stage stage) {
+    progress_begin(talk->work, stage);
+    snprintf(talk->link.activity, sizeof talk->link.activity, "in the %s stage", rabbet_stage_name(stage));
+}
+
+/* A model may have taken over the worker, so a field counts only if it is well formed. */
+static rabbet_status await_reply(conversation *talk, rabbet_error *error) {
+    while (!talk->reply) {
+        json_auto_t *message = NULL;
+        TRY(channel_receive(&talk->link, &message, NULL, error));
+        json_int_t stage = json_integer_value(json_object_get(message, "stage"));
+        rabbet_stage current = talk->work->stage;
+        if (stage >= RABBET_STAGE_READ && stage > current && stage <= RABBET_STAGE_CHECK)
+            begin_stage(talk, (rabbet_stage)stage);
+        talk->ran_short |= strstr(json_text_at(message, "log"), "bad_alloc") != NULL;
+        if (!talk->isolation)
+            talk->isolation = json_incref(json_object_get(message, "isolation"));
+        if (json_object_get(message, "status"))
+            talk->reply = json_incref(message);
     }
-    for (int i = 0; i < 64 && talk->closed && receive_output(talk); i++)
-        continue;
     return RABBET_OK;
 }
 
@@ -205,42 +136,18 @@ static rabbet_status over_memory_limit(const conversation *talk, rabbet_error *e
                 inherited_limits());
 }
 
-/* 0 if there was none, or if that is not known. */
-static int ending_signal(const conversation *talk, int wait_status) {
-    if (wait_status >= 0)
-        return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
-    json_int_t told = json_integer_value(talk->last_signal);
-    return told > 0 && told < NSIG ? (int)told : 0;
-}
-
-static rabbet_status explain_silence(const conversation *talk, int wait_status, rabbet_error *error) {
-    int signal_number = ending_signal(talk, wait_status);
-    if (signal_number == SIGXFSZ)
+/* Replaces the channel's account of a death, which is `status`, where the worker's limits or progress say more. */
+static rabbet_status explain_death(const conversation *talk, rabbet_status status, rabbet_error *error) {
+    if (talk->link.signal_number == SIGXFSZ)
         return over_output_limit(talk, error);
-    if (tells_of_no_memory(talk->printed))
+    if (tells_of_no_memory(talk->link.printed))
         return over_memory_limit(talk, error);
-    char how[sizeof talk->printed + 64] = "";
-    if (signal_number)
-        text_append(how, sizeof how, " (signal %d, %s)", signal_number, strsignal(signal_number));
-    else if (wait_status >= 0)
-        text_append(how, sizeof how, " (exit code %d)", WEXITSTATUS(wait_status));
-    if (talk->printed[0])
-        text_append(how, sizeof how, "; it printed: %s", talk->printed);
     /* Until it is confined it has not looked at the model, so the fault is not the model's. */
-    if (!talk->isolation)
-        return fail(error, RABBET_WORKER_UNAVAILABLE, "the worker ended before it was ready%s", how);
-    bool vanished = wait_status < 0 && !talk->last_signal;
-    if (vanished || signal_number == SIGKILL || signal_number == SIGTERM || signal_number == SIGINT ||
-        signal_number == SIGHUP)
-        return fail(error, RABBET_SYSTEM_ERROR, "the worker was killed from outside in the %s stage%s",
-                    rabbet_stage_name(talk->work->stage), how);
-    return fail(error, RABBET_COMPILE_CRASHED, "the worker crashed in the %s stage%s",
-                rabbet_stage_name(talk->work->stage), how);
+    return talk->isolation ? status
+                           : fail_within(error, RABBET_WORKER_UNAVAILABLE, "the worker ended before it was ready");
 }
 
-static rabbet_status conclude(const conversation *talk, int wait_status, json_t **out_result, rabbet_error *error) {
-    if (!talk->reply)
-        return explain_silence(talk, wait_status, error);
+static rabbet_status take_reply(const conversation *talk, json_t **out_result, rabbet_error *error) {
     rabbet_status status = status_from_name(json_text_at(talk->reply, "status"), RABBET_COMPILE_FAILED);
     const char *message = json_text_at(talk->reply, "message");
     if (talk->ran_short || status == RABBET_OUT_OF_MEMORY || (status != RABBET_OK && tells_of_no_memory(message)))
@@ -260,8 +167,10 @@ static rabbet_status conclude(const conversation *talk, int wait_status, json_t 
 rabbet_status worker_run(const worker_settings *settings, const worker_order *order, progress *work,
                          json_t **out_result, rabbet_error *error) {
     *out_result = NULL;
-    conversation talk = {.settings = settings, .order = order, .work = work};
-    progress_begin(work, RABBET_STAGE_RUNTIME);
+    conversation talk = {.settings = settings, .order = order, .work = work, .checked_ms = clock_ns() / NS_PER_MS};
+    talk.link =
+        (child_channel){.subject = "the worker", .sink = work->sink, .check = check_while_waiting, .user = &talk};
+    begin_stage(&talk, RABBET_STAGE_RUNTIME);
     rabbet_status status = start_worker(&talk, error);
     if (status == RABBET_OUT_OF_MEMORY)
         return status;
@@ -269,34 +178,14 @@ rabbet_status worker_run(const worker_settings *settings, const worker_order *or
         return fail_within(error, RABBET_WORKER_UNAVAILABLE, "the worker is not available");
     status = send_order(&talk, error);
     if (status == RABBET_OK)
-        status = follow(&talk, error);
-    int wait_status = process_finish(&talk.child);
+        status = await_reply(&talk, error);
+    channel_close(&talk.link);
     if (status == RABBET_OK)
-        status = conclude(&talk, wait_status, out_result, error);
+        status = take_reply(&talk, out_result, error);
+    else if (talk.link.has_died)
+        status = explain_death(&talk, status, error);
     progress_end(work, "");
-    free(talk.pending);
     json_decref(talk.isolation);
     json_decref(talk.reply);
-    json_decref(talk.last_signal);
     return status;
-}
-
-bool worker_send(int channel, bool from_parent, const json_t *message) {
-    char *line = json_write(message, JSON_COMPACT);
-    if (!line) {
-        errno = ENOMEM;
-        return false;
-    }
-    size_t size = strlen(line) + 1;
-    line[size - 1] = '\n';
-    size_t sent = 0;
-    while (sent < size) {
-        ssize_t count = from_parent ? send(channel, line + sent, size - sent, MSG_NOSIGNAL)
-                                    : write(channel, line + sent, size - sent);
-        if (count < 0 && errno != EINTR)
-            break;
-        sent += count > 0 ? (size_t)count : 0;
-    }
-    free(line);
-    return sent == size;
 }

@@ -7,34 +7,21 @@
 #include "base/error.h"
 #include "base/source_digest.h"
 #include "base/text.h"
+#include "compile/channel.h"
 #include "compile/recipe.h"
-#include "platform/process.h"
 #include "platform/sandbox.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Vendors log from their own threads. Takes `message`. */
-static void tell_parent(json_t *message) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&lock);
-    worker_send(CHILD_CHANNEL, false, message);
-    pthread_mutex_unlock(&lock);
-    json_decref(message);
-}
-
-static void forward_log(void *user, rabbet_log_level level, const char *message) {
-    (void)user;
-    tell_parent(json_pack("{s:o, s:i}", "log", json_readable(message), "level", level));
-}
-
 static void forward_stage(void *user, rabbet_stage stage) {
     (void)user;
-    tell_parent(json_pack("{s:i}", "stage", stage));
+    channel_notify(json_pack("{s:i}", "stage", stage));
 }
 
 typedef struct worker {
+    child_channel link;
     json_t *order;
     json_t *task;
     /** NULL for a listing. */
@@ -52,7 +39,7 @@ static rabbet_status start_backend(worker *self, rabbet_error *error) {
                              json_path_value(json_object_get(described, "runtime"), &self->memory)};
     rabbet_context_options options = {
         .log_level = self->sink.log_level,
-        .log = forward_log,
+        .log = channel_log,
         .runtimes = &runtime,
         .runtime_count = runtime.value != NULL,
         .backend_paths = &plugin,
@@ -174,7 +161,7 @@ static rabbet_status confine(worker *self, rabbet_error *error) {
                     "the full sandbox was demanded, but compiling for '%s' needs a driver, which it shuts out",
                     json_text_at(self->recipe, "device"));
     TRY(enter_sandbox(self, &policy, &outcome, error));
-    tell_parent(json_pack("{s:s}", "isolation", levels[policy.drivers][outcome.files][outcome.system_calls]));
+    channel_notify(json_pack("{s:s}", "isolation", levels[policy.drivers][outcome.files][outcome.system_calls]));
     if (full_demanded && !(outcome.files && outcome.system_calls))
         return fail(error, RABBET_WORKER_UNAVAILABLE, "the full sandbox was demanded, but %s is not available",
                     outcome.files ? "seccomp" : "Landlock");
@@ -192,7 +179,7 @@ static rabbet_status serve(worker *self, json_t **out_result, rabbet_error *erro
     self->task = json_object_get(self->order, "task");
     self->sink =
         (observer){.log_level = (rabbet_log_level)json_integer_value(json_object_get(self->order, "log_level")),
-                   .log = forward_log};
+                   .log = channel_log};
     mapping source;
     TRY(file_map(CHILD_FILE, "the model", &source, error));
     self->recipe = json_object_get(self->task, "recipe");
@@ -205,19 +192,15 @@ static rabbet_status serve(worker *self, json_t **out_result, rabbet_error *erro
 
 int worker_serve(void) {
     static worker self;
-    process_become_child();
-    FILE *channel = fdopen(CHILD_CHANNEL, "r");
-    self.order = channel ? json_loadf(channel, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
-    if (!self.order) {
+    channel_become_child(&self.link);
+    if (channel_receive(&self.link, &self.order, NULL, NULL) != RABBET_OK) {
         fputs("rabbet-worker is started by the rabbet library, not by hand\n", stderr);
         return 2;
     }
-    process_announce_own_end();
     rabbet_error error = {0};
     json_t *result = NULL;
     rabbet_status status = serve(&self, &result, &error);
     error.message[sizeof error.message - 1] = '\0';
-    tell_parent(json_pack("{s:s, s:o, s:o*}", "status", rabbet_status_name(status), "message",
-                          json_readable(status == RABBET_OK ? "" : error.message), "result", result));
+    channel_reply(status, &error, json_pack("{s:o*}", "result", result), NULL, 0);
     return 0;
 }

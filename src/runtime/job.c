@@ -6,7 +6,7 @@
 #include "platform/file.h"
 #include "platform/fork.h"
 #include "platform/thread.h"
-#include "runtime/opening.h"
+#include "runtime/opening_state.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* One open: its arguments, and the way from source to model. */
-#include "runtime/opening.h"
+#include "runtime/opening_state.h"
 
 #include "base/error.h"
 #include "base/json.h"
@@ -10,11 +10,8 @@
 #include "runtime/choice.h"
 #include "runtime/session.h"
 
+#include <stdlib.h>
 #include <string.h>
-
-enum {
-    DEFAULT_TIMEOUT_MS = 10 * 60 * 1000
-};
 
 static rabbet_status copy_prewarm_input(opening *task, const rabbet_named_tensor *given, rabbet_named_tensor *copy,
                                         rabbet_error *error) {
@@ -68,7 +65,7 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
         .retry = options->retry_compile,
         .worker.path = context->worker_path,
         .worker.sandbox = options->sandbox,
-        .worker.timeout_ms = options->compile_timeout_ms ? options->compile_timeout_ms : DEFAULT_TIMEOUT_MS,
+        .worker.timeout_ms = options->compile_timeout_ms ? options->compile_timeout_ms : DEFAULT_COMPILE_TIMEOUT_MS,
         .worker.memory_bytes =
             options->compile_memory_bytes ? options->compile_memory_bytes : machine_memory_bytes() / 4 * 3,
         .worker.output_bytes = options->compile_output_bytes,
@@ -102,6 +99,30 @@ void opening_destroy(opening *task) {
     arena_free(&task->memory);
     pthread_mutex_destroy(&task->prewarm_lock);
     rabbet_context_release(task->context);
+}
+
+rabbet_status opening_create(rabbet_context *context, const rabbet_source *source, const rabbet_open_options *options,
+                             opening **out_task, rabbet_error *error) {
+    *out_task = malloc(sizeof **out_task);
+    return *out_task ? opening_init(*out_task, context, source, options, error) : fail_memory(error);
+}
+
+void opening_release(opening *task) {
+    if (task)
+        opening_destroy(task);
+    free(task);
+}
+
+const model_source *opening_source(const opening *task) {
+    return &task->source;
+}
+
+const source_target *opening_target(const opening *task) {
+    return &task->target;
+}
+
+const backend *opening_named_backend(const opening *task) {
+    return task->named_backend;
 }
 
 static void set_prewarm_session(opening *task, rabbet_session *session) {
@@ -175,21 +196,33 @@ void opening_cancel(opening *task) {
     pthread_mutex_unlock(&task->prewarm_lock);
 }
 
-rabbet_status rabbet_model_open_source(rabbet_context *context, const rabbet_source *source,
-                                       const rabbet_open_options *options, rabbet_model **out_model,
-                                       rabbet_error *error) {
+static rabbet_status open_blocking(rabbet_context *context, const rabbet_source *source,
+                                   const rabbet_open_options *options, bool ignores_tuning, rabbet_model **out_model,
+                                   rabbet_error *error) {
     if (!out_model)
         return fail(error, RABBET_INVALID_ARGUMENT, "out_model is NULL");
     *out_model = NULL;
     opening task;
     rabbet_error cause = {0};
     rabbet_status status = opening_init(&task, context, source, options, &cause);
+    task.ignores_tuning = ignores_tuning;
     if (status == RABBET_OK)
         status = opening_run(&task, out_model, &cause);
     if (status == RABBET_OK)
         model_publish(*out_model);
     opening_destroy(&task);
     return error_forward(error, status, &cause);
+}
+
+rabbet_status rabbet_model_open_source(rabbet_context *context, const rabbet_source *source,
+                                       const rabbet_open_options *options, rabbet_model **out_model,
+                                       rabbet_error *error) {
+    return open_blocking(context, source, options, false, out_model, error);
+}
+
+rabbet_status model_open_untuned(rabbet_context *context, const rabbet_source *source,
+                                 const rabbet_open_options *options, rabbet_model **out_model, rabbet_error *error) {
+    return open_blocking(context, source, options, true, out_model, error);
 }
 
 rabbet_status rabbet_model_open(rabbet_context *context, const char *path, const rabbet_open_options *options,

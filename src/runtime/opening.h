@@ -1,56 +1,34 @@
-/* One open, from its arguments to a model. A blocking open runs it on the caller's thread, a job on its own. */
+/* What code outside runtime/ may do with an open, beyond the public calls: learn what it would open, without loading.
+ */
 #ifndef RABBET_RUNTIME_OPENING_H
 #define RABBET_RUNTIME_OPENING_H
 
 #include "compile/target.h"
-#include "runtime/model.h"
 
-typedef struct opening {
-    rabbet_context *context;
-    arena memory;
-    progress work;
-    model_source source;
-    compile_environment environment;
-    /** Why the environment has no cache, if it has none. */
-    rabbet_error cache_objection;
-    json_t *choices;
-    adapting adapters;
-    source_target target;
-    /** NULL for "auto". */
-    backend *named_backend;
-    uint32_t threads;
-    /** The caller gave that number. */
-    bool has_own_threads;
-    bool has_own_precision;
-    bool ignores_tuning;
-    bool optimize;
-    /** As the caller has it, or NULL; and as the backend that is being tried does. */
-    const char *device_name;
-    rabbet_backend_device device;
-    bool require_device;
-    bool profile;
-    uint64_t runtime_load_ns;
+enum {
+    DEFAULT_COMPILE_TIMEOUT_MS = 10 * 60 * 1000
+};
 
-    bool prewarm;
-    rabbet_named_tensor *prewarm_inputs;
-    size_t prewarm_input_count;
-    /** Lets another thread cancel the prewarming run. */
-    pthread_mutex_t prewarm_lock;
-    rabbet_session *prewarm_session;
-} opening;
+typedef struct opening opening;
 
-/** Checks and copies the arguments. `task` must not move afterwards. Destroy it even after a failure. */
-rabbet_status opening_init(opening *task, rabbet_context *context, const rabbet_source *source,
-                           const rabbet_open_options *options, rabbet_error *error);
-void opening_destroy(opening *task);
+/** Checks and copies the arguments of an open. Release it even after a failure. */
+rabbet_status opening_create(rabbet_context *context, const rabbet_source *source, const rabbet_open_options *options,
+                             opening **out_task, rabbet_error *error);
+/** Takes NULL. */
+void opening_release(opening *task);
 
-/** The start of opening_run: all that comes before a backend is chosen. */
+/** Does all that comes before the choice of a backend: identifies the source, and matches the adapters to it. */
 rabbet_status opening_identify(opening *task, rabbet_error *error);
 
-/** The model is not yet published. `error` must not be NULL. */
-rabbet_status opening_run(opening *task, rabbet_model **out_model, rabbet_error *error);
+/* What these return lasts as long as the opening, and is complete once that has been identified. */
+const model_source *opening_source(const opening *task);
+const source_target *opening_target(const opening *task);
 
-/** Callable from any thread. */
-void opening_cancel(opening *task);
+/** The backend that the caller named, or NULL for "auto". */
+const backend *opening_named_backend(const opening *task);
+
+/** Like rabbet_model_open_source, but passes over any choice that tuning has stored for the model. */
+rabbet_status model_open_untuned(rabbet_context *context, const rabbet_source *source,
+                                 const rabbet_open_options *options, rabbet_model **out_model, rabbet_error *error);
 
 #endif

@@ -7,6 +7,7 @@
 #include "cache/layout.h"
 #include "compile/recipe.h"
 #include "platform/machine.h"
+#include "runtime/opening_state.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -43,23 +44,19 @@ static json_t *measure_library(const json_t *path_json) {
     return json_integer((json_int_t)stamp.size);
 }
 
-static json_t *describe_runtimes(const opening *task, const json_t *tried) {
+static json_t *describe_runtimes(const backend *const *tried) {
     json_t *runtimes = json_array();
-    for (size_t i = 0; i < json_array_size(tried); i++) {
-        backend *vendor;
-        const char *name = json_string_value(json_array_get(tried, i));
-        if (registry_find(&task->context->backends, name, &vendor, NULL) != RABBET_OK ||
-            backend_start(vendor, NULL) != RABBET_OK)
-            continue;
+    for (; *tried; tried++) {
+        const backend *vendor = *tried;
         json_t *path = json_path(vendor->plugin_path ? vendor->plugin_path : vendor->library_path.text);
-        runtimes = json_push(runtimes, json_pack("{s:s, s:o, s:o, s:o}", "backend", name, "build",
+        runtimes = json_push(runtimes, json_pack("{s:s, s:o, s:o, s:o}", "backend", vendor->table.name, "build",
                                                  json_readable(vendor->identity->build), "size", measure_library(path),
                                                  "path", path));
     }
     return runtimes;
 }
 
-rabbet_status tuned_store(opening *task, json_t *choice, const json_t *tried, rabbet_error *error) {
+rabbet_status tuned_store(opening *task, json_t *choice, const backend *const *tried, rabbet_error *error) {
     path_buffer path;
     const char *dir = task->environment.cache_dir;
     if (!dir)
@@ -68,7 +65,7 @@ rabbet_status tuned_store(opening *task, json_t *choice, const json_t *tried, ra
     TRY(find_path(task, &path, error));
     json_auto_t *record = json_pack("{s:i, s:o, s:O, s:o, s:o}", "version", TUNED_FORMAT_VERSION, "source",
                                     json_readable(task->source.name), "choice", choice, "machine",
-                                    describe_machine(machine_core_count()), "runtimes", describe_runtimes(task, tried));
+                                    describe_machine(machine_core_count()), "runtimes", describe_runtimes(tried));
     char *text = json_write(record, JSON_INDENT(2));
     rabbet_status status =
         text ? cache_put_file(dir, "tuned", path_last_part(path.text), text, error) : fail_memory(error);

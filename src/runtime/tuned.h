@@ -12,8 +12,8 @@ enum {
     TUNED_FORMAT_VERSION = 1
 };
 
-/** For an identified source. `tried` is an array of the backends' names: a change of any makes the choice void. */
-rabbet_status tuned_store(opening *task, json_t *choice, const json_t *tried, rabbet_error *error);
+/** For an identified source. `tried` is started backends and then NULL; a change to any of them voids the choice. */
+rabbet_status tuned_store(opening *task, json_t *choice, const backend *const *tried, rabbet_error *error);
 
 /** NULL if there is none, or if a runtime or the machine has changed since. */
 json_t *tuned_recall(opening *task);

@@ -177,14 +177,25 @@ def test_the_verdict_is_agreement_and_tells_when_it_is_with_itself(rabbet):
     assert "only itself" in rabbet(*line, "--no-optimize").out and "correct" not in rabbet(*line).out
 
 
-@pytest.mark.parametrize(("fault", "words"), [("crash", "crashed while opening"), ("hang", "still opening")])
+def verify_with_fault_in_loading(fault):
+    double = ("--backend-library", BUILD / "tests/libbackend_double.so", "--backend", "double")
+    return ("verify", models.copy("f4", [2]), *double, "--option", "stage=load", "--option", f"fault={fault}")
+
+
+@pytest.mark.parametrize(("fault", "words"), [("crash", "crashed while opening"), ("hang", "stopped while opening")])
 def test_a_crash_or_a_hang_in_loading_is_a_finding(rabbet, fault, words):
-    line = ("--backend-library", BUILD / "tests/libbackend_double.so", "--backend", "double", "--option", "stage=load")
     limits = ("--compile-timeout", 0.5, "--run-timeout", 0.1) if fault == "hang" else ()
-    report = rabbet.json(
-        "verify", models.copy("f4", [2]), *line, "--option", f"fault={fault}", *limits, codes=[DISAGREE]
-    )
+    report = rabbet.json(*verify_with_fault_in_loading(fault), *limits, codes=[DISAGREE])
     assert not report["passed"] and (words in report["failure"] or "time limit" in report["failure"])
+
+
+def test_a_trial_that_is_killed_from_outside_is_an_error_and_no_finding(rabbet):
+    assert "killed from outside while opening (signal 9" in rabbet.error(*verify_with_fault_in_loading("killed"))
+
+
+def test_a_crash_quotes_what_the_trial_printed_in_several_pieces(rabbet):
+    report = rabbet.json(*verify_with_fault_in_loading("crash_slowly"), codes=[DISAGREE])
+    assert "first words, last words" in report["failure"]
 
 
 def test_a_run_that_hangs_is_a_finding(rabbet):
@@ -203,7 +214,7 @@ def test_a_run_that_hangs_is_a_finding(rabbet):
     for name, value in {"n": np.array(2**60), "x": np.float32([1]), "y": np.float32([1])}.items():
         write(f"data/{name}.npy", value)
     report = rabbet.json("verify", "model.onnx", "--data", "data", "--run-timeout", 0.2, codes=[DISAGREE])
-    assert report["failure"] == "it was still running after 0.2 s"
+    assert report["failure"] == "the trial was stopped while running at its time limit of 0.2 s"
 
 
 def test_generated_indices_stay_in_range(rabbet):

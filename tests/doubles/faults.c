@@ -101,10 +101,19 @@ static void stop_working(const char *fault) {
         fputs("last words\n", stderr);
         abort();
     }
+    if (strcmp(fault, "crash_slowly") == 0) {
+        fputs("first words, ", stderr);
+        usleep(100000);
+        fputs("last words\n", stderr);
+        abort();
+    }
     if (strcmp(fault, "crash_without_threads") == 0) {
         fprintf(stderr, "terminate called after throwing std::system_error: %s\n", strerror(EAGAIN));
         abort();
     }
+    /* A parent cannot tell this from the kernel's out-of-memory killer. */
+    if (strcmp(fault, "killed") == 0)
+        raise(SIGKILL);
     if (strcmp(fault, "exit") == 0)
         _exit(0);
     if (strcmp(fault, "quit") == 0)

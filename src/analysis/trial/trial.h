@@ -1,57 +1,64 @@
 /* A trial: one model, opened and run in a process of its own, which may crash or hang without harm.
  *
  * That process is an ordinary user of the library. It compiles through its own worker and loads from the cache, so what
- * it runs is what an application would. Its settings are a JSON object; see trial_settings.
+ * it runs is what an application would.
  */
 #ifndef RABBET_ANALYSIS_TRIAL_TRIAL_H
 #define RABBET_ANALYSIS_TRIAL_TRIAL_H
 
-#include "platform/process.h"
+#include "compile/channel.h"
+#include "compile/source.h"
 #include "rabbet/state.h"
-#include "runtime/opening.h"
-#include "tensor/tensor_set.h"
+#include "runtime/context.h"
 
 /** In the environment of a worker that is to be a trial. */
 #define TRIAL_VARIABLE "RABBET_TRIAL"
 
+/** What a trial opens, and how. It borrows all that it points to, so a variation is a copy with a member changed. */
+typedef struct trial_settings {
+    /** The trial makes itself a context like this one. */
+    const rabbet_context *context;
+    const model_source *source;
+    /** The bytes of a model to open in place of the source, whose external files are beside the source; or nothing. */
+    mapping model;
+    /** The absolute path of another model to open in place of the source, or NULL. */
+    const char *other_path;
+    /** It has at most one adapter. A trial does not prewarm or profile, and does not require a cache. */
+    rabbet_open_options open;
+    /** NULL if the session keeps no state. */
+    const rabbet_state_options *state;
+    uint64_t run_timeout_ms;
+    bool no_cache;
+    bool ignores_tuning;
+    /** The trial's logs are dropped. */
+    bool is_quiet;
+} trial_settings;
+
 /** Zero is a trial that has not started. */
 typedef struct trial {
-    child_process child;
-    bool is_running;
-    const observer *sink;
+    child_channel link;
     uint64_t run_timeout_ms;
-    /** The end of what it printed. */
-    char printed[300];
-
-    /** How the open went: the command's common keys. */
+    /** How the open went, as the keys that every report of the command has; NULL unless it succeeded. */
     json_t *info;
-    /** Names of the inputs that the session fills, and of the outputs that are state. */
-    json_t *optional_inputs;
-    json_t *state_outputs;
-    arena memory;
     signature ports;
+    /** The names of the inputs that the session fills by itself. */
+    name_map optional_inputs;
+    /** The names of the outputs that the session keeps as state. */
+    name_map state_outputs;
+    arena memory;
 } trial;
 
-typedef struct trial_plan {
-    const opening *task;
-    json_t *settings;
-    /** A model to open in place of the source, whose external files are beside the source; or nothing. */
-    mapping model;
-    uint64_t run_timeout_ms;
-} trial_plan;
-
-/**
- * {path, backend, device, format, threads, optimize, precision, entry, rewrite, last_token, options, shapes, state,
- * adapter...}, as the open has them. NULL when memory has run out.
- */
-json_t *trial_settings(const opening *task, const rabbet_state_options *state);
-
-/** Ends what `run` was, and opens the model. A crash is RABBET_COMPILE_CRASHED, and a hang RABBET_TIMED_OUT. */
-rabbet_status trial_start(trial *run, const trial_plan *plan, rabbet_error *error);
+/** Ends what `run` was, and opens the model. A process that dies or hangs fails as channel_receive describes. */
+rabbet_status trial_start(trial *run, const trial_settings *settings, rabbet_error *error);
 void trial_end(trial *run);
 #define trial_auto trial __attribute__((cleanup(trial_end)))
 
-/** Replaces the contents of `outputs`. `out_ms` may be NULL. A crash or a hang leaves the trial not running. */
+/** Whether it has opened its model, and has neither died nor hung since. */
+static inline bool trial_is_ready(const trial *run) {
+    return run->info && run->link.is_running;
+}
+
+/** Replaces the contents of `outputs`. `out_ms` may be NULL. */
 rabbet_status trial_run(trial *run, const tensor_set *inputs, tensor_set *outputs, double *out_ms, rabbet_error *error);
 /** The median of as many more runs on the last inputs as fit in `least_ms`. */
 rabbet_status trial_time(trial *run, double least_ms, double *out_ms, rabbet_error *error);
@@ -61,14 +68,5 @@ bool status_is_finding(rabbet_status status);
 
 /** The process's main function. */
 int trial_serve(void);
-
-/* Both sides send a JSON object and then tensors, whose names, types and shapes it lists under "tensors". */
-
-/** False with errno set. */
-bool frame_send(int channel, json_t *message, const rabbet_named_tensor *tensors, size_t count);
-typedef rabbet_status frame_reader(void *user, void *bytes, size_t size, rabbet_error *error);
-/** `*out_message` may be set even after a failure. */
-rabbet_status frame_receive(frame_reader *read_exactly, void *user, json_t **out_message, tensor_set *tensors,
-                            rabbet_error *error);
 
 #endif

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "compile/artefact.h"
+#include "compile/recipe.h"
 #include "compile/refusal.h"
 #include "tensor/tensor.h"
 
@@ -16,12 +17,10 @@
 #define ADMISSION_SHARE 0.6
 
 rabbet_status candidate_start(const tuning *state, candidate *entrant, rabbet_error *error) {
-    json_t *changes = json_copy(entrant->choice);
-    if (json_object_set_new(changes, "quiet", json_true()) != 0) {
-        json_decref(changes);
-        return fail_memory(error);
-    }
-    return study_start(state->work, &entrant->run, state->work->settings, changes, (mapping){0}, error);
+    trial_settings settings = state->work->settings;
+    settings.open = entrant->options;
+    settings.is_quiet = true;
+    return trial_start(&entrant->run, &settings, error);
 }
 
 typedef struct reference_run {
@@ -74,8 +73,8 @@ static rabbet_status load_samples(tuning *state, const trial *opened, rabbet_err
 
 /* What it computes in, unless that is a lower precision that nobody asked for, by name or by naming the device. */
 static const char *precision_held_to(const tuning *state, const candidate *entrant) {
-    bool is_wanted = state->options.allow_lower_precision || state->work->task.device_name ||
-                     strcmp(json_text_at(entrant->choice, "precision"), "f32") != 0;
+    bool is_wanted = state->options.allow_lower_precision || state->work->settings.open.device ||
+                     strcmp(entrant->options.precision, "f32") != 0;
     return is_wanted ? json_text_at(entrant->run.info, "precision") : "f32";
 }
 
@@ -113,8 +112,12 @@ static bool any_agrees(const tuning *state) {
     return false;
 }
 
+static const char *asked_precision(const tuning *state) {
+    return state->work->settings.open.precision ? state->work->settings.open.precision : "f32";
+}
+
 static rabbet_status examine(tuning *state, candidate *entrant, rabbet_error *error) {
-    const char *precision = json_text_at(entrant->choice, "precision");
+    const char *precision = entrant->options.precision;
     if (tuning_share_spent(state) > ADMISSION_SHARE && any_agrees(state)) {
         text_append(entrant->reason, sizeof entrant->reason, "not tried, for lack of time");
         return RABBET_OK;
@@ -128,7 +131,7 @@ static rabbet_status examine(tuning *state, candidate *entrant, rabbet_error *er
         TRY(load_samples(state, &entrant->run, error));
     state->usual = state->usual ? state->usual : entrant;
     if (strcmp(json_text_at(entrant->run.info, "precision"), precision) != 0 &&
-        strcmp(json_text_at(state->work->settings, "precision"), precision) != 0)
+        strcmp(asked_precision(state), precision) != 0)
         text_append(entrant->reason, sizeof entrant->reason, "this device does not compute in %s", precision);
     /* The first sample goes last, to stay bound for the race. */
     for (size_t i = state->sample_count; i-- > 0 && !entrant->reason[0];)
@@ -137,11 +140,17 @@ static rabbet_status examine(tuning *state, candidate *entrant, rabbet_error *er
     return RABBET_OK;
 }
 
-/* Tries `base` with the keys of `changes`, which it takes. It sets NULL if there is no room, or that has been tried. */
-static rabbet_status admit(tuning *state, json_t *base, json_t *changes, candidate **out_entrant, rabbet_error *error) {
-    json_auto_t *choice = json_copy(base);
+/* Sets NULL if there is no room for another candidate, or if the same one has been tried. */
+static rabbet_status admit(tuning *state, const rabbet_open_options *options, candidate **out_entrant,
+                           rabbet_error *error) {
+    json_auto_t *recipe = NULL;
     *out_entrant = NULL;
-    if (json_object_update_new(choice, changes) != 0)
+    TRY(recipe_from_options(options, &recipe, error));
+    json_auto_t *choice =
+        json_pack("{s:s, s:s, s:i, s:b, s:s, s:O, s:O}", "backend", options->backend, "device", options->device,
+                  "threads", (int)options->threads, "optimize", !options->no_optimize, "precision", options->precision,
+                  "options", json_object_get(recipe, "options"), "shapes", json_object_get(recipe, "shapes"));
+    if (!choice)
         return fail_memory(error);
     for (size_t i = 0; i < state->count; i++)
         if (json_equal(choice, state->candidates[i].choice))
@@ -149,65 +158,89 @@ static rabbet_status admit(tuning *state, json_t *base, json_t *changes, candida
     if (state->count == MOST_CANDIDATES)
         return RABBET_OK;
     candidate *entrant = *out_entrant = &state->candidates[state->count++];
+    entrant->options = *options;
     entrant->choice = json_incref(choice);
-    entrant->is_barred =
-        (!state->options.allow_fixed_shapes || state->is_generated) &&
-        !json_equal(json_object_get(choice, "shapes"), json_object_get(state->work->settings, "shapes"));
+    entrant->is_barred = (!state->options.allow_fixed_shapes || state->is_generated) &&
+                         options->shape_count != state->work->settings.open.shape_count;
     TRY(examine(state, entrant, error));
     if (!entrant->agrees)
         trial_end(&entrant->run);
     return RABBET_OK;
 }
 
-/* Of the inputs whose shape is open, if every sample has the same. Otherwise it is as the caller has it. */
-static json_t *fixed_shapes(const tuning *state, const trial *opened) {
-    json_t *given = json_object_get(state->work->settings, "shapes");
-    json_auto_t *shapes = json_copy(given);
-    for (size_t i = 0; i < opened->ports.inputs.count; i++) {
-        const rabbet_port *input = opened->ports.inputs.ports[i];
+/* Also fixes the inputs whose shape is open, provided that every sample has the same shapes. */
+static rabbet_status fix_shapes(tuning *state, const trial *opened, rabbet_open_options *options, rabbet_error *error) {
+    const port_list *inputs = &opened->ports.inputs;
+    size_t count = options->shape_count;
+    rabbet_fixed_shape *shapes = arena_array(&state->work->memory, count + inputs->count, sizeof *shapes);
+    if (!shapes)
+        return fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        shapes[i] = options->shapes[i];
+    for (size_t i = 0; i < inputs->count; i++) {
+        const rabbet_port *input = inputs->ports[i];
         const rabbet_tensor *first = tensor_set_find(&state->samples[0].inputs, input->name);
         for (size_t j = 0; j < state->sample_count; j++) {
             const rabbet_tensor *other = tensor_set_find(&state->samples[j].inputs, input->name);
-            if (!first || !other || !tensors_alike(first, other) || json_object_size(opened->optional_inputs))
-                return json_incref(given);
+            if (!first || !other || !tensors_alike(first, other) || opened->optional_inputs.count)
+                return RABBET_OK;
         }
-        if (first && !shapes_equal(input->rank, input->shape, first->rank, first->shape) &&
-            json_object_set_new(shapes, input->name, json_sizes(first->shape, first->rank)) != 0)
-            return NULL;
+        if (!first || shapes_equal(input->rank, input->shape, first->rank, first->shape))
+            continue;
+        /* The name is copied because the trial that has the port may end before the tuning does. */
+        shapes[count] =
+            (rabbet_fixed_shape){arena_string(&state->work->memory, input->name), first->rank, first->shape};
+        if (!shapes[count++].name)
+            return fail_memory(error);
     }
-    return json_incref(shapes);
+    options->shapes = shapes;
+    options->shape_count = count;
+    return RABBET_OK;
 }
 
+/* Tries each change of one setting of `base`. */
 static rabbet_status admit_changes(tuning *state, const backend *vendor, const candidate *base, rabbet_error *error) {
     const rabbet_option *switches = backend_extension(&vendor->table, TUNING_EXTENSION);
-    const opening *task = &state->work->task;
     candidate *unused;
-    for (uint32_t threads = 1; !task->has_own_threads && threads < task->threads; threads *= 2)
-        TRY(admit(state, base->choice, json_pack("{s:i}", "threads", (int)threads), &unused, error));
-    for (size_t i = 0; state->options.allow_lower_precision && i < 2; i++)
-        TRY(admit(state, base->choice, json_pack("{s:s}", "precision", i ? "bf16" : "f16"), &unused, error));
-    for (; switches && switches->key; switches++) {
-        json_t *options = json_pack("{s:s}", switches->key, switches->value);
-        json_object_update(options, json_object_get(base->choice, "options"));
-        TRY(admit(state, base->choice, json_pack("{s:o}", "options", options), &unused, error));
+    rabbet_open_options changed = base->options;
+    for (changed.threads = 1; !state->work->settings.open.threads && changed.threads < base->options.threads;
+         changed.threads *= 2)
+        TRY(admit(state, &changed, &unused, error));
+    changed = base->options;
+    for (size_t i = 0; state->options.allow_lower_precision && i < 2; i++) {
+        changed.precision = i ? "bf16" : "f16";
+        TRY(admit(state, &changed, &unused, error));
     }
-    return admit(state, base->choice, json_pack("{s:o}", "shapes", fixed_shapes(state, &base->run)), &unused, error);
+    for (; switches && switches->key; switches++) {
+        changed = base->options;
+        rabbet_option *list = arena_array(&state->work->memory, ++changed.vendor_option_count, sizeof *list);
+        if (!list)
+            return fail_memory(error);
+        /* The switch goes first, so that the caller's own value for the same key replaces it. */
+        for (size_t i = 0; i < changed.vendor_option_count; i++)
+            list[i] = i ? base->options.vendor_options[i - 1] : *switches;
+        changed.vendor_options = list;
+        TRY(admit(state, &changed, &unused, error));
+    }
+    changed = base->options;
+    TRY(fix_shapes(state, &base->run, &changed, error));
+    return admit(state, &changed, &unused, error);
 }
 
 /* Sets the first of the optimised and the unoptimised that agrees, or NULL. */
 static rabbet_status admit_device(tuning *state, const backend *vendor, const char *device, candidate **out_base,
                                   rabbet_error *error) {
-    json_t *settings = state->work->settings;
-    const opening *task = &state->work->task;
-    json_auto_t *choice =
-        json_pack("{s:s, s:s, s:i, s:b, s:O, s:O, s:O}", "backend", vendor->table.name, "device", device, "threads",
-                  (int)task->threads, "optimize", task->optimize || !vendor->table.optimizer_is_optional, "precision",
-                  json_object_get(settings, "precision"), "options", json_object_get(settings, "options"), "shapes",
-                  json_object_get(settings, "shapes"));
+    rabbet_open_options options = state->work->settings.open;
+    options.backend = vendor->table.name;
+    options.device = device;
+    options.threads = options.threads ? options.threads : state->work->context->threads;
+    options.precision = asked_precision(state);
+    options.no_optimize &= vendor->table.optimizer_is_optional;
     *out_base = NULL;
     for (int round = 0; round < 1 + vendor->table.optimizer_is_optional; round++) {
         candidate *entrant;
-        TRY(admit(state, choice, round ? json_pack("{s:b}", "optimize", false) : json_object(), &entrant, error));
+        options.no_optimize |= round == 1;
+        TRY(admit(state, &options, &entrant, error));
         *out_base = !*out_base && entrant && entrant->agrees ? entrant : *out_base;
     }
     return RABBET_OK;
@@ -221,10 +254,8 @@ typedef struct family {
 static rabbet_status admit_backend(tuning *state, backend *vendor, family *families, size_t *count,
                                    rabbet_error *error) {
     static const char *const kinds[] = {"cpu", "gpu", "npu", NULL};
-    const opening *task = &state->work->task;
-    const char *only = task->device_name ? task->device_name : task->target.device;
-    if (json_array_append_new(state->tried, json_string(vendor->table.name)) != 0)
-        return fail_memory(error);
+    const char *named = state->work->settings.open.device;
+    const char *only = named ? named : opening_target(state->work->open)->device;
     for (const char *const *kind = only ? (const char *const[]){only, NULL} : kinds; *kind && *count < MOST_CANDIDATES;
          kind++) {
         rabbet_backend_device device;
@@ -238,14 +269,21 @@ static rabbet_status admit_backend(tuning *state, backend *vendor, family *famil
 }
 
 rabbet_status tuning_admit_all(tuning *state, rabbet_error *error) {
-    const opening *task = &state->work->task;
-    const registry *known = &task->context->backends;
+    study *work = state->work;
+    const registry *known = &work->context->backends;
+    const backend *named = opening_named_backend(work->open);
     family families[MOST_CANDIDATES];
     size_t count = 0;
-    for (backend *vendor = known->backends; vendor < known->backends + known->count; vendor++)
-        if (text_in_list(task->target.format, vendor->table.formats) &&
-            (!task->named_backend || task->named_backend == vendor) && backend_start(vendor, error) == RABBET_OK)
-            TRY(admit_backend(state, vendor, families, &count, error));
+    const backend **next_tried = state->tried = arena_array(&work->memory, known->count + 1, sizeof(const backend *));
+    if (!next_tried)
+        return fail_memory(error);
+    for (backend *vendor = known->backends; vendor < known->backends + known->count; vendor++) {
+        if (!text_in_list(opening_target(work->open)->format, vendor->table.formats) || (named && named != vendor) ||
+            backend_start(vendor, error) != RABBET_OK)
+            continue;
+        *next_tried++ = vendor;
+        TRY(admit_backend(state, vendor, families, &count, error));
+    }
     if (!state->count)
         return fail(error, RABBET_BACKEND_UNAVAILABLE, "no backend that is here takes this model on this device");
     if (!state->usual)
@@ -255,8 +293,23 @@ rabbet_status tuning_admit_all(tuning *state, rabbet_error *error) {
     return RABBET_OK;
 }
 
-static bool same_value(const candidate *a, const candidate *b, const char *key) {
-    return json_equal(json_object_get(a->choice, key), json_object_get(b->choice, key));
+/* Copies into `options` each setting in which `changed` differs from `base`. */
+static void take_changes(rabbet_open_options *options, const rabbet_open_options *changed,
+                         const rabbet_open_options *base) {
+    if (changed->threads != base->threads)
+        options->threads = changed->threads;
+    if (changed->no_optimize != base->no_optimize)
+        options->no_optimize = changed->no_optimize;
+    if (!text_equal(changed->precision, base->precision))
+        options->precision = changed->precision;
+    if (changed->vendor_option_count != base->vendor_option_count) {
+        options->vendor_options = changed->vendor_options;
+        options->vendor_option_count = changed->vendor_option_count;
+    }
+    if (changed->shape_count != base->shape_count) {
+        options->shapes = changed->shapes;
+        options->shape_count = changed->shape_count;
+    }
 }
 
 rabbet_status tuning_admit_combined(tuning *state, rabbet_error *error) {
@@ -265,21 +318,20 @@ rabbet_status tuning_admit_combined(tuning *state, rabbet_error *error) {
     candidate *const end = state->candidates + state->count;
     for (const candidate *other = state->candidates; other < end; other++)
         best = other->agrees && !other->is_barred && (!best || other->ms < best->ms) ? other : best;
-    json_t *changes = json_object();
-    for (const candidate *other = state->candidates; best && other < end; other++) {
-        const char *key;
-        json_t *value;
-        if (!other->agrees || other->is_barred || !same_value(other, best, "backend") ||
-            !same_value(other, best, "device"))
+    if (!best)
+        return RABBET_OK;
+    rabbet_open_options combined = best->options;
+    for (const candidate *other = state->candidates; other < end; other++) {
+        if (!other->agrees || other->is_barred || !text_equal(other->options.backend, best->options.backend) ||
+            !text_equal(other->options.device, best->options.device))
             continue;
         base = base ? base : other;
-        json_object_foreach (other->choice, key, value)
-            if (other->ms < base->ms && !same_value(other, base, key) && (other == best || same_value(best, base, key)))
-                json_object_set(changes, key, value);
+        if (other->ms >= base->ms)
+            continue;
+        take_changes(&combined, &other->options, &base->options);
+        /* Where two candidates change the same setting, the fastest one's value stands. */
+        take_changes(&combined, &best->options, &base->options);
     }
     candidate *unused;
-    if (base)
-        return admit(state, base->choice, changes, &unused, error);
-    json_decref(changes);
-    return RABBET_OK;
+    return admit(state, &combined, &unused, error);
 }

@@ -67,7 +67,7 @@ static size_t drop_hopeless(tuning *state) {
 
 void tuning_race(tuning *state, size_t rounds) {
     for (candidate *entrant = state->candidates; entrant < state->candidates + state->count; entrant++) {
-        entrant->is_racing = entrant->agrees && entrant->run.is_running;
+        entrant->is_racing = entrant->agrees && trial_is_ready(&entrant->run);
         entrant->time_count = entrant->is_racing ? 0 : entrant->time_count;
     }
     for (size_t round = 0; round < rounds && (round < FEWEST_ROUNDS || tuning_share_spent(state) < 1); round++) {

@@ -40,13 +40,12 @@ static bool sum_up(const tuning *state, const candidate *chosen, char *summary, 
                     state->is_random ? "the model is random and cannot be checked" : "no candidate agrees");
         return false;
     }
-    const char *objection = state->work->task.context->no_cache ? "the cache is off"
+    const char *objection = state->work->context->no_cache ? "the cache is off"
                             : state->is_generated && !state->options.store_generated
                                 ? "it was checked only on generated inputs"
                                 : NULL;
     text_append(summary, capacity, "%s%s is chosen%s%s", chosen == state->usual ? "the default on " : "",
-                json_text_at(chosen->choice, "backend"), objection ? ", but not stored: " : " and stored",
-                objection ? objection : "");
+                chosen->options.backend, objection ? ", but not stored: " : " and stored", objection ? objection : "");
     return !objection;
 }
 
@@ -59,10 +58,9 @@ static rabbet_status tune(tuning *state, json_t **out_report, rabbet_error *erro
     const candidate *chosen = state->is_random ? NULL : tuning_choose(state);
     char summary[256] = "";
     bool stored = sum_up(state, chosen, summary, sizeof summary);
-    rabbet_status status = stored ? tuned_store(&state->work->task, chosen->choice, state->tried, error) : RABBET_OK;
+    rabbet_status status = stored ? tuned_store(state->work->open, chosen->choice, state->tried, error) : RABBET_OK;
     if (status != RABBET_OK)
-        return fail_within(error, status, "%s is chosen, but that cannot be stored",
-                           json_text_at(chosen->choice, "backend"));
+        return fail_within(error, status, "%s is chosen, but that cannot be stored", chosen->options.backend);
     json_t *rows = json_array();
     for (size_t i = 0; i < state->count; i++)
         rows = json_push(rows, describe(state, &state->candidates[i]));
@@ -88,7 +86,6 @@ rabbet_status tune_study(study *work, const rabbet_tune_options *given, json_t *
     state->work = work;
     state->options = options;
     state->start_ns = clock_ns();
-    state->tried = json_array();
     rabbet_status status = tune(state, out_report, error);
     for (size_t i = 0; i < state->count; i++) {
         trial_end(&state->candidates[i].run);
@@ -98,7 +95,6 @@ rabbet_status tune_study(study *work, const rabbet_tune_options *given, json_t *
         sample_clear(&state->samples[i]);
         self_noise_clear(&state->noises[i]);
     }
-    json_decref(state->tried);
     free(state);
     return status;
 }

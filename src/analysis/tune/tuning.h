@@ -10,7 +10,9 @@ enum {
 };
 
 typedef struct candidate {
-    /** As runtime/tuned.h has it. */
+    /** The caller's options, with the backend, the device, the threads and the precision all named. */
+    rabbet_open_options options;
+    /** The same in the form that is reported and stored, which runtime/tuned.h describes. */
     json_t *choice;
     trial run;
     bool agrees;
@@ -43,8 +45,8 @@ typedef struct tuning {
     size_t count;
     /** What an open would use without a choice; NULL until something has opened. */
     candidate *usual;
-    /** The names of the backends that were tried. */
-    json_t *tried;
+    /** The backends that were tried, and then NULL. */
+    const backend **tried;
 } tuning;
 
 double tuning_share_spent(const tuning *state);
