@@ -38,18 +38,18 @@ typedef struct rabbet_number {
 } rabbet_number;
 
 static inline rabbet_number rabbet_real(double value) {
-    rabbet_number number = {RABBET_NUMBER_REAL, value, 0};
-    return number;
+    rabbet_number result = {RABBET_NUMBER_REAL, value, 0};
+    return result;
 }
 
 static inline rabbet_number rabbet_integer(int64_t value) {
-    rabbet_number number = {RABBET_NUMBER_SIGNED, 0, (uint64_t)value};
-    return number;
+    rabbet_number result = {RABBET_NUMBER_SIGNED, 0, (uint64_t)value};
+    return result;
 }
 
 static inline rabbet_number rabbet_unsigned(uint64_t value) {
-    rabbet_number number = {RABBET_NUMBER_UNSIGNED, 0, value};
-    return number;
+    rabbet_number result = {RABBET_NUMBER_UNSIGNED, 0, value};
+    return result;
 }
 
 /** A list that is absent while `items` is NULL. */
