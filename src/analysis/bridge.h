@@ -12,7 +12,7 @@ typedef struct bridge {
 
 rabbet_status bridge_check(const rabbet_verify_options *options, rabbet_error *error);
 
-/** A sample, in the model's own layout, as one of the two sides takes it. */
+/** A sample, in the model's own layout, as either the subject or the other model takes it. */
 rabbet_status bridge_inputs(const bridge *sides, bool for_other, const tensor_set *raw, tensor_set *inputs,
                             rabbet_error *error);
 

@@ -7,9 +7,9 @@
 
 typedef struct standard {
     const rabbet_check_options *check;
-    /** The lower of the two sides'. */
+    /** The lower of the subject's precision and the reference's. */
     const char *precision;
-    /** One side computes in integers what the other does in floats. */
+    /** The subject or the reference computes in integers what the other does in floats. */
     bool is_quantised;
     /** What is expected was stored, perhaps without a batch of 1. */
     bool forgives_batch;

@@ -69,11 +69,11 @@ typedef struct operator_report {
     const char *name;
     const char *type;
     const char *device;
-    /** From the start of the run. */
+    /** The vendor gave `offset_ns`, which counts from the start of the run. */
     bool has_offset;
     uint64_t offset_ns;
     uint64_t duration_ns;
-    /** In place of a duration. */
+    /** The vendor's estimate of its share of the run, where no duration is measured. */
     double estimated_share;
 } operator_report;
 
@@ -98,7 +98,7 @@ typedef struct delegate_blob {
     mapping bytes;
     const named_bytes *specs;
     size_t spec_count;
-    /** All that the program has. */
+    /** All the named data of the program, whether or not this blob uses it. */
     const named_bytes *named_data;
     size_t named_data_count;
 } delegate_blob;

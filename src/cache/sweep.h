@@ -1,4 +1,4 @@
-/* Removing what is not an entry and is of no more use. Each of these does its best. */
+/* Removing leftovers from the cache's folder. Failures are ignored, since a later open tries again. */
 #ifndef RABBET_CACHE_SWEEP_H
 #define RABBET_CACHE_SWEEP_H
 

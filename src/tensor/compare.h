@@ -21,7 +21,7 @@ typedef struct comparison {
     size_t disagreeing;
     /** The element that is furthest outside the tolerance, or nearest to being so. */
     size_t worst_index;
-    /* A NaN or an infinity that the other side lacks makes the errors infinite and the cosine 0. */
+    /* A NaN or an infinity that only one of the tensors has makes the errors infinite and the cosine 0. */
     double max_abs;
     double mean_abs;
     double rel_l2;

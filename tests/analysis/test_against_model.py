@@ -74,7 +74,7 @@ def test_both_sides_of_an_image_are_in_one_unit(rabbet):
     line = ("verify", "source.onnx", "--against-model", "source.onnx", "--input", "image.png", "--against-std", 255)
     assert "--std 255 if it takes 0 to 1" in rabbet.error(*line)
     assert "from 0 to 255" in rabbet.error(*line, "--std", 0.5)
-    assert rabbet(*line, "--std", 255).err.count("from 0 to 255, over 255") == 1
+    assert rabbet(*line, "--std", 255).err.count("from 0 to 255, then x / 255") == 1
     rabbet(*line, "--std", 1, codes=[DISAGREE])
     rabbet(*LINE[:4], *line[4:], "--map", "y=dimmed")
 

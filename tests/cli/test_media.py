@@ -65,10 +65,9 @@ def test_imagenets_preprocessing_is_the_usual_and_is_printed(rabbet):
     expected = Image.open("image.png").resize((384, 256), Image.BILINEAR).crop((80, 16, 304, 240))
     actual = taken(rabbet, "f4", [1, 3, 224, 224], *line)[0].transpose(1, 2, 0)
     np.testing.assert_allclose((actual * STD + MEAN) * 255, np.asarray(expected), atol=1.01)
-    assert (
-        "450x300, resized to 384x256, cropped to 224x224; RGB in NCHW"
-        in rabbet("run", "model.onnx", "--input", *line).err
-    )
+    told = rabbet("run", "model.onnx", "--input", *line).err
+    assert "450x300, resized to 384x256, cropped to 224x224; RGB in NCHW" in told
+    assert "from 0 to 1, then (x - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]" in told
 
 
 @pytest.mark.parametrize("size", [(36, 39), (1, 5), (900, 28)])

@@ -237,9 +237,11 @@ static void fill(const frame *wanted, const picture *image, const scaling *value
     }
 }
 
-static void append_numbers(char *text, size_t capacity, const char *words, number_list list) {
+static void append_numbers(char *text, size_t capacity, const char *before, number_list list) {
     for (size_t i = 0; i < list.count; i++)
-        text_append(text, capacity, "%s%g", i ? "," : words, list.items[i]);
+        text_append(text, capacity, "%s%s%g", i ? ", " : before, !i && list.count > 1 ? "[" : "", list.items[i]);
+    if (list.count > 1)
+        text_append(text, capacity, "]");
 }
 
 static void tell(const media_request *request, const picture *original, const picture *resized, const frame *wanted,
@@ -259,8 +261,11 @@ static void tell(const media_request *request, const picture *original, const pi
                 : wanted->channels == 3 ? "RGB"
                                         : "RGBA",
                 wanted->channels_last ? "NHWC" : "NCHW", 255 / values->range);
-    append_numbers(text, sizeof text, ", less ", values->mean);
-    append_numbers(text, sizeof text, ", over ", values->std);
+    bool has_both = values->mean.count && values->std.count;
+    if (values->mean.count || values->std.count)
+        text_append(text, sizeof text, ", then %s", has_both ? "(x" : "x");
+    append_numbers(text, sizeof text, " - ", values->mean);
+    append_numbers(text, sizeof text, has_both ? ") / " : " / ", values->std);
     bool is_default = !request->options->mean.count && !request->options->std.count && values->range != 1;
     say("input '%s': %s is %s%s", request->target->name, request->path, text,
         is_default ? "; for other values give --mean and --std, or --preprocess imagenet" : "");

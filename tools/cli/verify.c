@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "cli/checking.h"
 
+#include <string.h>
 #include <unistd.h>
 
 static rabbet_status verify(invocation *call, study *work, json_t **out_report, rabbet_error *error) {
@@ -54,7 +55,8 @@ static void show_location(invocation *call) {
     if (!json_is_object(found))
         return;
     table_row(rows, "first divergence: %s (%s), found by %s", json_text_at(found, "node"), json_text_at(found, "op"),
-              json_text_at(found, "method"));
+              strcmp(json_text_at(found, "method"), "exposure") == 0 ? "comparing intermediate tensors"
+                                                                     : "bisecting the graph");
     for (size_t i = 0; json_array_size(part) > 1 && i < json_array_size(part); i++)
         table_row(rows, " it takes %s (%s)", json_text_at(json_array_get(part, i), "node"),
                   json_text_at(json_array_get(part, i), "op"));

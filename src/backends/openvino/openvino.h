@@ -61,7 +61,7 @@ struct rabbet_backend_model {
 /** If the vendor's `result` is a failure, returns `status` with the vendor's words. */
 rabbet_status vino_check(const ovc_api *api, int result, rabbet_status status, rabbet_error *error);
 
-/** 0 and RABBET_DTYPE_UNKNOWN stand for a type that the other side lacks. */
+/** 0 and RABBET_DTYPE_UNKNOWN stand for a type that OpenVINO or rabbet lacks. */
 unsigned vino_type_of(rabbet_dtype dtype);
 rabbet_dtype vino_dtype_of(unsigned type);
 
