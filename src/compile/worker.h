@@ -40,8 +40,17 @@ rabbet_status worker_run(const worker_settings *settings, const worker_order *or
 /** The variables that a worker inherits, as NAME=VALUE and ending with NULL; NULL if memory has run out. */
 char **worker_environment(arena *memory);
 
-/** The files and folders that those variables name, each made by json_path. */
-json_t *worker_inherited_paths(arena *memory);
+/** Zero is an empty list. */
+typedef struct path_list {
+    const char **items;
+    size_t count;
+} path_list;
+
+/** Adds a copy of `path`. False if that is NULL, or when memory has run out. */
+bool path_list_add(path_list *list, arena *memory, const char *path);
+
+/** Adds the files and folders that those variables name. False when memory has run out. */
+bool worker_inherited_paths(arena *memory, path_list *paths);
 
 /** The worker's main function. */
 int worker_serve(void);

@@ -56,14 +56,23 @@ char **worker_environment(arena *memory) {
     return environment;
 }
 
-json_t *worker_inherited_paths(arena *memory) {
-    json_t *paths = json_array();
+bool path_list_add(path_list *list, arena *memory, const char *path) {
+    const char *copy = path ? arena_string(memory, path) : NULL;
+    const char **items = arena_grow(memory, list->items, list->count, sizeof *items);
+    if (!copy || !items)
+        return false;
+    list->items = items;
+    items[list->count++] = copy;
+    return true;
+}
+
+bool worker_inherited_paths(arena *memory, path_list *paths) {
     for (size_t i = 0; i < COUNT_OF(inherited); i++) {
         const char *value = inherited[i].holds == PATHS ? secure_getenv(inherited[i].name) : NULL;
         char *rest = value ? arena_string(memory, value) : NULL;
         for (const char *path; (path = strsep(&rest, ":"));)
-            if (path[0])
-                paths = json_push(paths, json_path(path));
+            if (path[0] && !path_list_add(paths, memory, path))
+                return false;
     }
-    return paths;
+    return true;
 }

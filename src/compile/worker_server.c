@@ -85,53 +85,42 @@ static rabbet_status find_device_again(worker *self, rabbet_error *error) {
 }
 
 /* A wheel's libraries load those of other wheels, and those that it bundles in a folder named after its own. */
-static json_t *add_wheel_folders(json_t *readable, const json_t *libraries, arena *memory) {
-    for (size_t i = 0; i < json_array_size(libraries); i++) {
-        const char *library = json_path_value(json_array_get(libraries, i), memory);
-        path_buffer folder;
-        path_buffer bundled;
-        if (!library || path_resolve(&folder, library, NULL) != RABBET_OK)
-            continue;
-        path_to_parent(&folder);
-        if (path_format(&bundled, NULL, "%s.libs", folder.text) == RABBET_OK && access(bundled.text, R_OK) == 0)
-            readable = json_push(readable, json_path(bundled.text));
-        if (path_to_packages(&folder))
-            readable = json_push(readable, json_path(folder.text));
-    }
-    return readable;
-}
-
-static rabbet_status unpack_paths(const json_t *paths, arena *memory, const char *const **out_paths, size_t *out_count,
-                                  rabbet_error *error) {
-    const char **texts = paths ? arena_array(memory, json_array_size(paths), sizeof *texts) : NULL;
-    if (!texts)
-        return fail_memory(error);
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        texts[i] = json_path_value(json_array_get(paths, i), memory);
-        if (!texts[i])
-            return fail_memory(error);
-    }
-    *out_paths = texts;
-    *out_count = json_array_size(paths);
-    return RABBET_OK;
+static bool add_wheel_folders(path_list *readable, const char *library, arena *memory) {
+    path_buffer folder;
+    path_buffer bundled;
+    if (path_resolve(&folder, library, NULL) != RABBET_OK)
+        return true;
+    path_to_parent(&folder);
+    if (path_format(&bundled, NULL, "%s.libs", folder.text) == RABBET_OK && access(bundled.text, R_OK) == 0 &&
+        !path_list_add(readable, memory, bundled.text))
+        return false;
+    return !path_to_packages(&folder) || path_list_add(readable, memory, folder.text);
 }
 
 static rabbet_status make_policy(worker *self, sandbox_policy *policy, rabbet_error *error) {
+    arena *memory = &self->memory;
+    bool drivers = needs_drivers(self);
+    path_list readable = {0};
+    path_list libraries = {0};
+    bool complete = !drivers || worker_inherited_paths(memory, &libraries);
+    if (self->vendor && self->vendor->table.library_name)
+        complete &= path_list_add(&libraries, memory, self->vendor->library_path.text);
+    const json_t *granted = json_object_get(self->order, "readable");
+    for (size_t i = 0; i < json_array_size(granted); i++)
+        complete &= path_list_add(&readable, memory, json_path_value(json_array_get(granted, i), memory));
+    for (size_t i = 0; drivers && i < libraries.count; i++)
+        complete &= add_wheel_folders(&readable, libraries.items[i], memory);
     *policy = (sandbox_policy){
-        .drivers = needs_drivers(self),
-        .writable = task_get_paths(self->task, &self->memory).artefact_dir,
+        .drivers = drivers,
+        .readable = readable.items,
+        .readable_count = readable.count,
+        .libraries = libraries.items,
+        .library_count = libraries.count,
+        .writable = task_get_paths(self->task, memory).artefact_dir,
         .memory_bytes = (uint64_t)json_integer_value(json_object_get(self->order, "memory_bytes")),
         .file_bytes = (uint64_t)json_integer_value(json_object_get(self->order, "output_bytes")),
     };
-    json_t *granted = json_object_get(self->order, "readable");
-    json_t *readable = granted ? granted : json_array();
-    json_t *libraries = policy->drivers ? worker_inherited_paths(&self->memory) : json_array();
-    if (self->vendor && self->vendor->table.library_name)
-        libraries = json_push(libraries, json_path(self->vendor->library_path.text));
-    if (policy->drivers)
-        readable = add_wheel_folders(readable, libraries, &self->memory);
-    TRY(unpack_paths(readable, &self->memory, &policy->readable, &policy->readable_count, error));
-    return unpack_paths(libraries, &self->memory, &policy->libraries, &policy->library_count, error);
+    return complete ? RABBET_OK : fail_memory(error);
 }
 
 static rabbet_status enter_sandbox(worker *self, const sandbox_policy *policy, sandbox_outcome *outcome,

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/name_map.h"
 #include "base/text.h"
 #include "formats/format.h"
 #include "formats/impostor.h"
@@ -30,7 +31,8 @@ typedef struct container {
 
 /** What the compiler wrote into the body, by the names of ports. */
 typedef struct notes {
-    json_t *types;
+    /** From a tensor's name to the name of its type. */
+    name_map types;
     json_t *channels_last;
 } notes;
 
@@ -105,21 +107,24 @@ static void copy_name_before(mapping body, const char *end, char quote, char nam
 }
 
 /* The JSON gives only quantised types. The compiler notes all of them in the body, as "NAME": {"dtype": "TYPE". */
-static json_t *collect_noted_types(mapping body) {
+static bool collect_noted_types(mapping body, arena *memory, name_map *types) {
     static const char marker[] = "\": {\"dtype\": \"";
     const char *start = (const char *)body.bytes;
-    json_t *types = json_object();
-    for (const char *found = find_text(body, 0, marker); found && json_object_size(types) < LIMIT_PORTS;
+    for (const char *found = find_text(body, 0, marker); found && types->count < LIMIT_PORTS;
          found = find_text(body, (size_t)(found - start) + 1, marker)) {
         const char *type = found + strlen(marker);
         const char *end = memchr(type, '"', size_min(body.size - (size_t)(type - start), LONGEST_TYPE_NAME));
         char name[LONGEST_NAME + 1];
         copy_name_before(body, found, '"', name);
+        if (!end)
+            continue;
+        const char *key = arena_string(memory, name);
+        const char *text = arena_format(memory, "%.*s", (int)(end - type), type);
         /* Weights that happen to look like a note need not be UTF-8, and are then left out. */
-        if (end)
-            json_object_set_new(types, name, json_stringn(type, (size_t)(end - type)));
+        if (!key || !text || (text_is_utf8(key) && text_is_utf8(text) && !name_map_put(types, memory, key, text)))
+            return false;
     }
-    return types;
+    return true;
 }
 
 /* The toolkit turns an NHWC input into NCHW, lists it so, and notes 'NAME': {..., 'layout_ori': 'nhwc'. Older ones note
@@ -163,8 +168,8 @@ static rabbet_status add_port(port_list *list, const json_t *tensor, const notes
                               rabbet_error *error) {
     const char *name = json_text_at(tensor, "url");
     const char *type = json_text_at(json_object_get(tensor, "dtype"), "vx_type");
-    type = type[0] ? type : json_text_at(noted->types, name);
-    rabbet_dtype dtype = type[0] ? dtype_from_name(type) : RABBET_FLOAT16;
+    type = type[0] ? type : name_map_get(&noted->types, name);
+    rabbet_dtype dtype = type && type[0] ? dtype_from_name(type) : RABBET_FLOAT16;
     if (!dtype)
         return fail(error, RABBET_UNSUPPORTED, "'%.200s' has the unknown type '%.40s'", name, type);
     const json_t *sizes = json_object_get(tensor, "size");
@@ -236,15 +241,15 @@ static rabbet_status describe(mapping file, arena *memory, description *out, rab
     container parts;
     json_auto_t *trailer = NULL;
     TRY(unpack(file, &parts, &trailer, error));
-    json_auto_t *noted_types = collect_noted_types(parts.body);
     json_auto_t *channels_last = collect_channels_last(parts.body, trailer);
-    if (!noted_types || !channels_last)
+    notes noted = {.channels_last = channels_last};
+    if (!channels_last || !collect_noted_types(parts.body, memory, &noted.types))
         return fail_memory(error);
     signature *entry;
     TRY(description_add_entry(out, memory, "", &entry, error));
     /* Only the runtime can tell which other shapes were compiled in. */
     entry->resizable = true;
-    TRY(add_ports(entry, trailer, &(notes){noted_types, channels_last}, memory, error));
+    TRY(add_ports(entry, trailer, &noted, memory, error));
     return add_facts(out, &parts, trailer, memory, error);
 }
 
