@@ -5,7 +5,6 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/tflite/tflite.h"
 #include "rewrite/tflite/tflite_edit.h"
 
 #include <string.h>
@@ -70,7 +69,8 @@ rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const 
 
 rabbet_status vino_survey(const ovc_api *api, const ovc_compiled_model *compiled, vino_operators *out_found,
                           rabbet_error *error) {
-    static const char *const with_subgraphs[] = {"If", "Loop", "TensorIterator", NULL};
+    static const char *const with_subgraphs[] = {"If",       "Loop", "TensorIterator", "ReadValueWithSubgraph",
+                                                 "SubModel", NULL};
     static const char *const with_variables[] = {"ReadValue",   "ReadValueWithSubgraph", "Assign",
                                                  "MemoryInput", "MemoryOutput",          NULL};
     ovc_request *probe;
@@ -91,29 +91,22 @@ rabbet_status vino_survey(const ovc_api *api, const ovc_compiled_model *compiled
     return RABBET_OK;
 }
 
-/* `words` ends with NULL. */
-static bool source_mentions(const rabbet_backend_request *request, const char *const *words) {
-    while (*words && !memmem(request->source, request->source_size, *words, strlen(*words)))
-        words++;
-    return *words != NULL;
-}
-
 /* The CPU's export drops two things that its optimiser worked out: the width of a fused rotary embedding's tables, and
  * which axis of a recurrent layer is time. The imported model then gives wrong numbers with no error. */
 static rabbet_status check_exportable(const ovc_api *api, const rabbet_backend_request *request,
                                       const ovc_compiled_model *compiled, rabbet_error *error) {
-    /* The vendor does not list what is inside subgraphs, so there the source's own words have to tell: the type of an
-     * ONNX node with its tag and length, or that of an IR layer. A TFLite file has only numbers for its operators. */
-    static const char *const rotary_words[] = {"otary", "GroupQueryAttention", NULL};
-    static const char *const recurrent_words[] = {"\"\004LSTM", "\"\003GRU",  "\"\003RNN",  "type=\"LSTM",
-                                                  "type=\"GRU", "type=\"RNN", TFLITE_MAGIC, NULL};
     vino_operators found = {0};
     if (vino_is_on_cpu(request))
         TRY(vino_survey(api, compiled, &found, error));
-    if (found.has_rotary || (found.has_subgraphs && source_mentions(request, rotary_words)))
+    if (found.has_rotary)
         return fail(error, RABBET_UNSUPPORTED, "it exports rotary embeddings wrongly");
-    if (found.has_recurrence || (found.has_subgraphs && source_mentions(request, recurrent_words)))
+    if (found.has_recurrence)
         return fail(error, RABBET_UNSUPPORTED, "it exports recurrent layers wrongly");
+    /* The vendor does not list what is inside a subgraph. Nor does the source tell, since the optimiser makes both
+     * operators out of plain arithmetic. */
+    if (found.has_subgraphs)
+        return fail(error, RABBET_UNSUPPORTED,
+                    "it exports rotary embeddings and recurrent layers wrongly, and a subgraph may hide one");
     return RABBET_OK;
 }
 
