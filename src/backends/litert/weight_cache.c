@@ -1,8 +1,9 @@
 /* Finding the models that XNNPACK's weight cache gets wrong.
  *
  * The cache knows packed weights only by where their source lies in the file. What it packs also depends on the reader:
- * its options, the weights' shape and scales, and the scales of its activations. So the second reader of a buffer is
- * given what the first one packed. That is right only if they are alike, as a decoder's prefill and decode are.
+ * its options, the weights' shape, scales and sparsity, and the scales of its bias and its activations. So the second
+ * reader of a buffer is given what the first one packed. That is right only if they are alike, as a decoder's prefill
+ * and decode are.
  */
 #include "backends/litert/litert.h"
 #include "base/checked.h"
@@ -16,6 +17,7 @@
 enum {
     OPERATOR_OPTIONS = 4,
     OPERATOR_CUSTOM_OPTIONS = 5,
+    TENSOR_SPARSITY = 6,
     QUANTIZATION_SCALES = 2,
     QUANTIZATION_ZERO_POINTS = 3,
     QUANTIZATION_DETAILS = 5,
@@ -61,6 +63,8 @@ static void add_type(digest_state *state, flat_table tensor) {
     add_vector(state, quantization, QUANTIZATION_SCALES, sizeof(float));
     add_vector(state, quantization, QUANTIZATION_ZERO_POINTS, sizeof(int64_t));
     add_number(state, flat_scalar(quantization, QUANTIZATION_AXIS, sizeof(int32_t)));
+    /* Two sparse tensors count as alike only if they share the table that places their values. */
+    add_number(state, flat_child(tensor, TENSOR_SPARSITY).position);
 }
 
 static flat_table tensor_at(flat_vector tensors, flat_vector indices, size_t position) {
@@ -78,15 +82,24 @@ static const char *operator_name(const survey *found, flat_table node) {
     return name ? name : "";
 }
 
-static void add_reader(digest_state *state, const survey *found, flat_vector tensors, flat_table node) {
+/* `unpacked_from` has, for each tensor that an unpacking operator made, one more than the index of its input. */
+static void add_reader(digest_state *state, const survey *found, flat_vector tensors, const size_t *unpacked_from,
+                       flat_table node) {
     flat_vector inputs = flat_numbers(node, TFLITE_OPERATOR_INPUTS, 4);
     digest_add_text(state, operator_name(found, node));
     /* Each option of these operators is a small number, whose first byte tells it apart. */
     for (unsigned slot = 0; slot < MOST_OPTIONS; slot++)
         add_number(state, flat_scalar(flat_child(node, OPERATOR_OPTIONS), slot, 1));
     add_vector(state, node, OPERATOR_CUSTOM_OPTIONS, 1);
-    for (size_t i = 0; i < inputs.count; i++)
-        add_type(state, tensor_at(tensors, inputs, i));
+    /* The bias is packed with the weights, and it too may be unpacked from a buffer that has several readings. */
+    for (size_t i = 0; i < inputs.count; i++) {
+        size_t index = (size_t)flat_integer_at(inputs, i);
+        add_number(state, i);
+        for (int step = 0; step <= MOST_UNPACKING_STEPS && index < tensors.count; step++) {
+            add_type(state, flat_table_at(tensors, index));
+            index = unpacked_from[index] - 1;
+        }
+    }
     add_type(state, tensor_at(tensors, flat_numbers(node, TFLITE_OPERATOR_OUTPUTS, 4), 0));
     /* The activation's channels decide how many groups a convolution has. */
     flat_vector shape = flat_numbers(tensor_at(tensors, inputs, 0), TFLITE_TENSOR_SHAPE, 4);
@@ -102,14 +115,13 @@ static void add_weight(digest_state *state, const survey *found, flat_vector ten
         add_number(state, (uintptr_t)data_of(found, flat_table_at(tensors, flat_scalar(blocks, 0, 4))).bytes);
 }
 
-/* `unpacked_from` has, for each tensor that an unpacking operator made, one more than the index of its input. */
 static rabbet_status note_use(survey *found, flat_vector tensors, const size_t *unpacked_from, flat_table node,
                               rabbet_error *error) {
     flat_vector inputs = flat_numbers(node, TFLITE_OPERATOR_INPUTS, 4);
     size_t index = inputs.count > 1 ? (size_t)flat_integer_at(inputs, 1) : SIZE_MAX;
     digest_state state;
     digest_begin(&state);
-    add_reader(&state, found, tensors, node);
+    add_reader(&state, found, tensors, unpacked_from, node);
     for (int step = 0; step <= MOST_UNPACKING_STEPS && index < tensors.count; step++) {
         flat_table weight = flat_table_at(tensors, index);
         mapping data = data_of(found, weight);
