@@ -90,7 +90,7 @@ typedef struct rabbet_open_options {
     bool require_device;
     /** Fail when the result cannot be stored in the cache. */
     bool require_cache;
-    /** Compile even if the cache remembers that this compile crashed or was refused. */
+    /** Compile even if the cache remembers that this compile crashed, was refused or fell back to the plain form. */
     bool retry_compile;
 
     rabbet_sandbox sandbox;

@@ -90,9 +90,12 @@ rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_s
     TRY(cache_prepare_path(dir, "staging", key, out_staging, error));
     /* Whatever is there was left by a process that died holding the lock. */
     folder_remove(out_staging->text);
-    return mkdir(out_staging->text, FOLDER_PRIVATE) == 0
-               ? RABBET_OK
-               : fail_system(error, "cannot make the folder '%s'", out_staging->text);
+    if (mkdir(out_staging->text, FOLDER_PRIVATE) != 0)
+        return fail_system(error, "cannot make the folder '%s'", out_staging->text);
+    rabbet_status status = folder_mark(out_staging->text, error);
+    if (status != RABBET_OK)
+        folder_remove(out_staging->text);
+    return status;
 }
 
 void cache_begin_sync(const char *staging) {
@@ -178,7 +181,8 @@ static rabbet_status seal(const cache_entry *entry, const digest *key, uint32_t 
     if (!sums)
         return fail_memory(error);
     for (size_t i = 0; i < tree.count; i++)
-        TRY(seal_file(entry->hold, tree.paths[i], threads, work, sums, error));
+        if (strcmp(tree.paths[i], FOLDER_MARK) != 0)
+            TRY(seal_file(entry->hold, tree.paths[i], threads, work, sums, error));
     json_auto_t *manifest = json_pack("{s:s, s:O, s:O}", "key", key->hex, "files", sums, "facts", entry->facts);
     path_buffer path;
     TRY(path_format(&path, error, "%s/%s", entry->folder.text, manifest_name));
@@ -216,6 +220,10 @@ rabbet_status cache_publish(const char *dir, const digest *key, uint32_t threads
     rabbet_status status = entry_hold(entry->folder.text, &entry->hold, error);
     if (status == RABBET_OK)
         status = seal(entry, key, threads, work, &memory, error);
+    if (status != RABBET_CANCELLED && !folder_unmark(entry->folder.text)) {
+        status = fail(error, RABBET_CACHE_WRITE_FAILED, "files were removed from '%s'", entry->folder.text);
+        cache_entry_close(entry);
+    }
     if (status == RABBET_OK)
         status = move_into_place(dir, key, entry, error);
     arena_free(&memory);

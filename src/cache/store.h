@@ -29,7 +29,7 @@ void cache_entry_close(cache_entry *entry);
 rabbet_status cache_inspect(const char *dir, const digest *key, uint32_t threads, json_t **out_facts,
                             rabbet_error *error);
 
-/** With the key's lock held: makes an empty staging folder. */
+/** With the key's lock held: makes a staging folder that holds only its mark. */
 rabbet_status cache_stage(const char *dir, const digest *key, path_buffer *out_staging, rabbet_error *error);
 
 /** Sets the disk to work on a staging folder, so that publishing it later waits less. */
@@ -41,7 +41,8 @@ rabbet_status cache_vet(const char *staging, rabbet_error *error);
 
 /**
  * With the key's lock held: writes the manifest, syncs, and moves the entry's folder from staging into place, over a
- * damaged one if need be. After RABBET_CACHE_WRITE_FAILED the files are still in staging.
+ * damaged one if need be. After RABBET_CACHE_WRITE_FAILED the files are still in staging, unless somebody has removed
+ * any: then the entry is closed.
  */
 rabbet_status cache_publish(const char *dir, const digest *key, uint32_t threads, const progress *work,
                             cache_entry *entry, rabbet_error *error);

@@ -32,6 +32,13 @@ static rabbet_status look_up(attempt *job, rabbet_error *error) {
     progress_begin(environment->work, RABBET_STAGE_LOOKUP);
     rabbet_status status = cache_find(environment->cache_dir, &job->key, environment->threads, environment->work,
                                       &job->result->entry, error);
+    /* The plain form is the memory of a compile that failed, so a retry drops it as it does a refusal. */
+    if (status == RABBET_OK && environment->retry &&
+        json_is_string(json_object_get(job->result->entry.facts, "plain_form"))) {
+        cache_entry_close(&job->result->entry);
+        job->flaw = "compile retried";
+        status = RABBET_NOT_FOUND;
+    }
     progress_end(environment->work, status == RABBET_OK ? "hit" : "miss");
     if (status == RABBET_OK)
         inode_touch(job->result->entry.hold, ".");
@@ -50,7 +57,7 @@ static rabbet_status look_up(attempt *job, rabbet_error *error) {
     return RABBET_NOT_FOUND;
 }
 
-/* Compiles into the result's folder, which is empty. */
+/* Compiles into the result's folder, which holds only its mark. */
 static rabbet_status compile(attempt *job, rabbet_error *error) {
     cache_entry *entry = &job->result->entry;
     const char *folder = entry->folder.text;
@@ -62,9 +69,10 @@ static rabbet_status compile(attempt *job, rabbet_error *error) {
     bool compiled = status == RABBET_OK;
     if (compiled)
         status = cache_vet(folder, error);
-    /* Vendors report a folder that is gone or full as a failure of their own, or not at all. */
-    if (status != RABBET_CANCELLED && status != RABBET_OUT_OF_MEMORY && !path_leads_to(folder, watched))
-        status = fail(error, RABBET_CACHE_WRITE_FAILED, "'%s' was removed during the compile", folder);
+    /* Vendors report a folder that is gone, emptied or full as a failure of their own, or not at all. */
+    if (status != RABBET_CANCELLED && status != RABBET_OUT_OF_MEMORY &&
+        !(path_leads_to(folder, watched) && folder_has_mark(folder)))
+        status = fail(error, RABBET_CACHE_WRITE_FAILED, "'%s' or its files were removed during the compile", folder);
     else if (!compiled && (failure_is_refusal(status) || status == RABBET_SYSTEM_ERROR) && folder_is_full(folder))
         status = fail(error, RABBET_CACHE_WRITE_FAILED, "there is no room left for '%s'", folder);
     else if (!compiled)
@@ -206,6 +214,7 @@ rabbet_status artefact_obtain(model_source *source, const compile_environment *e
     }
     TRY(scratch_make(&out_artefact->scratch, error));
     TRY(path_format(&out_artefact->entry.folder, error, "%s", out_artefact->scratch.path));
+    TRY(folder_mark(out_artefact->scratch.path, error));
     return compile(&job, error);
 }
 

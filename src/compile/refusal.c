@@ -40,6 +40,16 @@ bool failure_blames_machine(const char *message) {
     return false;
 }
 
+bool failure_may_pass(const char *message) {
+    static const char *const phrases[] = {"bad_alloc",          "failed to allocate", "cannot allocate",
+                                          "could not allocate", "out of memory",      "file too large",
+                                          "no such file",       "file doesn't exist"};
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (strcasestr(message, phrases[i]))
+            return true;
+    return false;
+}
+
 /* A refusal holds only under the limits that it met: the worker's own, and those that it inherited. */
 static digest name_note(const worker_settings *worker, const digest *key) {
     char limits[320] = "";

@@ -13,6 +13,12 @@ bool failure_is_refusal(rabbet_status status);
  */
 bool failure_blames_machine(const char *message);
 
+/**
+ * Whether a message tells of a missing file, or of memory or a file's size, which the worker's limits bound. A refusal
+ * may record such a failure, since it expires and goes by the limits. A cache entry does neither, so it must not.
+ */
+bool failure_may_pass(const char *message);
+
 /** Notes a failed compile of the entry `key`, unless it says more of the machine at the time than of the model. */
 void refusal_remember(const compile_environment *environment, const digest *key, rabbet_status status,
                       const rabbet_error *error);

@@ -107,10 +107,11 @@ static rabbet_status make_artefacts(backend *vendor, const model_format *format,
     rabbet_status status = compile_and_load_back(vendor, format, *request, model, work, memory, error);
     bool has_plain_form =
         backend_extension(&vendor->table, PLAIN_FORM_EXTENSION) && format != &executorch_format && !format->is_blob;
-    bool is_the_forms_fault = status == RABBET_COMPILE_FAILED || status == RABBET_UNSUPPORTED ||
-                              status == RABBET_CORRUPT_DATA || status == RABBET_LIMIT_EXCEEDED;
+    /* Passing a limit is not the form's fault: the entry would outlast the limit, which is no part of its key. */
+    bool is_the_forms_fault =
+        status == RABBET_COMPILE_FAILED || status == RABBET_UNSUPPORTED || status == RABBET_CORRUPT_DATA;
     if (!has_plain_form || !is_the_forms_fault || failure_blames_machine(error->message) ||
-        folder_is_full(request->artefact_dir))
+        failure_may_pass(error->message) || folder_is_full(request->artefact_dir))
         return status;
     *out_flaw = arena_string(memory, error->message);
     if (!*out_flaw)

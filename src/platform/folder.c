@@ -237,8 +237,27 @@ static void remove_at(int parent, const char *path, dev_t device, int depth_left
     unlinkat(parent, path, is_folder ? AT_REMOVEDIR : 0);
 }
 
+rabbet_status folder_mark(const char *path, rabbet_error *error) {
+    path_buffer mark;
+    int file;
+    TRY(path_format(&mark, error, "%s/" FOLDER_MARK, path));
+    TRY(lock_open_file(mark.text, &file, error));
+    close(file);
+    return RABBET_OK;
+}
+
+bool folder_has_mark(const char *path) {
+    path_buffer mark;
+    return path_format(&mark, NULL, "%s/" FOLDER_MARK, path) == RABBET_OK && access(mark.text, F_OK) == 0;
+}
+
+bool folder_unmark(const char *path) {
+    path_buffer mark;
+    return path_format(&mark, NULL, "%s/" FOLDER_MARK, path) == RABBET_OK && unlink(mark.text) == 0;
+}
+
 static void remove_file(void *first_errno, const char *path) {
-    if (unlink(path) != 0 && !*(int *)first_errno)
+    if (strcmp(path_last_part(path), FOLDER_MARK) != 0 && unlink(path) != 0 && !*(int *)first_errno)
         *(int *)first_errno = errno;
 }
 

@@ -66,7 +66,17 @@ uint64_t folder_tree_size(const char *path);
 /** Whether next to no room is left for bytes or for files, on the folder's file system or in the user's quota. */
 bool folder_is_full(const char *path);
 
-/** Removes the files in a folder that holds nothing else. */
+/**
+ * A folder's mark is an empty file that rabbet leaves alone while it works there. If the mark has gone, somebody else
+ * has been deleting the folder's files.
+ */
+#define FOLDER_MARK ".in-use"
+rabbet_status folder_mark(const char *path, rabbet_error *error);
+bool folder_has_mark(const char *path);
+/** False if the mark had gone. */
+bool folder_unmark(const char *path);
+
+/** Removes the files in a folder that holds nothing else, except for its mark. */
 rabbet_status folder_clear(const char *path, rabbet_error *error);
 
 /** Removes a tree as far as it can, following no links and entering no mounts. */

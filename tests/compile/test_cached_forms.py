@@ -3,14 +3,13 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from cli import models
 from cli.driver import shared_folder
+from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from tflite_writer import Graph, Type, serialise
-
-import onnx
-from onnx import TensorProto, helper, numpy_helper
 
 RANDOM = np.random.default_rng(17)
 PLAIN_FORM = "each open of"
@@ -95,6 +94,29 @@ def test_recurrent_layers_on_openvino(rabbet, op_type, gates, in_branch):
     assert "recurrent layers" in check_against_onnx(rabbet, "openvino", feeds)
 
 
+def test_a_rotary_embedding_in_plain_operators_inside_a_branch_on_openvino(rabbet):
+    steps = ["Mul a cos ac", "Mul b sin bs", "Sub ac bs f", "Mul b cos bc", "Mul a sin as", "Add bc as g"]
+    shape = [1, 4, "n", 16]
+    branches = {}
+    for side in "then", "else":
+        nodes = [helper.make_node("Split", ["x", "halves"], [f"{side}_a", f"{side}_b"], axis=-1)]
+        for op_type, *names in map(str.split, steps):
+            names = [name if name in ("cos", "sin") else f"{side}_{name}" for name in names]
+            nodes.append(helper.make_node(op_type, names[:2], names[2:]))
+        nodes.append(helper.make_node("Concat", [f"{side}_f", f"{side}_g"], [side], axis=-1))
+        halves = numpy_helper.from_array(np.array([8, 8]), "halves")
+        branches[f"{side}_branch"] = helper.make_graph(nodes, side, [], [models.port(side, "f4", shape)], [halves])
+    tables = [models.port(name, "f4", [1, 1, "n", 8]) for name in ("cos", "sin")]
+    inputs = [models.port("x", "f4", shape), *tables, models.port("flag", "?", [])]
+    models.save([helper.make_node("If", ["flag"], ["y"], **branches)], inputs, [models.port("y", "f4", shape)], [])
+    sizes = {"x": (1, 4, 5, 16), "cos": (1, 1, 5, 8), "sin": (1, 1, 5, 8)}
+    feeds = {name: RANDOM.normal(size=size).astype(np.float32) for name, size in sizes.items()}
+    assert PLAIN_FORM in check_against_onnx(rabbet, "openvino", {**feeds, "flag": np.array(True)})
+    for flags, outcome in ([], ("hit", None)), (["--retry-compile"], ("miss", "compile retried")):
+        report = rabbet.json("run", "model.onnx", "--data", "inputs", "--backend", "openvino", *flags)
+        assert (report["cache"], report["miss_reason"]) == outcome
+
+
 @pytest.mark.parametrize("flags", [[], ["--shape", "x=300"]], ids=str)
 def test_onnx_runtime_loads_the_source_when_its_saved_form_cannot_be_mended(rabbet, flags):
     """These sizes are int32, which no mend takes out of the external file."""
@@ -106,6 +128,18 @@ def test_onnx_runtime_loads_the_source_when_its_saved_form_cannot_be_mended(rabb
     models.save(nodes, [models.port("x", "f4", ["n" if flags else 300])], [models.port("y", "f4", [300, 1])], [sizes])
     printed = check_against_onnx(rabbet, "onnxruntime", {"x": np.arange(300, dtype=np.float32)}, *flags)
     assert "has onnxruntime optimise its source again" in printed
+
+
+def test_a_limit_that_only_the_saved_form_passes_does_not_outlast_the_open(rabbet):
+    """The optimiser folds the table, which makes 4 MiB of a tiny source."""
+    nodes = [
+        helper.make_node("Range", ["zero", "count", "one"], ["table"]),
+        helper.make_node("Gather", ["table", "x"], ["y"]),
+    ]
+    constants = [numpy_helper.from_array(np.array(v), n) for n, v in [("zero", 0), ("count", 1 << 19), ("one", 1)]]
+    models.save(nodes, [models.port("x", "i8", [1])], [models.port("y", "i8", [1])], constants)
+    assert "limit" in rabbet.error("compile", "model.onnx", "--backend", "onnxruntime", "--compile-output", "1M")
+    assert PLAIN_FORM not in check_against_onnx(rabbet, "onnxruntime", {"x": np.array([7])})
 
 
 def test_a_model_that_the_vendor_refuses_gets_the_vendors_own_words(rabbet):
@@ -147,3 +181,20 @@ def test_float16_weights_that_share_a_buffer_in_two_shapes(rabbet):
     x = RANDOM.normal(size=(1, 32)).astype(np.float32)
     z = x @ values.T.astype(np.float32) @ values.reshape(32, 16).T.astype(np.float32)
     run_twice(rabbet, "model.tflite", {"z": z}, "--input", models.write("x.npy", x), backend="litert", atol=1e-2)
+
+
+@pytest.mark.parametrize("second_scale", [0.1, 0.5])
+def test_biases_that_are_one_buffer_dequantised_twice(rabbet, second_scale):
+    weights, codes = RANDOM.normal(size=(32, 32)).astype(np.float32), RANDOM.integers(-100, 100, 32, np.int8)
+    x = RANDOM.normal(size=(4, 32)).astype(np.float32)
+    graph = Graph().tensor("x y z", [4, 32]).ports("x", "y z").constant("w", weights)
+    scales = {"y": 0.1, "z": second_scale}
+    for output, scale in scales.items():
+        stored, bias = f"{output}_codes", f"{output}_bias"
+        graph.data[stored] = codes
+        graph.tensor(stored, [32], Type.INT8, scale=[scale], zeroPoint=[0]).tensor(bias, [32])
+        graph.node("DEQUANTIZE", stored, bias).node("FULLY_CONNECTED", f"x w {bias}", output, "FullyConnected")
+    models.write("model.tflite", serialise(graph, share_buffers=True))
+    expected = {output: x @ weights.T + codes * scale for output, scale in scales.items()}
+    printed = run_twice(rabbet, "model.tflite", expected, "--input", models.write("x.npy", x), backend="litert")
+    assert (PLAIN_FORM in printed) == (second_scale != 0.1)

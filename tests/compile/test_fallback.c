@@ -3,7 +3,9 @@
 #include "support/files.h"
 #include "support/tensors.h"
 
+#include <ftw.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 static void crash_the_optimiser(fixture *test) {
     hide_vendors(test);
@@ -147,15 +149,26 @@ TEST(test_crash_is_forgotten_after_a_day) {
 
 static rabbet_stage stage_to_delete_after;
 
+static bool deletes_only_files;
+
+static int delete_if_file(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)facts;
+    (void)place;
+    return kind == FTW_F ? unlink(path) : 0;
+}
+
 static void delete_the_cache(void *user, const rabbet_event *event) {
     (void)user;
     if (event->stage != stage_to_delete_after)
         return;
     stage_to_delete_after = RABBET_STAGE_TENSOR;
-    remove_tree("cache");
+    if (deletes_only_files)
+        nftw("cache/staging", delete_if_file, 8, FTW_PHYS);
+    else
+        remove_tree("cache");
 }
 
-TEST(test_cache_that_is_deleted_during_an_open_costs_only_time) {
+static void open_while_deleting(fixture *test) {
     static const rabbet_stage stages[] = {RABBET_STAGE_REWRITE, RABBET_STAGE_COMPILE, RABBET_STAGE_CHECK,
                                           RABBET_STAGE_STORE};
     test->context_options.event = delete_the_cache;
@@ -174,6 +187,16 @@ TEST(test_cache_that_is_deleted_during_an_open_costs_only_time) {
         release_model(test);
         remove_tree("cache");
     }
+}
+
+TEST(test_cache_that_is_deleted_during_an_open_costs_only_time) {
+    deletes_only_files = false;
+    open_while_deleting(test);
+}
+
+TEST(test_staged_files_that_are_deleted_during_an_open_cost_only_time) {
+    deletes_only_files = true;
+    open_while_deleting(test);
 }
 
 TEST(test_when_all_refuse_each_reason_is_given) {
