@@ -35,7 +35,8 @@ typedef struct rabbet_adapter_info {
     size_t tensor_count;
 } rabbet_adapter_info;
 
-/** Opens a file, or the folder that PEFT saved. Only the header is read. `options` may be NULL. */
+/** Opens a file, or the folder that PEFT saved. Only the header is read, unless a later write to the file could go
+ * unnoticed, as on tmpfs and macOS: then all of it is copied. `options` may be NULL. */
 RABBET_API rabbet_status rabbet_adapter_open(const char *path, const rabbet_adapter_options *options,
                                              rabbet_adapter **out_adapter, rabbet_error *error);
 

@@ -282,6 +282,7 @@ for result_type, names in {
     POINTER(Entry): "rabbet_model_entry",
     POINTER(Metadata): "rabbet_model_get_metadata",
     POINTER(ModelInfo): "rabbet_model_get_info",
+    POINTER(NamedTensor): "rabbet_adapter_tensor",
     POINTER(Operand): "rabbet_graph_input rabbet_graph_constant rabbet_graph_apply rabbet_graph_result",
     POINTER(StatePair): "rabbet_session_state_pair",
 }.items():

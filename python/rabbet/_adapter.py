@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-from ctypes import byref
+from ctypes import byref, c_size_t, string_at
 from typing import TYPE_CHECKING, Any, cast
 
 from . import _abi
 from ._abi import decode, encode, library
 from ._calls import Handle, Path, Resource, absolute, call, digest_of_file
-from .errors import NotFoundError
+from .errors import Error, NotFoundError
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -29,6 +29,22 @@ def _stamp(path: str) -> tuple[int, ...] | None:
         time.sleep(_TICK_SECONDS)
         facts = os.stat(path)
     return facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+
+
+def _digest(path: str) -> str | None:
+    try:
+        return digest_of_file(path)
+    except (OSError, ValueError):
+        return None
+
+
+def _tensor(handle: Handle, index: int) -> tuple[Any, ...] | None:
+    """None past the last, and if the file has been written since the open."""
+    named = library.rabbet_adapter_tensor(handle, c_size_t(index))
+    if not named:
+        return None
+    tensor = named.contents.tensor.contents
+    return named.contents.name, tensor.dtype, tensor.shape[: tensor.rank], string_at(tensor.data, tensor.byte_size)
 
 
 def _reopen(path: str, settings: dict[str, Any], digests: list[str | None]) -> Adapter:
@@ -55,26 +71,40 @@ class Adapter(Resource):
         options = _abi.AdapterOptions(**self._settings)
         weights = os.path.join(self.path, "adapter_model.safetensors") if os.path.isdir(self.path) else self.path
         beside = os.path.join(os.path.dirname(weights), "adapter_config.json")
-        stamps = {file: _stamp(file) for file in (weights, beside)}
+        self._weights, self._stamp = weights, _stamp(weights)
+        beside_digest = _digest(beside)
         handle = Handle(library.rabbet_adapter_release)
         call(library.rabbet_adapter_open, encode(os.fsencode(self.path)), byref(options), handle.out)
         info = library.rabbet_adapter_get_info(handle).contents
         self.format = decode(info.format)
         self.rank: int = info.rank
-        self._stamps = stamps if self.format == "peft" and config is None else {weights: stamps[weights]}
+        self._configs = {beside: beside_digest} if self.format == "peft" and config is None else {}
         self._digests: list[str | None] | None = None
         self._handle = handle
 
+    def _matches_its_file(self) -> bool:
+        """A stamp moves with chmod and misses some writes, so it decides only once there are no values to compare."""
+        held = self._handle
+        if held is None:
+            return _stamp(self._weights) == self._stamp
+        now = Handle(library.rabbet_adapter_release)
+        try:
+            options = _abi.AdapterOptions(**self._settings)
+            call(library.rabbet_adapter_open, encode(os.fsencode(self.path)), byref(options), now.out)
+        except Error:
+            return False
+        count = library.rabbet_adapter_get_info(held).contents.tensor_count
+        return _tensor(now, count) is None and all(
+            (tensor := _tensor(held, index)) is not None and tensor == _tensor(now, index) for index in range(count)
+        )
+
     def _identify(self) -> list[str | None]:
-        """An open reads only the header, so the files are hashed later, if their stamps are still the same."""
+        """An open reads only the header, so the weights are hashed later, if they are still what was opened."""
         if self._digests is None:
-            try:
-                digests = [digest_of_file(file) if stamp else None for file, stamp in self._stamps.items()]
-            except FileNotFoundError:
-                digests = None
-            if digests is None or any(_stamp(file) != stamp for file, stamp in self._stamps.items()):
+            digest = _digest(self._weights)
+            if not self._matches_its_file() or any(_digest(file) != then for file, then in self._configs.items()):
                 raise NotFoundError(f"the adapter cannot be opened again as it was: {self.path!r} has changed")
-            self._digests = digests
+            self._digests = [digest, *self._configs.values()]
         return self._digests
 
     def __repr__(self) -> str:

@@ -131,7 +131,6 @@ static rabbet_status take_stamp(rabbet_adapter *adapter, rabbet_error *error) {
     TRY(file_get_stamp(file->descriptor, adapter->name, &file->stamp, error));
     for (int i = 0; i < MOST_PAUSES && !file_stamp_is_settled(&file->stamp); i++)
         usleep(PAUSE_US);
-    file_watch_mapped_writes(file->descriptor);
     return RABBET_OK;
 }
 
@@ -141,12 +140,7 @@ static rabbet_status hold_file(rabbet_adapter *adapter, const rabbet_source *sou
         file->descriptor = fcntl(source->descriptor, F_DUPFD_CLOEXEC, 0);
         return file->descriptor < 0 ? fail_system(error, "cannot use descriptor %d", source->descriptor) : RABBET_OK;
     }
-    path_buffer resolved;
-    TRY(file_open(AT_FDCWD, source->path, 0, &file->descriptor, error));
-    if (path_resolve(&resolved, source->path, NULL) != RABBET_OK)
-        return RABBET_OK;
-    file->path = arena_string(&adapter->memory, resolved.text);
-    return file->path ? RABBET_OK : fail_memory(error);
+    return file_open(AT_FDCWD, source->path, 0, &file->descriptor, error);
 }
 
 /* The file is mapped only while its header is read. */
@@ -167,16 +161,20 @@ static rabbet_status read_header(rabbet_adapter *adapter, const char *path, cons
     return offsets ? adapter_check_unchanged(adapter, error) : fail_memory(error);
 }
 
-/* Where the file system's times are too coarse to show a change, only a copy is sure to stay what was opened. */
+/* Where a write could go unnoticed, only a copy is sure to stay what was opened. */
 static rabbet_status read_from_descriptor(rabbet_adapter *adapter, const char *path,
                                           const rabbet_adapter_options *options, rabbet_error *error) {
+    adapter_file *file = &adapter->file;
+    file->watch = write_watch_start(file->descriptor);
     TRY(take_stamp(adapter, error));
-    if (file_stamp_is_settled(&adapter->file.stamp))
+    if (file->watch && file_stamp_is_settled(&file->stamp) && file_watch_mapped_writes(file->descriptor))
         return read_header(adapter, path, options, error);
     void *bytes;
-    TRY(adapter_read_range(adapter, 0, adapter->file.stamp.size, &bytes, error));
-    file_close(&adapter->file.descriptor);
-    adapter->bytes = (mapping){bytes, adapter->file.stamp.size};
+    TRY(adapter_read_range(adapter, 0, file->stamp.size, &bytes, error));
+    write_watch_stop(file->watch);
+    file->watch = NULL;
+    file_close(&file->descriptor);
+    adapter->bytes = (mapping){bytes, file->stamp.size};
     adapter->owns_bytes = true;
     return read_file(adapter, adapter->bytes, path, options, error);
 }
@@ -275,6 +273,7 @@ void rabbet_adapter_release(rabbet_adapter *adapter) {
         free(adapter->tensors[i].tensor->data);
     if (adapter->owns_bytes)
         free((void *)adapter->bytes.bytes);
+    write_watch_stop(adapter->file.watch);
     file_close(&adapter->file.descriptor);
     json_decref(adapter->config);
     arena_free(&adapter->memory);

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/references.h"
 #include "platform/file.h"
+#include "platform/write_watch.h"
 #include "rabbet/adapter.h"
 #include <jansson.h>
 
@@ -49,8 +50,8 @@ typedef struct lora_change {
 typedef struct adapter_file {
     /** -1 if the adapter is loaded. */
     int descriptor;
-    /** With its links resolved; NULL if the caller gave a descriptor. */
-    const char *path;
+    /** NULL if the adapter is loaded. */
+    write_watch *watch;
     /** As it was when the header was read. */
     file_stamp stamp;
     /** Where each of the adapter's tensors starts. */
@@ -58,8 +59,8 @@ typedef struct adapter_file {
 } adapter_file;
 
 /**
- * An adapter is loaded if all its bytes are in memory. One that was opened from a file is not: its tensors have no
- * data, but for those that the caller has asked for, and whoever needs the values calls adapter_load.
+ * An adapter is loaded if all its bytes are in memory. One whose file can be watched for writes is not: its tensors
+ * have no data, but for those that the caller has asked for, and whoever needs the values calls adapter_load.
  */
 struct rabbet_adapter {
     reference_count references;

@@ -7,17 +7,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "platform/folder.h"
 
 #include <stdlib.h>
 
-/* Unlinking or renaming a file moves its ctime too, and leaves its bytes as they were. */
+/* Renaming, linking, unlinking and chmod move a file's ctime too, and leave its bytes as they were. */
 rabbet_status adapter_check_unchanged(const rabbet_adapter *adapter, rabbet_error *error) {
     const adapter_file *file = &adapter->file;
     file_stamp now;
     TRY(file_get_stamp(file->descriptor, adapter->name, &now, error));
     if (now.size != file->stamp.size || now.modified_ns != file->stamp.modified_ns ||
-        (now.changed_ns != file->stamp.changed_ns && file->path && path_leads_to(file->path, file->descriptor)))
+        (now.changed_ns != file->stamp.changed_ns && (!file->watch || write_watch_suspects(file->watch))))
         return fail(error, RABBET_CORRUPT_DATA, "the adapter '%s' has changed since it was opened; open it again",
                     adapter->name);
     return RABBET_OK;

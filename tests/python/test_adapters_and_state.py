@@ -1,16 +1,19 @@
 """State belongs to the adapter that it was made under, and an open adapter stays what was opened."""
 
 import os
+import pickle
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from cli import models
 from helpers import adapter_for_layer, layer
+from onnx import helper, numpy_helper
 
 import rabbet
 from adapter import peft_folder
-from onnx import helper, numpy_helper
 from rabbet import errors
 
 INPUT = {"x": models.X}
@@ -84,20 +87,37 @@ def overwrite_keeping_the_times(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
+def overwrite_and_rename(path):
+    overwrite_keeping_the_times(path)
+    os.rename(path, "renamed")
+
+
+def store_through_a_mapping_and_chmod(path):
+    """Gives the mapping, which has to stay open."""
+    before = os.stat(path)
+    mapped = np.memmap(path, np.uint8, "r+")
+    mapped[-1] = 64
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    os.chmod(path, 0o400)
+    return mapped
+
+
 @pytest.mark.parametrize(
     "change",
     [
         lambda path: shutil.copyfile("second/adapter_model.safetensors", path),
         lambda path: os.truncate(path, 0),
         overwrite_keeping_the_times,
+        overwrite_and_rename,
+        store_through_a_mapping_and_chmod,
     ],
-    ids=["overwritten", "cut short", "overwritten with its times kept"],
+    ids=["overwritten", "cut short", "overwritten with its times kept", "also renamed", "through a mapping"],
 )
 @pytest.mark.parametrize("merged", [False, True])
 def test_an_adapter_whose_file_was_written_is_an_error(change, merged):
     (first, _), _ = two_adapters()
     adapter = rabbet.Adapter(first)
-    change(first / "adapter_model.safetensors")
+    _kept = change(first / "adapter_model.safetensors")
     with pytest.raises(errors.CorruptDataError, match="has changed since it was opened"):
         rabbet.Model(layer(), lora=adapter, merge_lora=merged).run(INPUT)
 
@@ -120,3 +140,31 @@ def test_an_adapter_outlives_the_replacement_of_its_file_and_a_fitted_one_any_ch
     session = rabbet.Model(layer(), lora=adapter).session()
     os.truncate("kept", 0)
     np.testing.assert_allclose(session.run(INPUT)["y"], models.Y + adds, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda path: os.chmod(path, 0o444), lambda path: os.link(path, "kept")], ids=["chmod", "link"]
+)
+def test_an_adapter_outlives_changes_that_leave_its_bytes_alone(change):
+    folder, adds = adapter_for_layer("adapter")
+    adapter = rabbet.Adapter(folder)
+    rabbet.Adapter(folder).close()
+    for file in "adapter_model.safetensors", "adapter_config.json":
+        change(folder / file)
+        Path("kept").unlink(missing_ok=True)
+    model = rabbet.Model(layer(), lora=adapter)
+    for each in model, pickle.loads(pickle.dumps(model)):
+        np.testing.assert_allclose(each.run(INPUT)["y"], models.Y + adds, atol=1e-4)
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="there is no tmpfs to write to")
+def test_an_adapter_on_tmpfs_stays_what_was_opened():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as parent:
+        folder, adds = adapter_for_layer(f"{parent}/adapter")
+        mapped = np.memmap(folder / "adapter_model.safetensors", np.uint8, "r+")
+        mapped[-1] = mapped[-1]
+        adapter = rabbet.Adapter(folder)
+        mapped[-1] ^= 64
+        np.testing.assert_allclose(rabbet.Model(layer(), lora=adapter).run(INPUT)["y"], models.Y + adds, atol=1e-4)
+        with pytest.raises(errors.NotFoundError, match="has changed"):
+            pickle.dumps(adapter)
