@@ -65,6 +65,15 @@ static rabbet_status set_property(const ovc_api *api, ovc_core *core, const char
     return RABBET_OK;
 }
 
+/* [batch, heads, positions, head size], whatever its name. */
+static size_t count_shaped_like_caches(const rabbet_port *const *ports, size_t count) {
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        found += ports[i]->rank == 4 && ports[i]->shape[1] != RABBET_DYNAMIC && ports[i]->shape[2] == RABBET_DYNAMIC &&
+                 ports[i]->shape[3] != RABBET_DYNAMIC;
+    return found;
+}
+
 /* Whether each run brings a shape that no earlier one had, as a decoder's cache does. */
 static bool has_growing_input(const rabbet_backend_request *request) {
     for (size_t i = 0; i < request->input_count; i++) {
@@ -78,7 +87,9 @@ static bool has_growing_input(const rabbet_backend_request *request) {
                 (is_cache || (input->symbols[axis] && strstr(input->symbols[axis], "past"))))
                 return true;
     }
-    return false;
+    /* Keys and values go in, and come out longer. */
+    return count_shaped_like_caches(request->inputs, request->input_count) >= 2 &&
+           count_shaped_like_caches(request->outputs, request->output_count) >= 2;
 }
 
 /* Left alone, the vendor pins threads, computes in 16 bits where it can, and quantises activations and caches. */
@@ -98,9 +109,13 @@ rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_ba
     TRY(vino_wake_device(api, core, device, error));
     for (size_t i = 0; i < (family ? family->property_count : COUNT_OF(ours)); i++)
         TRY(set_property(api, core, device, &ours[i], error));
-    /* The vendor keeps the code that it made for the last 5,000 shapes, at about 1.4 MB for each step of a decoder. */
-    if (!family && has_growing_input(request))
-        TRY(set_property(api, core, device, &(rabbet_option){"CPU_RUNTIME_CACHE_CAPACITY", VINO_KERNELS_KEPT}, error));
+    /* The vendor keeps the last 5,000 kernels of each kind that it generated, at about 1.4 MB for each step of a
+     * decoder. A decoder never sees a shape again. Other models do, and run several times slower once their kernels do
+     * not fit. */
+    const rabbet_option capacity = {"CPU_RUNTIME_CACHE_CAPACITY",
+                                    has_growing_input(request) ? VINO_KERNELS_KEPT : VINO_KERNELS_KEPT_FOR_REUSE};
+    if (!family)
+        TRY(set_property(api, core, device, &capacity, error));
     if (request->profile)
         TRY(set_property(api, core, device, &(rabbet_option){"PERF_COUNT", "YES"}, error));
     const char *spec = format_named(request->format)->device_spec;

@@ -12,6 +12,8 @@
 #define VINO_CPU "CPU"
 /** The size to which the vendor's caches of generated kernels are cut. It holds those of several layers. */
 #define VINO_KERNELS_KEPT "32"
+/** The same for a model whose shapes may recur. It holds 40 shapes of a network with 25 different convolutions. */
+#define VINO_KERNELS_KEPT_FOR_REUSE "1024"
 #define VINO_BLOB_SUFFIX ".blob"
 #define VINO_BLOB BARE_BLOB_NAME VINO_BLOB_SUFFIX
 
