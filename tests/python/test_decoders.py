@@ -3,13 +3,13 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from cli import models
 from cli.driver import BACKENDS, ROOT, shared_folder
-
-import onnx
-import rabbet
 from onnx import helper, numpy_helper
+
+import rabbet
 from rabbet import errors
 
 DECODERS = ROOT / "tests/decoders"
@@ -58,7 +58,9 @@ def test_the_cache_follows_a_change_of_rotary_tables(size, backend):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_reported_switch(backend):
     folder = shared_folder("faults") / "longrope_switch"
-    ids, lengths, expected = (np.load(folder / f"{n}.npy") for n in ("input_ids", "chunk_lengths", "expected_last_logits"))
+    ids, lengths, expected = (
+        np.load(folder / f"{n}.npy") for n in ("input_ids", "chunk_lengths", "expected_last_logits")
+    )
     session = rabbet.Model(folder / "model.onnx", backend=backend).session(state=True)
     found = [feed(session, piece)[0, -1] for piece in np.split(ids, np.cumsum(lengths)[:-1], axis=1)]
     np.testing.assert_allclose(found, expected.reshape(len(lengths), -1), rtol=1e-3, atol=1e-4)
@@ -92,7 +94,7 @@ def test_a_switch_is_an_error_once_the_caller_has_set_the_caches():
     session = model.session(state=True)
     for output, value in session.run({"input_ids": ids[:, :32]}, session.state_pairs).items():
         session.set_state(session.state_pairs[output], value)
-    with pytest.raises(errors.UnsupportedError, match="rotary tables.*has not seen the earlier tokens"):
+    with pytest.raises(errors.UnsupportedError, match=r"rotary tables.*has not seen the earlier tokens"):
         feed(session, ids[:, 32:33])
     assert session.position == 32
 
@@ -165,7 +167,7 @@ def test_a_model_with_only_windows_and_a_switch(backend):
 def test_a_switch_is_an_error_once_a_window_has_moved():
     session = rabbet.Model(save_windowed(4, True)).session(state=True)
     feed(session, [[1] * 8])
-    with pytest.raises(errors.UnsupportedError, match="window is shorter.*whole sequence"):
+    with pytest.raises(errors.UnsupportedError, match=r"window is shorter.*whole sequence"):
         feed(session, [[1]])
 
 
@@ -206,7 +208,7 @@ def test_a_changed_encoder_input_is_refused_until_a_reset():
     feed(session, ids[:, :2], **encoder)
     restored.restore_state(session.save_state())
     for each in session, restored:
-        with pytest.raises(errors.TensorMismatchError, match="encoder's input.*reset"):
+        with pytest.raises(errors.TensorMismatchError, match=r"encoder's input.*reset"):
             feed(each, ids[:, 2:3], **other)
         assert distance(feed(each, ids[:, 2:3], **encoder), logits[:, 2:3]) < 2e-4
     session.reset()
@@ -235,7 +237,10 @@ def save_traced_for_one_token():
         helper.make_node("MatMul", ["attentions", "present_key"], ["logits"]),
     ]
     inputs = [models.port("input_ids", "i8", ["batch", "count"]), models.port("use_cache_branch", "?", [1])]
-    outputs = [models.port("logits", "f4", ["batch", "count", 4]), models.port("attentions", "f4", ["batch", "count", "n"])]
+    outputs = [
+        models.port("logits", "f4", ["batch", "count", 4]),
+        models.port("attentions", "f4", ["batch", "count", "n"]),
+    ]
     return models.save(
         nodes,
         [*inputs, models.port("past_key", "f4", ["batch", "past", 4])],
@@ -260,6 +265,78 @@ def test_several_tokens_are_right_on_an_export_that_was_traced_for_one(last_toke
     assert session.position == 8 and distance(into, expected["logits"][:, 7:]) < 1e-5
 
 
+def save_with_further_inputs(further, has_encoder=False):
+    """Each position's logits are the sum of the embeddings so far, of its tokens and their types.
+
+    `further` has the shape of each further input. Types that cover all tokens so far are cut to the new ones.
+    """
+    constants = {"table": RANDOM.normal(size=(9, 4)).astype("f4"), "axes": np.array([1]), "one": np.array(1)}
+    constants["end"] = np.array([1 << 30])
+    steps = [
+        ("Shape", "input_ids", "count", {"start": 1}),
+        ("Neg", "count", "start", {}),
+        ("Slice", "types start end axes", "new_types", {}),
+        ("Gather", "table input_ids", "words", {}),
+        ("Gather", "table new_types", "kinds", {}),
+        ("Add", "words kinds", "keys", {}),
+        ("Concat", "past_key keys", "present_key", {"axis": 1}),
+        ("ReduceSum", "past_key axes", "before", {}),
+        ("CumSum", "keys one", "sums", {}),
+        ("Add", "before sums", "logits", {}),
+    ]
+    inputs = [models.port("input_ids", "i8", ["batch", "count"]), models.port("use_cache_branch", "?", [1])]
+    inputs += [models.port(name, "i8" if name == "types" else "f4", shape) for name, shape in further.items()]
+    inputs.append(models.port("past_key", "f4", ["batch", "past", 4]))
+    outputs = [
+        models.port("logits", "f4", ["batch", "count", 4]),
+        models.port("present_key", "f4", ["batch", "total", 4]),
+    ]
+    if has_encoder:
+        steps.append(("Concat", "past_cross_key audio", "present_cross_key", {"axis": 1}))
+        inputs.append(models.port("past_cross_key", "f4", ["batch", "past_frames", 4]))
+        outputs.append(models.port("present_cross_key", "f4", ["batch", "all_frames", 4]))
+    nodes = [helper.make_node(op, names.split(), [output], **more) for op, names, output, more in steps]
+    return models.save(nodes, inputs, outputs, [numpy_helper.from_array(v, name) for name, v in constants.items()])
+
+
+@pytest.mark.parametrize(("symbol", "start"), [("count", 3), ("total", 0)])
+def test_further_inputs_that_follow_the_tokens_are_split_with_them(symbol, start):
+    model = rabbet.Model(save_with_further_inputs({"types": ["batch", symbol]}))
+    ids, types = RANDOM.integers(0, 9, (2, 6)), np.arange(12).reshape(2, 6) % 9
+    expected = feed(model.session(state=True), ids, types=types)
+    session = model.session(state=True)
+    feed(session, ids[:, :3], types=types[:, :3])
+    assert distance(feed(session, ids[:, 3:], types=types[:, start:]), expected[:, 3:]) < 1e-5
+
+
+def test_an_input_that_may_or_may_not_follow_the_tokens_is_an_error_with_several():
+    session = rabbet.Model(save_with_further_inputs({"types": ["batch", "?"]})).session(state=True)
+    feed(session, [[1, 2]], types=[[0, 1]])
+    with pytest.raises(errors.UnsupportedError, match=r"input 'types'.*one token at a time"):
+        feed(session, [[3, 4]], types=[[0, 1]])
+    feed(session, [[3]], types=[[0]])
+    assert session.position == 3
+
+
+@pytest.mark.parametrize("frames", [2, 3, 5, 9])
+@pytest.mark.parametrize("symbol", ["count", "?"])
+def test_each_encoder_input_is_checked_whatever_its_name(symbol, frames):
+    """The smaller numbers of frames are also those of the tokens in some run."""
+    shapes = {"types": ["batch", symbol], "audio": ["batch", "frames", 4], "weights": ["batch", "bands"], "heat": [1]}
+    model = rabbet.Model(save_with_further_inputs(shapes, has_encoder=True))
+    audio, weights = np.ones((1, frames, 4), "f4"), np.ones((1, 7), "f4")
+    session, restored = model.session(state=True), model.session(state=True)
+    feed(session, [[1, 2]], types=[[0, 1]], audio=audio, weights=weights, heat=[1])
+    restored.restore_state(session.save_state())
+    for each in session, restored:
+        for step in range(4):
+            others = {"types": [[step]], "heat": [step]}
+            for given in weights, weights[:, :0]:
+                with pytest.raises(errors.TensorMismatchError, match="encoder's input 'audio'"):
+                    feed(each, [[3]], audio=audio + 1, weights=given, **others)
+            feed(each, [[3]], audio=audio[:, :0] if step % 2 else audio, weights=weights, **others)
+
+
 def resident_megabytes():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) / 256
@@ -273,6 +350,40 @@ def test_decoding_on_openvino_levels_off():
     feed_in_pieces(session, ids, 1, 100)
     # The vendor alone gains 400.
     assert resident_megabytes() - before < 60
+
+
+def test_decoding_on_openvino_levels_off_whatever_the_caches_are_called():
+    # Names keep their lengths, so the file stays valid.
+    source = onnx.load(DECODERS / "optimum-llama/model.onnx").SerializeToString().replace(b"past", b"prev")
+    model = rabbet.Model(source, backend="openvino", threads=1)
+    caches = {
+        name: np.zeros((1, p.shape[1], 0, p.shape[3]), "f4") for name, p in model.inputs.items() if "prev" in name
+    }
+    for i in range(300):
+        if i == 100:
+            before = resident_megabytes()
+        found = model.run({"input_ids": [[1]], "attention_mask": [[1] * (i + 1)], "position_ids": [[i]], **caches})
+        caches = {name: found[name.replace("prev_key_values", "present")] for name in caches}
+    # The vendor alone gains 270.
+    assert resident_megabytes() - before < 60
+
+
+def test_any_model_whose_shapes_vary_levels_off_on_openvino():
+    nodes = [helper.make_node("Conv", [f"x{i}", f"w{i}"], [f"x{i + 1}"], pads=[1] * 4) for i in range(24)]
+    weights = [numpy_helper.from_array(np.zeros((9 + i, 8 + i, 3, 3), "f4"), f"w{i}") for i in range(24)]
+    ports = [models.port("x0", "f4", [1, 8, 4, "width"])], [models.port("x24", "f4", [1, 32, 4, "width"])]
+    model = rabbet.Model(models.save(nodes, *ports, weights), backend="openvino", threads=1)
+    for width in range(1, 200):
+        if width == 80:
+            before = resident_megabytes()
+        model.run({"x0": np.zeros((1, 8, 4, width), "f4")})
+    assert resident_megabytes() - before < 60
+
+
+def test_a_windowed_cache_takes_no_padding():
+    session = load("gemma3-window")[0].session(state=True)
+    with pytest.raises(errors.RunFailedError, match="too small for sequence_length"):
+        feed(session, [[1, 1, 0]], attention_mask=[[1, 1, 0]])
 
 
 def test_state_of_version_2_keeps_the_tokens_that_a_switch_needs():

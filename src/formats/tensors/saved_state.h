@@ -32,7 +32,7 @@ typedef struct saved_state {
     /* Version 1 has none of these. */
     /** The digest of the adapters and their scales, or "" for none. NULL if it is not known. */
     const char *adapter;
-    /** The digest of the inputs from which the encoder's state was made; "" if there is none, or it is not known. */
+    /** The digests of the inputs from which the encoder's state was made, each followed by a comma; or "". */
     const char *encoder_inputs;
     /** The cache was made with the model's rotary tables for long sequences. */
     bool long_tables;

@@ -5,11 +5,6 @@
 #include "base/error.h"
 #include "runtime/state/state.h"
 
-bool state_input_is_callers(const rabbet_session *session, size_t index) {
-    const session_input *input = &session->inputs[index];
-    return !input->optional && !input->slot && index != session->state->decoding.tokens;
-}
-
 static void set_helper(rabbet_session *session, rabbet_session *helper) {
     pthread_mutex_lock(&session->cancel_lock);
     session->helper = helper;

@@ -50,5 +50,9 @@ void state_move(rabbet_session *session, rabbet_session *next) {
     decoder *decoding = &session->state->decoding;
     decoder_jump(&next->state->decoding, decoding->position, decoding->hidden, decoding->unfillable);
     decoding->hidden = NULL;
-    next->state->encoder_inputs = session->state->encoder_inputs;
+    for (size_t i = 0; session->state->encoder_inputs && i < session->ports->inputs.count; i++) {
+        size_t index = port_list_find(&next->ports->inputs, session->ports->inputs.ports[i]->name);
+        if (index != PORT_NOT_FOUND)
+            next->state->encoder_inputs[index] = session->state->encoder_inputs[i];
+    }
 }

@@ -251,6 +251,11 @@ rabbet_status state_plan(const rabbet_session *session, const rabbet_state_optio
     planner plan = {.session = session, .ports = session->ports, .state = out_state};
     arena scratch = {0};
     rabbet_status status = make_plan(&plan, options, &scratch, error);
+    if (status == RABBET_OK && state_has_role(out_state, ROLE_ENCODER)) {
+        out_state->encoder_inputs = arena_array(&out_state->memory, plan.ports->inputs.count, sizeof(digest));
+        out_state->next_encoder_inputs = arena_array(&out_state->memory, plan.ports->inputs.count, sizeof(digest));
+        status = out_state->encoder_inputs && out_state->next_encoder_inputs ? RABBET_OK : fail_memory(error);
+    }
     genai_config_free(&plan.config);
     arena_free(&scratch);
     return status;

@@ -6,7 +6,6 @@
 #include "formats/tensors/saved_state.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +25,7 @@ static rabbet_status save(rabbet_session *session, arena *memory, rabbet_tensor 
     saved_state saved = {
         .model = session->model->content.hex,
         .adapter = adapter.hex,
-        .encoder_inputs = state->encoder_inputs.hex,
+        .encoder_inputs = encoder_inputs_to_text(session, memory),
         .long_tables = state->decoding.long_tables,
         .position = (uint64_t)state->decoding.position,
         .needs_mask = state->decoding.unfillable & 1U << DECODER_MASK,
@@ -35,7 +34,7 @@ static rabbet_status save(rabbet_session *session, arena *memory, rabbet_tensor 
         .count = state->count,
         .hidden = state->decoding.hidden,
     };
-    if (!saved.pairs)
+    if (!saved.pairs || !saved.encoder_inputs)
         return fail_memory(error);
     rabbet_tensor tokens;
     int64_t shape[RABBET_MAX_RANK];
@@ -146,7 +145,7 @@ static rabbet_status restore(rabbet_session *session, mapping bytes, arena *memo
         TRY(tensor_clone(saved.tokens, &state->decoding.history.tokens, error));
         state->decoding.history.length = (int64_t)saved.position;
     }
-    snprintf(state->encoder_inputs.hex, sizeof state->encoder_inputs.hex, "%s", saved.encoder_inputs);
+    encoder_inputs_from_text(session, saved.encoder_inputs);
     session->has_run = has_started(&saved);
     session->state_lost = NULL;
     return RABBET_OK;

@@ -160,7 +160,7 @@ rabbet_status state_set(rabbet_session *session, state_slot *slot, const rabbet_
     if (slot->role == ROLE_WINDOW)
         decoder_follow_cache(&session->state->decoding, value ? session->state->decoding.position : 0);
     if (slot->role == ROLE_ENCODER)
-        session->state->encoder_inputs = (digest){""};
+        encoder_inputs_from_text(session, "");
     return RABBET_OK;
 }
 

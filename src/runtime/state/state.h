@@ -10,10 +10,13 @@ struct session_state {
     state_slot *slots;
     size_t count;
     decoder decoding;
-    /** Of the inputs that the encoder's state was computed from; empty if there is none, or that is not known. */
-    digest encoder_inputs;
+    /**
+     * For each input, the digest of the value from which the encoder's state was computed, or "" if that is not known.
+     * NULL if there is no such state, and in a helper, whose inputs have been checked already.
+     */
+    digest *encoder_inputs;
     /** The same for the run in progress. */
-    digest next_encoder_inputs;
+    digest *next_encoder_inputs;
 };
 
 bool state_has_role(const session_state *state, slot_role role);
@@ -38,6 +41,28 @@ rabbet_status state_copy_plan(const rabbet_session *session, rabbet_session *oth
 
 /** Whether the input is none of those that a decoder's session knows: not the tokens, state, or one that it fills. */
 bool state_input_is_callers(const rabbet_session *session, size_t index);
+
+typedef enum input_extent {
+    /** It does not follow the tokens. */
+    EXTENT_OTHER,
+    /** One axis has a place for each token of this run. */
+    EXTENT_NEW_TOKENS,
+    /** One axis has a place for each token so far. */
+    EXTENT_ALL_TOKENS,
+    /** It has the size to follow the tokens, but its port does not say whether it does, or along which axis. */
+    EXTENT_UNCLEAR,
+} input_extent;
+
+/** How an input of the caller's goes with the tokens of the run in progress. */
+input_extent state_input_extent(const rabbet_session *session, size_t index, size_t *out_axis);
+
+/** Refuses a run whose encoder inputs differ from the sequence's. Nothing is recorded until encoder_inputs_commit. */
+rabbet_status encoder_inputs_check(rabbet_session *session, rabbet_error *error);
+void encoder_inputs_commit(session_state *state);
+/** The digests as saved state has them; NULL if memory has run out. */
+const char *encoder_inputs_to_text(const rabbet_session *session, arena *memory);
+/** "" forgets them all. */
+void encoder_inputs_from_text(rabbet_session *session, const char *text);
 
 /**
  * Makes `session->helper`, with no state yet. It reads the session's adapter, and the inputs of which

@@ -52,42 +52,13 @@ static rabbet_status check_against_position(const rabbet_session *session, const
     return RABBET_OK;
 }
 
-/* The encoder's state is computed by the first run alone, so later runs would take no notice of another input. An empty
- * tensor stands for the same one, as callers who feed the state by hand pass it. */
-static rabbet_status check_encoder_inputs(rabbet_session *session, rabbet_error *error) {
-    session_state *state = session->state;
-    const port_list *inputs = &session->ports->inputs;
-    bool only_tokens_are_decoders = strstr(inputs->ports[state->decoding.tokens]->name, "decoder");
-    digest_state sums;
-    digest_begin(&sums);
-    state->next_encoder_inputs = state->decoding.position ? state->encoder_inputs : (digest){""};
-    for (size_t i = 0; i < inputs->count; i++) {
-        const char *name = inputs->ports[i]->name;
-        const rabbet_tensor *value = &session->inputs[i].value.tensor;
-        if (!state_input_is_callers(session, i) || !(strstr(name, "encoder") || strstr(name, "cross") ||
-                                                     (only_tokens_are_decoders && !strstr(name, "decoder"))))
-            continue;
-        if (!value->byte_size)
-            return RABBET_OK;
-        digest_add(&sums, value->shape, value->rank * sizeof *value->shape);
-        digest_add_text(&sums, checksum_of(value->data, value->byte_size).hex);
-    }
-    digest now = digest_end(&sums);
-    if (state->next_encoder_inputs.hex[0] && strcmp(now.hex, state->encoder_inputs.hex) != 0)
-        return fail(error, RABBET_TENSOR_MISMATCH,
-                    "the encoder's input is not the one that this sequence began with; reset the session first");
-    state->next_encoder_inputs = now;
-    return RABBET_OK;
-}
-
 static rabbet_status prepare_decoder(rabbet_session *session, rabbet_error *error) {
     session_state *state = session->state;
     decoder *decoding = &state->decoding;
     TRY(decoder_prepare(decoding, session, error));
     for (size_t i = 0; i < state->count; i++)
         TRY(check_against_position(session, &state->slots[i], error));
-    if (state_has_role(state, ROLE_ENCODER))
-        TRY(check_encoder_inputs(session, error));
+    TRY(encoder_inputs_check(session, error));
     if (decoding->position && decoding->takes_long_tables != decoding->long_tables)
         TRY(state_recompute(session, decoding->position, decoding->takes_long_tables,
                             "the model changes its rotary tables at this length", error));
@@ -159,7 +130,7 @@ rabbet_status state_commit(rabbet_session *session, rabbet_error *error) {
     }
     if (is_decoder(&state->decoding))
         decoder_commit(&state->decoding);
-    state->encoder_inputs = state->next_encoder_inputs;
+    encoder_inputs_commit(state);
     return RABBET_OK;
 }
 

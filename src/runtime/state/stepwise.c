@@ -36,6 +36,23 @@ static rabbet_status bind_part(rabbet_session *session, size_t index, size_t axi
     return status;
 }
 
+static rabbet_status bind_callers_part(rabbet_session *session, size_t index, int64_t step, rabbet_error *error) {
+    const rabbet_tensor *whole = &session->inputs[index].value.tensor;
+    size_t axis;
+    input_extent extent = state_input_extent(session, index, &axis);
+    if (extent == EXTENT_OTHER)
+        return RABBET_OK;
+    size_t bits = rabbet_dtype_bits(whole->dtype);
+    if (extent == EXTENT_UNCLEAR || !bits || bits % 8)
+        return fail(error, RABBET_UNSUPPORTED,
+                    "this export is sure to be right only for one token a run after the first, and its ports do not "
+                    "tell how to split input '%s', which is %s, among such runs; give it one token at a time",
+                    session->ports->inputs.ports[index]->name, tensor_format(whole).text);
+    return extent == EXTENT_NEW_TOKENS
+               ? bind_part(session, index, axis, step, 1, error)
+               : bind_part(session, index, axis, 0, session->state->decoding.position + step + 1, error);
+}
+
 /* The session's own inputs are bound and filled for the whole run by now. */
 static rabbet_status bind_step(rabbet_session *session, int64_t step, rabbet_error *error) {
     const decoder *decoding = &session->state->decoding;
@@ -49,6 +66,9 @@ static rabbet_status bind_step(rabbet_session *session, int64_t step, rabbet_err
         if (index != PORT_NOT_FOUND)
             TRY(bind_part(session, index, session->inputs[index].value.tensor.rank - 1, step, 1, error));
     }
+    for (size_t i = 0; i < session->ports->inputs.count; i++)
+        if (state_input_is_callers(session, i) && !session->inputs[i].is_for_adapters)
+            TRY(bind_callers_part(session, i, step, error));
     return RABBET_OK;
 }
 
@@ -149,7 +169,7 @@ static rabbet_status run_steps(rabbet_session *session, rabbet_tensor **results,
             TRY(join_output(session, i, &results[i * steps], error));
     TRY(helper_hand_back(session, state->decoding.position + state->decoding.count, error));
     decoder_commit(&state->decoding);
-    state->encoder_inputs = state->next_encoder_inputs;
+    encoder_inputs_commit(state);
     return RABBET_OK;
 }
 
