@@ -1,5 +1,5 @@
 /* Answers each line, a number of operators, with the times to build a chain of that many, lower it and run the pass
- * that fills ONNX Runtime's gaps. */
+ * that applies ONNX Runtime's workarounds. */
 #include "backends/onnxruntime/onnxruntime.h"
 #include "base/clock.h"
 #include "measure.h"
@@ -33,7 +33,7 @@ int main(void) {
     while (fflush(stdout) == 0 && fgets(line, sizeof line, stdin)) {
         rabbet_graph *graph;
         arena memory = {0};
-        lowered_graph lowered;
+        onnx_written lowered;
         rewritten result;
         uint64_t times[4] = {clock_ns()};
         check(rabbet_graph_create(&graph, &error));
@@ -41,7 +41,8 @@ int main(void) {
         times[1] = clock_ns();
         check(graph_lower(graph, GRAPH_LARGEST_MODEL, "data", &memory, &lowered, &error));
         times[2] = clock_ns();
-        check(rewrite_onnx(lowered.model, &(rewrite_settings){.gaps = &ort_gaps, .runs_own_operators = true}, &memory,
+        check(rewrite_onnx(lowered.model,
+                           &(rewrite_settings){.workarounds = &ort_workarounds, .runs_own_operators = true}, &memory,
                            &result, &error));
         times[3] = clock_ns();
         printf("{\"build\": %f, \"lower\": %f, \"rewrite\": %f}\n", ns_to_ms(times[1] - times[0]),

@@ -3,6 +3,9 @@
 
 #include "rewrite/rewrite.h"
 
+/* The headers of two backends cannot be included together. */
+extern const struct workaround_table ort_workarounds, vino_workarounds;
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     mapping file = {bytes, size};
     arena memory = {0};
@@ -12,10 +15,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         json_auto_t *survey = NULL;
         check_status(survey_onnx(file, NULL, &memory, &survey, &error), &error);
         for (int last_token = 0; last_token < 2; last_token++) {
-            rewrite_settings settings = {.runs_own_operators = true, .speed_passes = true, .last_token = last_token};
-            rewritten result = {.packed.model = file};
+            rewrite_settings settings = {.runs_own_operators = true,
+                                         .speed_passes = true,
+                                         .last_token = last_token,
+                                         .workarounds = last_token ? &ort_workarounds : &vino_workarounds};
+            rewritten result = {.written.model = file};
             if (check_status(rewrite_onnx(file, &settings, &memory, &result, &error), &error))
-                check_model(&onnx_format, result.packed.model);
+                check_model(&onnx_format, result.written.model);
         }
     }
     arena_free(&memory);

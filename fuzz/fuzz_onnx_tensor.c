@@ -1,7 +1,7 @@
 /* ONNX's tensor files. */
 #include "harness.h"
 
-#include "formats/onnx.h"
+#include "onnx/tensor.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     arena memory = {0};

@@ -1,9 +1,9 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(
-  OUTPUT ${generated}/formats/onnx.pb-c.c ${generated}/formats/onnx.pb-c.h
+  OUTPUT ${generated}/onnx/onnx.pb-c.c ${generated}/onnx/onnx.pb-c.h
   COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
-  COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --c_out=${generated} formats/onnx.proto
-  DEPENDS formats/onnx.proto)
+  COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --c_out=${generated} onnx/onnx.proto
+  DEPENDS onnx/onnx.proto)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h *.proto ${PROJECT_SOURCE_DIR}/include/*.h)
@@ -13,7 +13,7 @@ add_custom_command(
           ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake
   DEPENDS ${sources} ${headers} ${PROJECT_SOURCE_DIR}/cmake/source_digest.cmake)
 
-add_library(rabbet_objects OBJECT ${sources} ${generated}/formats/onnx.pb-c.c ${generated}/source_digest.c)
+add_library(rabbet_objects OBJECT ${sources} ${generated}/onnx/onnx.pb-c.c ${generated}/source_digest.c)
 target_include_directories(rabbet_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(rabbet_objects SYSTEM PUBLIC ${generated})
 target_link_libraries(rabbet_objects PUBLIC rabbet_dependencies)

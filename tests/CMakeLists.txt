@@ -79,6 +79,8 @@ endforeach()
 add_library(installed_user OBJECT install/user.c)
 target_link_libraries(installed_user PRIVATE rabbet)
 
+add_test_program(onnx_graph/graph_probe.c rabbet_internal)
+
 add_subdirectory(endurance)
 add_subdirectory(executorch)
 add_subdirectory(coreml)

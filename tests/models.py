@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import tflite_models
-
 from onnx import TensorProto, helper, numpy_helper
 
 LARGE_TABLE_ELEMENTS = 300_000_000

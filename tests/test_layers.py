@@ -28,3 +28,9 @@ def test_a_folder_includes_only_those_above_it():
 def test_no_backend_knows_another_and_nothing_else_knows_any():
     inner = [(file, name) for file, name in includes("src/**/*.[ch]") if name[0] == "backends" and len(name) > 2]
     assert inner and [(file, name) for file, name in inner if list(file[1:3]) != name[:2]] == []
+
+
+def test_only_the_onnx_folder_sees_a_protobuf_message():
+    seeing = {file[:2] for file, name in includes("[st]*/**/*.[ch]") if name[-1] in ("messages.h", "onnx.pb-c.h")}
+    assert seeing == {("src", "onnx")}
+    assert not [file for file, name in includes("src/onnx/**/*.h") if name[-1] == "messages.h"]

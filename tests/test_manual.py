@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from cli import models
 from cli.driver import BUILD, ROOT, UNDER_ASAN
-
 from onnx import helper
 
 needs_plain_build = pytest.mark.skipif(UNDER_ASAN, reason="a plain program cannot load the sanitized library")

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from tflite_writer import Graph, Type, serialise
-
 from onnx import TensorProto
+from tflite_writer import Graph, Type, serialise
 
 TYPES = {
     TensorProto.FLOAT: Type.FLOAT32,

@@ -5,11 +5,13 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "onnx/decoder.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/tensor.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -33,73 +35,63 @@ typedef struct integer_use {
 } integer_use;
 
 typedef struct tracer {
-    const study *work;
-    json_t *seen;
+    /** By a value's id. */
+    bool *seen;
     integer_use use;
 } tracer;
 
-static int64_t table_size(const tracer *trace, const Onnx__Node *node) {
-    bool is_blocked = onnx_node_is(node, "com.microsoft", "GatherBlockQuantized");
-    int64_t axis = onnx_int_attribute(node, is_blocked ? "gather_axis" : "axis", 0);
-    const Onnx__Tensor *table = onnx_constant(&trace->work->index, onnx_input(node, 0));
-    const Onnx__Graph *graph = trace->work->onnx->graph;
-    if (table)
-        return (uint64_t)axis < table->n_dims ? table->dims[axis] : 0;
-    for (size_t i = 0; i < graph->n_input; i++) {
-        const Onnx__Type *type = graph->input[i]->type;
-        const Onnx__Shape *shape = type && type->tensor_type ? type->tensor_type->shape : NULL;
-        if (shape && text_equal(graph->input[i]->name, onnx_input(node, 0)) && (uint64_t)axis < shape->n_dim)
-            return shape->dim[axis]->dim_value;
-    }
-    return 0;
+static int64_t table_size(const onnx_node *node) {
+    const onnx_value *table = onnx_input(node, 0);
+    int64_t axis = onnx_int(node, node->domain[0] ? "gather_axis" : "axis", 0);
+    return table ? onnx_shape_at(&table->shape, onnx_shape_axis(&table->shape, axis)).size : RABBET_DYNAMIC;
 }
 
-static void follow(tracer *trace, const char *name, bool is_changed, int depth);
+static void follow(tracer *trace, const onnx_value *value, bool is_changed, int depth);
 
-static void follow_use(tracer *trace, const onnx_link *use, bool is_changed, int depth) {
+static void follow_use(tracer *trace, const onnx_use *use, bool is_changed, int depth) {
     static const char moves[] = "Cast Expand Flatten Gather Identity Reshape Slice Squeeze Tile Transpose Unsqueeze";
     static const char arithmetic[] =
         "Abs Add BitwiseAnd BitwiseOr BitwiseXor Clip Concat Div Max Min Mod Mul Neg Sign Sub Where";
-    const char *type = use->node->op_type ? use->node->op_type : "";
-    rabbet_dtype cast_to =
-        strcmp(type, "Cast") == 0 ? dtype_from_onnx(onnx_int_attribute(use->node, "to", 0)) : RABBET_DTYPE_UNKNOWN;
-    if (text_find_word("ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual Shape Size", type) ||
-        (cast_to && !dtype_is_exact(cast_to)))
+    const onnx_node *node = use->node;
+    const onnx_value *result = onnx_output(node, 0);
+    if (onnx_is_exit(node) ||
+        onnx_is(node, "", "ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual Shape Size") ||
+        (onnx_is(node, "", "Cast") && onnx_dtype(result) && !dtype_is_exact(onnx_dtype(result))))
         return;
-    if (use->slot == 1 && text_find_word("Gather GatherBlockQuantized GatherElements ScatterElements", type)) {
-        int64_t size = is_changed ? 0 : table_size(trace, use->node);
+    if (use->index == 1 && (onnx_is(node, "", "Gather GatherElements ScatterElements") ||
+                            onnx_is(node, ONNX_MICROSOFT, "GatherBlockQuantized"))) {
+        int64_t size = is_changed ? 0 : table_size(node);
         trace->use.is_delicate |= size <= 0;
         trace->use.bound = trace->use.bound && trace->use.bound < size ? trace->use.bound : size;
-    } else if (use->slot == 0 && text_find_word(moves, type)) {
-        follow(trace, onnx_output(use->node, 0), is_changed, depth + 1);
-    } else if (text_find_word(arithmetic, type) ||
-               (use->slot == 0 && text_find_word("CumSum ReduceMax ReduceMin ReduceSum", type))) {
-        follow(trace, onnx_output(use->node, 0), true, depth + 1);
+    } else if (use->index == 0 && onnx_is(node, "", moves)) {
+        follow(trace, result, is_changed, depth + 1);
+    } else if (onnx_is(node, "", arithmetic) ||
+               (use->index == 0 && onnx_is(node, "", "CumSum ReduceMax ReduceMin ReduceSum"))) {
+        follow(trace, result, true, depth + 1);
     } else {
         trace->use.is_delicate = true;
     }
 }
 
-static void follow(tracer *trace, const char *name, bool is_changed, int depth) {
+static void follow(tracer *trace, const onnx_value *value, bool is_changed, int depth) {
     enum {
         DEEPEST = 200
     };
-    size_t count;
-    const onnx_link *uses = onnx_uses(&trace->work->index, name, &count);
-    if (json_object_get(trace->seen, name))
+    if (!value || trace->seen[value->id])
         return;
-    trace->use.is_delicate |= depth > DEEPEST || json_object_set_new_nocheck(trace->seen, name, json_true()) != 0;
-    for (size_t i = 0; i < count && !trace->use.is_delicate; i++)
-        if (uses[i].node)
-            follow_use(trace, &uses[i], is_changed, depth);
+    trace->seen[value->id] = true;
+    trace->use.is_delicate |= depth > DEEPEST;
+    for (const onnx_use *use = value->uses; use && !trace->use.is_delicate; use = use->next)
+        follow_use(trace, use, is_changed, depth);
 }
 
 static integer_use trace_input(const study *work, const char *name) {
-    json_auto_t *seen = json_object();
-    size_t count;
-    tracer trace = {work, seen, {.is_delicate = !work->onnx || !onnx_uses(&work->index, name, &count)}};
-    if (!trace.use.is_delicate)
-        follow(&trace, name, false, 0);
+    const onnx_value *input = work->onnx ? onnx_find_input(work->onnx, name) : NULL;
+    tracer trace = {.seen = input && input->uses ? calloc(work->onnx->values.count, sizeof(bool)) : NULL};
+    if (!trace.seen)
+        return (integer_use){.is_delicate = true};
+    follow(&trace, input, false, 0);
+    free(trace.seen);
     return trace.use;
 }
 

@@ -1,11 +1,10 @@
 /* Locating a disagreement: by exposing every tensor, and where that hides the fault, by bisecting the graph. */
 #include "analysis/locate.h"
 
-#include "analysis/onnx_parts.h"
 #include "analysis/onnx_test.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "formats/onnx_make.h"
+#include "onnx/cut.h"
 
 #include <string.h>
 
@@ -17,25 +16,25 @@ typedef struct search {
     study *work;
     const trial_settings *settings;
     const standard *rule;
-    /** With its nodes in order. */
-    Onnx__Model *model;
-    const Onnx__Graph *graph;
+    /** The whole model. Each part is cut from a copy. */
+    const onnx_graph *graph;
+    size_t node_count;
     const fault_case *fault;
     /** The names of the outputs at fault and of all that they are computed from. Nothing else is evidence. */
-    json_t *suspects;
+    name_map suspects;
     /** The inputs, and what each node of the reference gives. */
     tensor_set truth;
     arena memory;
 } search;
 
 /* A part has its own fixed shapes, and neither state nor an adapter. Every position is kept, so that parts fit. */
-static rabbet_status run_model(const trial_settings *settings, Onnx__Model *model, bool is_part,
+static rabbet_status run_model(const trial_settings *settings, onnx_model *model, bool is_part,
                                const tensor_set *inputs, arena *memory, tensor_set *outputs, rabbet_error *error) {
-    packed_onnx packed;
+    onnx_written written;
     trial_auto run = {0};
-    TRY(onnx_pack(model, SIZE_MAX, memory, &packed, error));
+    TRY(onnx_write(model, (onnx_write_options){.limit = SIZE_MAX}, memory, &written, error));
     trial_settings changed = *settings;
-    changed.model = packed.model;
+    changed.model = written.model;
     changed.no_cache = changed.is_quiet = true;
     changed.open.last_token = false;
     if (is_part) {
@@ -46,56 +45,69 @@ static rabbet_status run_model(const trial_settings *settings, Onnx__Model *mode
     return trial_run(&run, inputs, outputs, NULL, error);
 }
 
-static rabbet_status find_suspects(search *hunt, rabbet_error *error) {
-    const Onnx__Graph *graph = hunt->graph;
-    hunt->suspects = hunt->fault->outputs ? json_copy(hunt->fault->outputs) : json_object();
-    for (size_t i = graph->n_node; hunt->fault->outputs && i-- > 0;) {
-        bool is_suspect = false;
-        for (size_t j = 0; j < graph->node[i]->n_output; j++)
-            is_suspect |= json_object_get(hunt->suspects, graph->node[i]->output[j]) != NULL;
-        if (is_suspect && json_object_update_new(hunt->suspects, node_reads(graph->node[i])) != 0)
-            return fail_memory(error);
-    }
-    return hunt->suspects ? RABBET_OK : fail_memory(error);
-}
-
 static bool differs(const search *hunt, const tensor_set *outputs, const char *name) {
-    const rabbet_tensor *actual = name ? tensor_set_find(outputs, name) : NULL;
-    const rabbet_tensor *expected = name ? tensor_set_find(&hunt->truth, name) : NULL;
+    const rabbet_tensor *actual = tensor_set_find(outputs, name);
+    const rabbet_tensor *expected = tensor_set_find(&hunt->truth, name);
     finding result;
-    return actual && expected && json_object_get(hunt->suspects, name) &&
+    return actual && expected && name_map_get(&hunt->suspects, name) &&
            judge_output(hunt->rule, NULL, actual, expected, &result, NULL) == RABBET_OK && !result.passed;
 }
 
-/* Back from the outputs at fault, through values that differ, to the earliest node on the way. */
-static rabbet_status trace_back(const search *hunt, const tensor_set *outputs, size_t *out_node, rabbet_error *error) {
-    const Onnx__Graph *graph = hunt->graph;
-    json_auto_t *wanted = json_copy(hunt->fault->outputs);
-    *out_node = SIZE_MAX;
-    for (size_t i = graph->n_node; i-- > 0;) {
+/* Walks back from the outputs at fault, adding to `reached` what each node on the way reads. With `outputs`, the way
+ * leads only through values that differ there. Gives the position of the earliest node on it, or SIZE_MAX. */
+static rabbet_status trace_back(search *hunt, const tensor_set *outputs, name_map *reached, size_t *out_position,
+                                rabbet_error *error) {
+    size_t position = hunt->node_count;
+    *out_position = SIZE_MAX;
+    ONNX_EACH_BACKWARDS (node, hunt->graph) {
         bool is_on_the_way = false;
-        for (size_t j = 0; j < graph->node[i]->n_output; j++)
-            is_on_the_way |=
-                json_object_get(wanted, graph->node[i]->output[j]) && differs(hunt, outputs, graph->node[i]->output[j]);
-        if (is_on_the_way && json_object_update_new(wanted, node_reads(graph->node[i])) != 0)
-            return fail_memory(error);
-        *out_node = is_on_the_way ? i : *out_node;
+        position--;
+        for (size_t i = 0; i < node->output_count; i++) {
+            const char *name = onnx_name(node->outputs[i]);
+            if (name_map_get(&hunt->fault->outputs, name) && !name_map_add(reached, &hunt->memory, name))
+                return fail_memory(error);
+            is_on_the_way |= name_map_get(reached, name) && (!outputs || differs(hunt, outputs, name));
+        }
+        if (!is_on_the_way)
+            continue;
+        *out_position = position;
+        ONNX_EACH_WITHIN (inner, node)
+            for (size_t i = 0; i < inner->input_count; i++)
+                if (inner->inputs[i] && !name_map_add(reached, &hunt->memory, onnx_name(inner->inputs[i])))
+                    return fail_memory(error);
     }
     return RABBET_OK;
 }
 
+/* Values from the body of a function have no names, and runs tell them apart by name. */
+static rabbet_status read_model(const search *hunt, arena *memory, onnx_model **out_model, rabbet_error *error) {
+    TRY(study_read_onnx(hunt->work, memory, out_model, error));
+    for (size_t i = 0; i < (*out_model)->values.count; i++) {
+        onnx_value *value = (*out_model)->values.items[i];
+        if (!value->name && !(value->name = arena_format(memory, "rabbet/inlined/%zu", i)))
+            return fail_memory(error);
+    }
+    return RABBET_OK;
+}
+
+static rabbet_status cut_part(const search *hunt, size_t first, size_t last, arena *memory, onnx_model **out_part,
+                              rabbet_error *error) {
+    TRY(read_model(hunt, memory, out_part, error));
+    return onnx_cut(*out_part, first, last, &hunt->truth, error);
+}
+
 static rabbet_status run_part(search *hunt, const trial_settings *settings, size_t first, size_t last, arena *memory,
                               bool *out_faulty, rabbet_error *error) {
-    Onnx__Model *part;
+    onnx_model *part;
     tensor_set_auto inputs = {0};
     tensor_set_auto outputs = {0};
-    TRY(onnx_cut(hunt->model, first, last, &hunt->truth, memory, &part, error));
-    for (size_t i = 0; i < part->graph->n_input; i++) {
-        const char *name = part->graph->input[i]->name;
+    TRY(cut_part(hunt, first, last, memory, &part, error));
+    for (size_t i = 0; i < part->graph->inputs.count; i++) {
+        const char *name = onnx_name(part->graph->inputs.items[i]);
         if (tensor_set_find(&hunt->truth, name))
             TRY(tensor_set_copy(&inputs, name, tensor_set_find(&hunt->truth, name), error));
     }
-    if (part->graph->n_output)
+    if (part->graph->exit->input_count)
         TRY(run_model(settings, part, true, &inputs, memory, &outputs, error));
     for (size_t i = 0; i < outputs.count; i++)
         *out_faulty |= differs(hunt, &outputs, outputs.items[i].name);
@@ -109,7 +121,7 @@ static bool part_is_faulty(search *hunt, size_t first, size_t last) {
     bool is_faulty = false;
     rabbet_status status = run_part(hunt, hunt->settings, first, last, &memory, &is_faulty, &error);
     arena_free(&memory);
-    return is_faulty || status_is_finding(status) || (status == RABBET_RUN_FAILED && !hunt->fault->outputs);
+    return is_faulty || status_is_finding(status) || (status == RABBET_RUN_FAILED && !hunt->fault->outputs.count);
 }
 
 /* Whether the part alone shows the fault: it goes wrong here, and not on the reference. */
@@ -144,7 +156,7 @@ static size_t find_first(search *hunt, size_t last) {
 }
 
 static size_t find_last(search *hunt) {
-    size_t high = hunt->graph->n_node - 1;
+    size_t high = hunt->node_count - 1;
     for (size_t low = 0; low < high;) {
         size_t middle = low + (high - low) / 2;
         if (part_is_faulty(hunt, 0, middle))
@@ -156,39 +168,40 @@ static size_t find_last(search *hunt) {
 }
 
 /* A part has no state, so it is given what the session filled in: a decoder's cache, mask and positions. */
-static rabbet_status learn_truth(search *hunt, Onnx__Model *exposed, rabbet_error *error) {
+static rabbet_status learn_truth(search *hunt, onnx_model *exposed, rabbet_error *error) {
     const tensor_set *inputs = &hunt->fault->inputs;
     if (run_model(&hunt->work->reference_settings, exposed, false, inputs, &hunt->memory, &hunt->truth, error) !=
         RABBET_OK)
         return fail_within(error, RABBET_NOT_FOUND, "the reference cannot show its tensors");
     for (size_t i = hunt->truth.count; i-- > 0;) {
         rabbet_named_tensor copy = hunt->truth.items[i];
-        if (strncmp(copy.name, INPUT_COPY_PREFIX, strlen(INPUT_COPY_PREFIX)) == 0)
-            TRY(tensor_set_copy(&hunt->truth, copy.name + strlen(INPUT_COPY_PREFIX), copy.tensor, error));
+        if (strncmp(copy.name, ONNX_INPUT_COPY_PREFIX, strlen(ONNX_INPUT_COPY_PREFIX)) == 0)
+            TRY(tensor_set_copy(&hunt->truth, copy.name + strlen(ONNX_INPUT_COPY_PREFIX), copy.tensor, error));
     }
     return tensor_set_copy_all(&hunt->truth, inputs, error);
 }
 
 static rabbet_status find_part(search *hunt, size_t *out_first, size_t *out_last, const char **out_method,
                                rabbet_error *error) {
-    Onnx__Model *exposed;
+    onnx_model *exposed;
     tensor_set_auto outputs = {0};
     const tensor_set *inputs = &hunt->fault->inputs;
     bool can_cut = !hunt->work->settings.open.adapter_count;
-    TRY(onnx_expose_all(hunt->model, &hunt->memory, &exposed, error));
+    TRY(read_model(hunt, &hunt->memory, &exposed, error));
+    onnx_expose_all(exposed);
     if (can_cut)
-        TRY(onnx_expose_inputs(exposed, inputs, &hunt->memory, error));
+        onnx_expose_inputs(exposed, inputs);
     TRY(learn_truth(hunt, exposed, error));
     *out_last = SIZE_MAX;
-    if (hunt->fault->outputs &&
+    if (hunt->fault->outputs.count &&
         run_model(hunt->settings, exposed, false, inputs, &hunt->memory, &outputs, error) == RABBET_OK)
-        TRY(trace_back(hunt, &outputs, out_last, error));
+        TRY(trace_back(hunt, &outputs, &(name_map){0}, out_last, error));
     bool survives = *out_last != SIZE_MAX;
     *out_method = survives ? "exposure" : "bisection";
     *out_first = *out_last;
     if (survives && (!can_cut || part_is_faulty(hunt, *out_last, *out_last) || !part_is_faulty(hunt, 0, *out_last)))
         return RABBET_OK;
-    if (!survives && !(can_cut && part_is_faulty(hunt, 0, hunt->graph->n_node - 1)))
+    if (!survives && !(can_cut && part_is_faulty(hunt, 0, hunt->node_count - 1)))
         return fail(error, RABBET_NOT_FOUND, "it agrees with the reference once the graph is taken apart");
     *out_last = survives ? *out_last : find_last(hunt);
     *out_first = find_first(hunt, *out_last);
@@ -199,18 +212,25 @@ static rabbet_status locate(search *hunt, const char *repro_dir, json_t **out_fo
     size_t first;
     size_t last;
     const char *method;
-    Onnx__Model *part;
+    onnx_model *part;
+    onnx_model *whole;
     path_buffer folder;
-    TRY(onnx_sort_nodes(hunt->work->onnx, &hunt->memory, &hunt->model, error));
-    hunt->graph = hunt->model->graph;
-    TRY(find_suspects(hunt, error));
+    TRY(read_model(hunt, &hunt->memory, &whole, error));
+    hunt->graph = whole->graph;
+    ONNX_EACH_IN_GRAPH (node, hunt->graph)
+        hunt->node_count++;
+    TRY(trace_back(hunt, NULL, &hunt->suspects, &first, error));
     TRY(find_part(hunt, &first, &last, &method, error));
     json_t *reproduces = repro_dir ? json_boolean(part_reproduces(hunt, first, last)) : json_null();
-    rabbet_status status = onnx_cut(hunt->model, first, last, &hunt->truth, &hunt->memory, &part, error);
+    rabbet_status status = cut_part(hunt, first, last, &hunt->memory, &part, error);
     json_t *nodes = json_array();
-    for (size_t i = 0; status == RABBET_OK && i < part->graph->n_node && i < MOST_LISTED_NODES; i++)
-        nodes = json_push(nodes, node_to_json(part->graph->node[i]));
-    *out_found = node_to_json(hunt->graph->node[last]);
+    for (const onnx_node *node = status == RABBET_OK ? part->graph->first : NULL;
+         node && !onnx_is_exit(node) && json_array_size(nodes) < MOST_LISTED_NODES; node = node->next)
+        nodes = json_push(nodes, node_to_json(node));
+    const onnx_node *culprit = hunt->graph->first;
+    for (size_t i = 0; i < last; i++)
+        culprit = culprit->next;
+    *out_found = node_to_json(culprit);
     if (json_object_update_new(
             *out_found, json_pack("{s:s, s:o, s:o}", "method", method, "part", nodes, "reproduces", reproduces)) != 0)
         return fail_memory(error);
@@ -224,15 +244,12 @@ rabbet_status locate_divergence(study *work, const trial_settings *settings, con
                                 const fault_case *fault, const char *repro_dir, json_t **out_found,
                                 rabbet_error *error) {
     TRY(study_parse(work, error));
-    if (!work->onnx || !work->onnx->graph->n_node)
+    if (!work->onnx || onnx_is_exit(work->onnx->graph->first))
         return fail(error, RABBET_NOT_FOUND, "only the nodes of an ONNX model can be told apart");
     if (!work->reference_settings.context)
         study_choose_reference(work, NULL);
     search hunt = {.work = work, .settings = settings, .rule = rule, .fault = fault};
     rabbet_status status = locate(&hunt, repro_dir, out_found, error);
-    /* Saving has changed the model's tensors to point into the search's memory. */
-    work->onnx = NULL;
-    json_decref(hunt.suspects);
     tensor_set_clear(&hunt.truth);
     arena_free(&hunt.memory);
     return status;

@@ -7,8 +7,8 @@
 /** A run that went wrong. */
 typedef struct fault_case {
     tensor_set inputs;
-    /** An object whose keys are the outputs that differ; NULL if the run itself failed. */
-    json_t *outputs;
+    /** The names of the outputs that differ. It is empty if the run itself failed. */
+    name_map outputs;
 } fault_case;
 
 /**

@@ -1,10 +1,8 @@
 /* How far the reference is from itself: some sound models amplify rounding, and some are random. */
 #include "analysis/judge.h"
-#include "analysis/onnx_parts.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "formats/onnx_make.h"
 #include "tensor/tensor.h"
 
 #include <math.h>
@@ -44,31 +42,29 @@ typedef struct jittering {
     uint32_t round;
 } jittering;
 
-static rabbet_status jitter_weight(ProtobufCMessage *message, void *user, rabbet_error *error) {
+static rabbet_status jitter_weight(const onnx_tensor *weight, void *user, rabbet_error *error) {
     const jittering *plan = user;
-    Onnx__Tensor *weight = (Onnx__Tensor *)message;
     size_t size;
     rabbet_tensor *values;
-    if (weight->data_type != RABBET_FLOAT32 || !shape_byte_size(RABBET_UINT8, weight->n_dims, weight->dims, &size) ||
+    if (weight->dtype != RABBET_FLOAT32 || !shape_byte_size(RABBET_UINT8, weight->rank, weight->shape, &size) ||
         size < FEWEST_JITTERED || size > MOST_JITTERED)
         return RABBET_OK;
-    TRY(onnx_weight_load(weight, plan->folder, &values, error));
+    TRY(onnx_tensor_load(weight, plan->folder, &values, error));
     jitter(values, plan->round);
-    rabbet_status status = onnx_replace_values(weight, values, plan->memory, error);
+    rabbet_status status = onnx_tensor_replace(weight, values, plan->memory, error);
     rabbet_tensor_release(values);
     return status;
 }
 
 static rabbet_status start_jittered(study *work, uint32_t round, arena *memory, trial *run, rabbet_error *error) {
-    Onnx__Model *model;
-    packed_onnx packed;
+    onnx_model *model;
+    onnx_written written;
     path_buffer folder;
     TRY(study_read_onnx(work, memory, &model, error));
-    TRY(onnx_visit(&model->base, &onnx__tensor__descriptor, jitter_weight,
-                   &(jittering){study_folder(work, &folder), memory, round}, error));
-    TRY(onnx_pack(model, ONNX_LARGEST_MESSAGE, memory, &packed, error));
+    TRY(onnx_each_tensor(model, jitter_weight, &(jittering){study_folder(work, &folder), memory, round}, error));
+    TRY(onnx_write(model, (onnx_write_options){0}, memory, &written, error));
     trial_settings settings = work->reference_settings;
-    settings.model = packed.model;
+    settings.model = written.model;
     settings.no_cache = true;
     return trial_start(run, &settings, error);
 }
@@ -163,20 +159,13 @@ rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const c
     return RABBET_OK;
 }
 
-static rabbet_status note_random(ProtobufCMessage *message, void *user, rabbet_error *error) {
-    const Onnx__Node *node = (const Onnx__Node *)message;
-    const char *type = node->op_type ? node->op_type : "";
-    bool is_random =
-        text_find_word("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike", type) ||
-        (strcmp(type, "Dropout") == 0 && onnx_input(node, 2)[0]);
-    return !is_random || json_array_append_new(user, node_to_json(node)) == 0 ? RABBET_OK : fail_memory(error);
-}
-
 json_t *list_random_nodes(study *work) {
-    json_t *nodes = json_array();
-    if (study_parse(work, NULL) == RABBET_OK &&
-        (!work->onnx || onnx_visit(&work->onnx->base, &onnx__node__descriptor, note_random, nodes, NULL) == RABBET_OK))
+    json_t *nodes = study_parse(work, NULL) == RABBET_OK ? json_array() : NULL;
+    if (!work->onnx)
         return nodes;
-    json_decref(nodes);
-    return NULL;
+    ONNX_EACH_NODE (node, work->onnx)
+        if (onnx_is(node, "", "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike") ||
+            (onnx_is(node, "", "Dropout") && onnx_input(node, 2)))
+            nodes = json_push(nodes, node_to_json(node));
+    return nodes;
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "onnx/infer.h"
 #include "tensor/tensor.h"
 
 #include <math.h>
@@ -143,15 +144,19 @@ rabbet_status study_run_reference(study *work, const tensor_set *inputs, tensor_
     return status == RABBET_OK ? status : fail_within(error, status, "the reference");
 }
 
-rabbet_status study_read_onnx(study *work, arena *memory, Onnx__Model **out_model, rabbet_error *error) {
+rabbet_status study_read_onnx(study *work, arena *memory, onnx_model **out_model, rabbet_error *error) {
     const model_source *source = work->source;
-    ProtobufCMessage *message;
     if (!source->bytes.bytes && !work->file.bytes)
         TRY(file_map(source->file, source->name, &work->file, error));
-    TRY(onnx_unpack(&onnx__model__descriptor, source->bytes.bytes ? source->bytes : work->file, memory, &message,
-                    error));
-    *out_model = (Onnx__Model *)message;
-    return (*out_model)->graph ? RABBET_OK : fail(error, RABBET_CORRUPT_MODEL, "'%s' has no graph", source->name);
+    TRY(onnx_read(source->bytes.bytes ? source->bytes : work->file, memory, out_model, error));
+    onnx_infer(*out_model);
+    return (*out_model)->exhausted ? fail_memory(error) : RABBET_OK;
+}
+
+json_t *node_to_json(const onnx_node *node) {
+    return json_pack("{s:o, s:o}", "node",
+                     json_readable(node->origin[0] ? node->origin : onnx_name(onnx_output(node, 0))), "op",
+                     json_readable(node->op_type));
 }
 
 const char *study_folder(const study *work, path_buffer *buffer) {
@@ -164,9 +169,8 @@ const char *study_folder(const study *work, path_buffer *buffer) {
 rabbet_status study_parse(study *work, rabbet_error *error) {
     if (work->onnx || work->source->format != &onnx_format)
         return RABBET_OK;
-    Onnx__Model *model;
+    onnx_model *model;
     TRY(study_read_onnx(work, &work->memory, &model, error));
-    TRY(onnx_index_build(model->graph, &work->memory, &work->index, error));
     work->onnx = model;
     return RABBET_OK;
 }

@@ -3,7 +3,7 @@
 #define RABBET_ANALYSIS_STUDY_H
 
 #include "analysis/trial/trial.h"
-#include "formats/onnx_index.h"
+#include "onnx/file.h"
 #include "rabbet/analysis.h"
 #include "runtime/opening.h"
 
@@ -42,9 +42,8 @@ typedef struct study {
     trial_settings settings;
     arena memory;
 
-    /** NULL unless the model is ONNX and study_parse has read it. It must not be changed. */
-    Onnx__Model *onnx;
-    onnx_index index;
+    /** NULL unless the model is ONNX and study_parse has read it. */
+    const onnx_model *onnx;
     mapping file;
 
     /** What the model is compared with. It is started when it is first needed. */
@@ -71,10 +70,13 @@ rabbet_status study_run_reference(study *work, const tensor_set *inputs, tensor_
 rabbet_status study_start_reference(study *work, rabbet_error *error);
 /** Does nothing for another format. */
 rabbet_status study_parse(study *work, rabbet_error *error);
-/** A copy of an ONNX model to change, which borrows its weights from the study. */
-rabbet_status study_read_onnx(study *work, arena *memory, Onnx__Model **out_model, rabbet_error *error);
+/** Reads an ONNX model anew, with its types, for the caller to change. It borrows its weights from the study. */
+rabbet_status study_read_onnx(study *work, arena *memory, onnx_model **out_model, rabbet_error *error);
 /** Where the model's external data is, in `buffer`; NULL if it has none. */
 const char *study_folder(const study *work, path_buffer *buffer);
+
+/** {node, op}, for a report. A node without a name goes by its first output. */
+json_t *node_to_json(const onnx_node *node);
 
 /** How many samples there are at most. */
 size_t study_sample_count(const study *work);

@@ -4,7 +4,6 @@
 #include "analysis/bridge.h"
 #include "analysis/generate.h"
 #include "analysis/locate.h"
-#include "analysis/onnx_parts.h"
 #include "analysis/onnx_test.h"
 #include "analysis/tally.h"
 #include "base/error.h"
@@ -124,7 +123,6 @@ static rabbet_status judge_sample(verification *check, const char *name, const t
                                   const tensor_set *outputs, const tensor_set *expected, rabbet_error *error) {
     const port_list *ports = &check->subject.ports.outputs;
     self_noise_auto noise = {0};
-    json_auto_t *differing = json_object();
     for (size_t i = 0; i < ports->count; i++) {
         const rabbet_port *info = ports->ports[i];
         const rabbet_tensor *actual = tensor_set_find(outputs, info->name);
@@ -134,14 +132,11 @@ static rabbet_status judge_sample(verification *check, const char *name, const t
         TRY(judge_output(&check->rule, info, actual, tensor_set_find(expected, info->name), &result, error));
         if (!result.passed && !check->options->against_model)
             TRY(weigh_against_noise(check->work, inputs, info->name, &noise, &result, error));
-        if (!result.passed && json_object_set_new(differing, info->name, json_true()) != 0)
+        if (!result.passed && !check->has_fault && !name_map_add(&check->fault.outputs, &check->work->memory, info->name))
             return fail_memory(error);
         TRY(tally_add(&check->tallies[i], &result, name, &check->work->memory, error));
     }
-    if (!json_object_size(differing) || check->has_fault)
-        return RABBET_OK;
-    check->fault.outputs = json_incref(differing);
-    return note_fault(check, inputs, error);
+    return check->fault.outputs.count ? note_fault(check, inputs, error) : RABBET_OK;
 }
 
 static rabbet_status check_sample(verification *check, size_t index, rabbet_error *error) {
@@ -306,6 +301,5 @@ rabbet_status verify_study(study *work, const rabbet_verify_options *given, json
         status = make_report(&check, out_report, error);
     trial_end(&check.subject);
     tensor_set_clear(&check.fault.inputs);
-    json_decref(check.fault.outputs);
     return status;
 }

@@ -3,7 +3,7 @@
 #define RABBET_BACKENDS_EXTENSIONS_H
 
 #include "base/arena.h"
-#include "formats/named_bytes.h"
+#include "platform/file.h"
 #include "rabbet/backend.h"
 #include "rabbet/session.h"
 
@@ -27,8 +27,8 @@ typedef struct backend_capabilities {
     bool watches_tensors;
 } backend_capabilities;
 
-/** The table is a vendor_gaps, of rewrite/workarounds/gaps.h. */
-#define GAPS_EXTENSION "gaps"
+/** The table is a workaround_table, of rewrite/workarounds/workarounds.h. */
+#define WORKAROUNDS_EXTENSION "workarounds"
 
 /**
  * The backend has a second form of artefact, which is as near to the source as it can be. It is slower to open, and is

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/onnx_make.h"
+#include "onnx/file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -48,28 +48,29 @@ typedef struct relocation {
     arena memory;
 } relocation;
 
-static rabbet_status point_at_copy(ProtobufCMessage *message, void *user, rabbet_error *error) {
+static rabbet_status point_at_copy(const onnx_tensor *tensor, void *user, rabbet_error *error) {
     relocation *job = user;
     const rabbet_backend_request *request = job->request;
-    Onnx__Entry *entry = (Onnx__Entry *)message;
-    const rabbet_backend_file *file =
-        text_equal(entry->key, "location") && entry->value
-            ? bsearch(&entry->value, request->source_files, request->source_file_count, sizeof *file, text_compare)
-            : NULL;
-    if (!file)
+    onnx_range range;
+    if (!onnx_tensor_is_external(tensor))
         return RABBET_OK;
-    entry->value = arena_format(&job->memory, DATA_COPY_NAME, (size_t)(file - request->source_files));
-    return entry->value ? RABBET_OK : fail_memory(error);
+    TRY(onnx_tensor_range(tensor, &range, error));
+    const rabbet_backend_file *file =
+        bsearch(&range.file, request->source_files, request->source_file_count, sizeof *file, text_compare);
+    if (!file)
+        return fail(error, RABBET_CORRUPT_MODEL, "the external file '%.200s' was not listed", range.file);
+    const char *name = arena_format(&job->memory, DATA_COPY_NAME, (size_t)(file - request->source_files));
+    onnx_tensor_relocate(tensor, name);
+    return name ? RABBET_OK : fail_memory(error);
 }
 
 static rabbet_status write_relocated(relocation *job, const char *path, rabbet_error *error) {
-    ProtobufCMessage *model;
-    packed_onnx packed;
-    mapping source = {job->request->source, job->request->source_size};
-    TRY(onnx_unpack(&onnx__model__descriptor, source, &job->memory, &model, error));
-    TRY(onnx_visit(model, &onnx__entry__descriptor, point_at_copy, job, error));
-    TRY(onnx_pack((Onnx__Model *)model, SIZE_MAX, &job->memory, &packed, error));
-    return file_create(path, packed.model.bytes, packed.model.size, error);
+    onnx_model *model;
+    onnx_written written;
+    TRY(onnx_read((mapping){job->request->source, job->request->source_size}, &job->memory, &model, error));
+    TRY(onnx_each_tensor(model, point_at_copy, job, error));
+    TRY(onnx_write(model, (onnx_write_options){.limit = SIZE_MAX}, &job->memory, &written, error));
+    return file_create(path, written.model.bytes, written.model.size, error);
 }
 
 static rabbet_status copy_external(const rabbet_backend_request *request, size_t index, rabbet_error *error) {

@@ -134,7 +134,7 @@ static rabbet_status add_file(model_source *source, const compile_environment *e
 
 /* What the builder wrote needs no worker to list it. */
 static rabbet_status identify_graph(model_source *source, const compile_environment *environment, rabbet_error *error) {
-    const lowered_graph *lowered = &source->lowered;
+    const onnx_written *lowered = &source->lowered;
     TRY(graph_lower(source->graph, GRAPH_LARGEST_MODEL, GRAPH_DATA_NAME, &source->memory, &source->lowered, error));
     source->bytes = lowered->model;
     TRY(identify_model(source, environment, error));

@@ -43,7 +43,7 @@ typedef struct model_source {
     mapping bytes;
     /** A built graph, which source_identify lowers into `bytes`. Any external data is written only for a compile. */
     const rabbet_graph *graph;
-    lowered_graph lowered;
+    onnx_written lowered;
     scratch_folder data_dir;
     /** -1 for bytes, until a worker needs them in a file. */
     int file;

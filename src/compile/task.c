@@ -11,7 +11,6 @@
 #include "formats/format.h"
 #include "platform/folder.h"
 #include "rewrite/rewrite.h"
-#include "webnn/sketch.h"
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -51,7 +50,7 @@ static rabbet_status list_files(const description *model, json_t **out_result, r
     return *out_result ? RABBET_OK : fail_memory(error);
 }
 
-static rabbet_status list_external(const description *model, const packed_onnx *packed, arena *memory,
+static rabbet_status list_external(const description *model, const onnx_written *written, arena *memory,
                                    rabbet_backend_request *request, rabbet_error *error) {
     rabbet_backend_file *files = arena_array(memory, model->file_count, sizeof *files);
     if (!files)
@@ -60,12 +59,12 @@ static rabbet_status list_external(const description *model, const packed_onnx *
     for (size_t i = 0; i < model->file_count; i++)
         if (model->files[i].name[0])
             files[request->source_file_count++].name = model->files[i].name;
-    for (size_t i = 0; i < packed->file_count; i++) {
-        const named_bytes *made = &packed->files[i];
+    for (size_t i = 0; i < written->piece_count; i++) {
+        const onnx_piece *made = &written->pieces[i];
         rabbet_backend_file *file =
-            bsearch(&made->name, files, request->source_file_count, sizeof *files, text_compare);
+            bsearch(&made->file, files, request->source_file_count, sizeof *files, text_compare);
         if (file)
-            *file = (rabbet_backend_file){made->name, made->bytes.bytes, made->bytes.size};
+            *file = (rabbet_backend_file){made->file, made->bytes.bytes, made->bytes.size};
     }
     return RABBET_OK;
 }
@@ -130,8 +129,8 @@ static rabbet_status take_attachment(const task_paths *paths, mapping *out_bytes
 }
 
 /* Describes the model anew if a pass changes it. */
-static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const task_paths *paths, arena *memory,
-                             description *model, rewritten *result, rabbet_error *error) {
+static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const task_paths *paths, const observer *sink,
+                             arena *memory, description *model, rewritten *result, rabbet_error *error) {
     rewrite_settings settings = {
         .speed_passes = json_is_true(json_object_get(recipe, "rewrite")),
         .runs_own_operators =
@@ -142,8 +141,9 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
         .lora_inputs = json_is_true(json_object_get(recipe, "lora_inputs")),
         .static_convolutions = !capabilities_of(&vendor->table).takes_dynamic_convolutions,
         .watch = json_object_get(recipe, "watch"),
-        .gaps = text_equal(model->producer, SKETCH_PRODUCER) ? backend_extension(&vendor->table, GAPS_EXTENSION) : NULL,
+        .workarounds = backend_extension(&vendor->table, WORKAROUNDS_EXTENSION),
         .source_dir = paths->source_dir,
+        .sink = sink,
     };
     bool is_onnx = strcmp(json_text_at(recipe, "format"), onnx_format.name) == 0;
     if (!is_onnx && json_array_size(settings.watch) && !capabilities_of(&vendor->table).watches_tensors)
@@ -154,10 +154,10 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
                    : RABBET_OK;
     rabbet_status status = settings.merge ? take_attachment(paths, &settings.merge_values, error) : RABBET_OK;
     if (status == RABBET_OK)
-        status = rewrite_onnx(result->packed.model, &settings, memory, result, error);
+        status = rewrite_onnx(result->written.model, &settings, memory, result, error);
     file_unmap(&settings.merge_values);
     TRY(status);
-    return result->count ? format_describe(&onnx_format, result->packed.model, memory, model, error) : RABBET_OK;
+    return result->count ? format_describe(&onnx_format, result->written.model, memory, model, error) : RABBET_OK;
 }
 
 static rabbet_status choose_entry(const json_t *recipe, entry_list *entries, rabbet_error *error) {
@@ -189,8 +189,8 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     progress_begin(work, RABBET_STAGE_REWRITE);
     if (!paths.artefact_dir)
         return fail_memory(error);
-    rewritten graph = {.packed.model = source};
-    TRY(rewrite(recipe, vendor, &paths, memory, &model, &graph, error));
+    rewritten graph = {.written.model = source};
+    TRY(rewrite(recipe, vendor, &paths, work->sink, memory, &model, &graph, error));
     rabbet_backend_request request;
     TRY(signature_fix_shapes(chosen_entry(&model.entries), memory, json_object_get(recipe, "shapes"), error));
     TRY(recipe_to_request(recipe, &model.entries, memory, &request, error));
@@ -198,13 +198,13 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     /* Compiling gains little from threads, and the artefact must not depend on how many there are. */
     request.threads = 1;
     request.rewritten = graph.count > 0;
-    request.source = graph.packed.model.bytes;
-    request.source_size = graph.packed.model.size;
+    request.source = graph.written.model.bytes;
+    request.source_size = graph.written.model.size;
     request.artefact_dir = paths.artefact_dir;
     request.source_path = request.rewritten ? NULL : paths.source_path;
     request.source_dir = paths.source_dir;
     request.weights_path = paths.weights_path;
-    TRY(list_external(&model, &graph.packed, memory, &request, error));
+    TRY(list_external(&model, &graph.written, memory, &request, error));
     const char *flaw = NULL;
     TRY(make_artefacts(vendor, format, &request, &model, work, memory, &flaw, error));
     *out_result = json_pack("{s:o, s:o, s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",

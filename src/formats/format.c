@@ -166,14 +166,6 @@ rabbet_status port_list_add_numbered(port_list *list, arena *memory, const char 
     return port_list_add(list, memory, name, dtype, rank, out_port, error);
 }
 
-rabbet_status entry_add_obstacle(signature *entry, arena *memory, const char *port_name, const char *kind,
-                                 rabbet_error *error) {
-    if (!entry->obstacle)
-        entry->obstacle =
-            arena_format(memory, "'%s' is %s; inputs and outputs must be tensors of numbers or bools", port_name, kind);
-    return entry->obstacle ? RABBET_OK : fail_memory(error);
-}
-
 rabbet_status description_add_fact(description *model, arena *memory, const char *key, const char *value,
                                    rabbet_error *error) {
     const char *copy = arena_string(memory, value);

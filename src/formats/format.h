@@ -126,7 +126,5 @@ rabbet_status description_add_fact(description *model, arena *memory, const char
 /** Adds a port that is named by its role and position, such as "input_0". */
 rabbet_status port_list_add_numbered(port_list *list, arena *memory, const char *role, rabbet_dtype dtype, size_t rank,
                                      port **out_port, rabbet_error *error);
-rabbet_status entry_add_obstacle(signature *entry, arena *memory, const char *port_name, const char *kind,
-                                 rabbet_error *error);
 
 #endif

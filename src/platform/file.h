@@ -23,6 +23,12 @@ typedef struct mapping {
     size_t size;
 } mapping;
 
+/** Bytes under a name, such as a compile spec of a program. They need not be text, nor end with a NUL. */
+typedef struct named_bytes {
+    const char *name;
+    mapping bytes;
+} named_bytes;
+
 /** Opens a regular file to read, relative to `folder` or AT_FDCWD. Never blocks on a FIFO. `flags` adds to open's. */
 rabbet_status file_open(int folder, const char *path, int flags, int *out_file, rabbet_error *error);
 

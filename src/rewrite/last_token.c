@@ -4,301 +4,219 @@
  * and often the last layer's MLP. The values that enter those nodes are cut to their last position. In a model
  * with a mask, that is each row's last position that the mask shows, since a batch may be padded on the right.
  */
-#include "rewrite/editor.h"
-
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "onnx/decoder.h"
+#include "onnx/emit.h"
+#include "rewrite/passes.h"
 
 enum {
     RANK = 3,
     POSITION_AXIS = 1,
     SLICE_INPUTS_OPSET = 10,
-    GATHER_ELEMENTS_OPSET = 11
-};
-
-typedef enum operand_rule {
-    /** Each input is a value of [batch, positions, width], or a constant of at most one dimension. */
-    ELEMENTWISE,
-    /** The same, and it reduces only over the last axis. */
-    NORM,
-    /** The first input is multiplied by a constant matrix, which the others describe. */
-    PROJECTION,
-} operand_rule;
-
-static const struct {
-    const char *domain;
-    operand_rule rule;
-    const char *const *op_types;
-} positionwise[] = {
-    {"", ELEMENTWISE,
-     (const char *const[]){"Add", "Sub", "Mul", "Div", "Cast", "Identity", "Sigmoid", "Tanh", "Relu", "Gelu", "Erf",
-                           "Swish", NULL}},
-    {"com.microsoft", ELEMENTWISE, (const char *const[]){"Gelu", "FastGelu", "QuickGelu", "BiasGelu", NULL}},
-    {"", NORM, (const char *const[]){"LayerNormalization", "SimplifiedLayerNormalization", "RMSNormalization", NULL}},
-    {"com.microsoft", NORM, (const char *const[]){"SkipLayerNormalization", "SkipSimplifiedLayerNormalization", NULL}},
-    {"", PROJECTION, (const char *const[]){"MatMul", NULL}},
-    {"com.microsoft", PROJECTION, (const char *const[]){"MatMulNBits", NULL}},
+    GATHER_ELEMENTS_OPSET = 11,
+    SUM_AXES_INPUT_OPSET = 13,
+    /** The mark of a node that is to see the last position alone. */
+    NARROWED = 1
 };
 
 typedef struct narrowing {
-    editor *edit;
-    const char *logits;
+    onnx_model *model;
+    onnx_value *logits;
     /** The input that tells padding from tokens, or NULL. */
-    const char *mask;
-    /** By a node's position: it is to see the last position alone. */
-    bool *narrowed;
+    onnx_value *mask;
+    /** The model's attention takes only the sum of each row of the mask. */
+    bool sums_mask;
+    /** The input that says where in the mask the run's tokens are, or NULL if they are at its end. */
+    onnx_value *cache_positions;
 } narrowing;
 
-static bool has_positions(const editor *edit, const char *name) {
-    const Onnx__TensorType *type = editor_declared(edit, name);
-    return type && type->shape && type->shape->n_dim == RANK;
+static bool is_norm(const onnx_node *node) {
+    return onnx_is(node, "", "LayerNormalization RMSNormalization SimplifiedLayerNormalization") ||
+           onnx_is(node, ONNX_MICROSOFT, "SkipLayerNormalization SkipSimplifiedLayerNormalization");
 }
 
-static bool is_constant_of_rank(const editor *edit, const char *name, size_t least, size_t most) {
-    const Onnx__Tensor *constant = onnx_constant(&edit->index, name);
-    return constant && constant->n_dims >= least && constant->n_dims <= most;
+static bool is_elementwise(const onnx_node *node) {
+    return onnx_is(node, "", "Add Cast Div Erf Gelu Identity Mul Relu Sigmoid Sub Swish Tanh") ||
+           onnx_is(node, ONNX_MICROSOFT, "BiasGelu FastGelu Gelu QuickGelu");
 }
 
-/* A tied head reads the embeddings through a transpose, and a quantised one through a conversion. */
-static bool is_matrix(const editor *edit, const char *name) {
-    for (int steps = 0; steps < 3 && !is_constant_of_rank(edit, name, 2, 2); steps++) {
-        const onnx_link *link = onnx_producer(&edit->index, name);
-        if (link && (onnx_node_is(link->node, "", "Transpose") || onnx_node_is(link->node, "", "Cast") ||
-                     onnx_node_is(link->node, "", "DequantizeLinear")))
-            name = onnx_input(link->node, 0);
-    }
-    return is_constant_of_rank(edit, name, 2, 2);
+/* Its first input is multiplied by a matrix, which the other inputs describe. */
+static bool is_projection(const onnx_node *node) {
+    const onnx_value *matrix = onnx_input(node, 1);
+    return onnx_is(node, ONNX_MICROSOFT, "MatMulNBits") ||
+           (onnx_is(node, "", "MatMul") && matrix && matrix->shape.rank == 2);
 }
 
-static bool find_rule(const Onnx__Node *node, operand_rule *out_rule) {
-    for (size_t i = 0; node->op_type && i < COUNT_OF(positionwise); i++) {
-        *out_rule = positionwise[i].rule;
-        if (text_in_list(node->op_type, positionwise[i].op_types) &&
-            onnx_node_is(node, positionwise[i].domain, node->op_type))
-            return true;
-    }
-    return false;
+/* A scalar or a vector is the same for every position. */
+static bool carries_positions(const onnx_node *node, size_t index) {
+    return node->inputs[index] && (is_projection(node) ? index == 0 : node->inputs[index]->shape.rank > 1);
 }
 
-static bool carries_positions(const editor *edit, const Onnx__Node *node, size_t slot) {
-    operand_rule rule;
-    if (!find_rule(node, &rule) || !node->input[slot][0])
-        return false;
-    return rule == PROJECTION ? slot == 0 : !is_constant_of_rank(edit, node->input[slot], 0, 1);
-}
-
-/* The node's result has rank 3. So has its operand, if it has only one; with more, each must say so. */
-static bool treats_positions_apart(const editor *edit, const Onnx__Node *node) {
-    operand_rule rule;
-    if (!find_rule(node, &rule) ||
-        (rule == PROJECTION && text_equal(node->op_type, "MatMul") && !is_matrix(edit, onnx_input(node, 1))))
+/* The node's result has rank 3. So has its operand, if it has only one. Where it has more, each must be known to have
+ * that rank, and none may be broadcast over the batch, whose rows end at different positions. */
+static bool treats_positions_apart(const onnx_node *node) {
+    const onnx_value *result = onnx_output(node, 0);
+    if (!result || (!is_norm(node) && !is_elementwise(node) && !is_projection(node)))
         return false;
     size_t operands = 0;
-    size_t declared = 0;
-    for (size_t slot = 0; slot < node->n_input; slot++) {
-        operands += carries_positions(edit, node, slot);
-        declared += carries_positions(edit, node, slot) && has_positions(edit, node->input[slot]);
-    }
-    int64_t axis = rule == NORM ? onnx_int_attribute(node, "axis", -1) : -1;
-    return (axis == -1 || axis == RANK - 1) && (operands == 1 || (operands > 1 && declared == operands));
-}
-
-static bool is_narrowed(const narrowing *state, const Onnx__Node *node) {
-    size_t position = node ? editor_position(state->edit, node) : SIZE_MAX;
-    return position != SIZE_MAX && state->narrowed[position];
-}
-
-static bool serves_only_the_last(const narrowing *state, const Onnx__Node *node) {
-    size_t total = 0;
-    for (size_t slot = 0; slot < node->n_output; slot++) {
-        size_t count;
-        const onnx_link *uses = onnx_uses(&state->edit->index, node->output[slot], &count);
-        for (size_t i = 0; i < count; i++)
-            if (uses[i].node
-                    ? !is_narrowed(state, uses[i].node) || !carries_positions(state->edit, uses[i].node, uses[i].slot)
-                    : !text_equal(uses[i].name, state->logits))
-                return false;
-        total += count;
-    }
-    return total > 0;
-}
-
-static void insert_slice(editor *edit, const Onnx__Node *place, const char *whole, const char *last) {
-    static const char *const names[] = {"starts", "ends", "axes"};
-    static const int64_t values[] = {-1, INT64_MAX, POSITION_AXIS};
-    /* A model that imports no default opset is taken to mean the newest. */
-    int64_t opset = editor_opset(edit, "");
-    bool as_inputs = !opset || opset >= SLICE_INPUTS_OPSET;
-    const char *inputs[1 + COUNT_OF(values)] = {whole};
-    for (size_t i = 0; as_inputs && i < COUNT_OF(values); i++)
-        inputs[1 + i] = editor_insert_index(edit, place, values[i]);
-    Onnx__Node *slice = editor_insert(edit, place, "", "Slice", inputs, as_inputs ? COUNT_OF(inputs) : 1, &last, 1);
-    for (size_t i = 0; !as_inputs && i < COUNT_OF(values); i++)
-        editor_set_ints(edit, slice, names[i], &values[i], 1);
-}
-
-/* Inserts a node before `place`, and returns it. `inputs` ends with NULL. */
-static Onnx__Node *insert_node(editor *edit, const Onnx__Node *place, const char *op_type, const char *const *inputs) {
-    size_t count = 0;
-    while (inputs[count])
-        count++;
-    const char *output = editor_new_name(edit, op_type);
-    return editor_insert(edit, place, "", op_type, inputs, count, &output, 1);
-}
-
-#define INSERT(op_type, ...) insert_node(edit, place, op_type, (const char *const[]){__VA_ARGS__, NULL})
-#define VALUE(op_type, ...) onnx_output(INSERT(op_type, __VA_ARGS__), 0)
-#define INTEGERS(...)                                                                                   \
-    editor_insert_integers(edit, place, editor_new_name(edit, "sizes"), (const int64_t[]){__VA_ARGS__}, \
-                           sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
-
-static const char *insert_cast(editor *edit, const Onnx__Node *place, const char *value, rabbet_dtype dtype) {
-    Onnx__Node *cast = INSERT("Cast", value);
-    editor_set_int(edit, cast, "to", dtype);
-    return onnx_output(cast, 0);
-}
-
-/* The mask ends with the run's own positions. Each scores its index, plus their count if it is shown, so the highest
- * score is the last that is shown, or the very last in a row that shows none. No two tie, which vendors would break in
- * different ways. */
-static void insert_gather(editor *edit, const Onnx__Node *place, const char *mask, const char *whole,
-                          const char *last) {
-    const char *shape = VALUE("Shape", whole);
-    const char *count = VALUE("Gather", shape, INTEGERS(POSITION_AXIS));
-    const char *own = VALUE("Slice", mask, VALUE("Sub", INTEGERS(0), count), INTEGERS(INT32_MAX), INTEGERS(1));
-    const char *shown = insert_cast(edit, place, insert_cast(edit, place, own, RABBET_BOOL), RABBET_FLOAT32);
-    const char *indices =
-        VALUE("Range", VALUE("Squeeze", INTEGERS(0)), VALUE("Squeeze", count), VALUE("Squeeze", INTEGERS(1)));
-    const char *bonus = VALUE("Mul", shown, insert_cast(edit, place, count, RABBET_FLOAT32));
-    Onnx__Node *best = INSERT("ArgMax", VALUE("Add", bonus, insert_cast(edit, place, indices, RABBET_FLOAT32)));
-    editor_set_int(edit, best, "axis", 1);
-    Onnx__Node *sizes = INSERT("Concat", INTEGERS(1, 1), VALUE("Gather", shape, INTEGERS(RANK - 1)));
-    editor_set_int(edit, sizes, "axis", 0);
-    const char *inputs[] = {
-        whole, VALUE("Expand", VALUE("Reshape", onnx_output(best, 0), INTEGERS(-1, 1, 1)), onnx_output(sizes, 0))};
-    editor_set_int(edit, editor_insert(edit, place, "", "GatherElements", inputs, 2, &last, 1), "axis", POSITION_AXIS);
-}
-
-static void insert_cut(const narrowing *state, const Onnx__Node *place, const char *whole, const char *last) {
-    if (state->mask)
-        insert_gather(state->edit, place, state->mask, whole, last);
-    else
-        insert_slice(state->edit, place, whole, last);
-}
-
-static void declare_one_position(const editor *edit, Onnx__ValueInfo *value) {
-    Onnx__TensorType *type = value->type ? value->type->tensor_type : NULL;
-    if (!type || !type->shape || type->shape->n_dim != RANK || !has_positions(edit, value->name))
-        return;
-    Onnx__Dimension *positions = type->shape->dim[POSITION_AXIS];
-    positions->dim_param = NULL;
-    positions->has_dim_value = true;
-    positions->dim_value = 1;
-}
-
-static void redeclare(const narrowing *state, Onnx__ValueInfo *const *values, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        const onnx_link *link = values[i]->name ? onnx_producer(&state->edit->index, values[i]->name) : NULL;
-        if (link && (is_narrowed(state, link->node) || text_equal(values[i]->name, state->logits)))
-            declare_one_position(state->edit, values[i]);
-    }
-}
-
-static void cut_operands(const narrowing *state, Onnx__Node *node) {
-    editor *edit = state->edit;
-    for (size_t slot = 0; slot < node->n_input; slot++) {
-        const onnx_link *link = onnx_producer(&edit->index, node->input[slot]);
-        if (!carries_positions(edit, node, slot) || (link && is_narrowed(state, link->node)))
+    size_t sound = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (!carries_positions(node, i))
             continue;
-        const char *last = editor_new_name(edit, node->input[slot]);
-        insert_cut(state, node, node->input[slot], last);
-        node->input[slot] = (char *)last;
+        operands++;
+        sound += node->inputs[i]->shape.rank == RANK &&
+                 (size_of(node->inputs[i], 0) != 1 || onnx_shape_at(&result->shape, 0).size == 1);
     }
+    int64_t axis = is_norm(node) ? onnx_int(node, "axis", -1) : -1;
+    return (axis == -1 || axis == RANK - 1) && (operands == 1 || (operands > 1 && sound == operands));
 }
 
-/* The branches of an If often give their results the name of the If's own, and those are other values. */
-static bool is_read_by_a_node(const editor *edit, const onnx_link *value) {
-    size_t count;
-    const onnx_link *uses = onnx_uses(&edit->index, value->name, &count);
-    for (size_t i = 0; i < count; i++)
-        if (uses[i].node && (editor_position(edit, uses[i].node) != SIZE_MAX || !onnx_node_is(value->node, "", "If")))
-            return true;
-    return false;
+static bool serves_only_the_last(const narrowing *state, const onnx_node *node) {
+    bool is_used = false;
+    for (size_t i = 0; i < node->output_count; i++)
+        for (const onnx_use *use = node->outputs[i] ? node->outputs[i]->uses : NULL; use; use = use->next) {
+            if (use->node == node->graph->exit
+                    ? node->outputs[i] != state->logits
+                    : use->node->mark != NARROWED || !carries_positions(use->node, use->index))
+                return false;
+            is_used = true;
+        }
+    return is_used;
+}
+
+static onnx_value *slice_last(onnx_model *model, onnx_value *whole) {
+    if (!model->opset || model->opset >= SLICE_INPUTS_OPSET)
+        return EMIT(model, "Slice", whole, EMIT_INTEGERS(model, -1), EMIT_INTEGERS(model, INT64_MAX),
+                    EMIT_INTEGERS(model, POSITION_AXIS));
+    onnx_value *last = with_ints(model, EMIT(model, "Slice", whole), "starts", &(int64_t){-1}, 1);
+    with_ints(model, last, "ends", &(int64_t){INT64_MAX}, 1);
+    return with_ints(model, last, "axes", &(int64_t){POSITION_AXIS}, 1);
+}
+
+/* Gives [batch, positions], with 1 for each of the run's `count` positions that holds a real token and 0 elsewhere. */
+static onnx_value *shown_positions(const narrowing *state, onnx_value *count, onnx_value *indices) {
+    onnx_model *model = state->model;
+    onnx_value *mask = emit_cast(model, emit_cast(model, state->mask, RABBET_BOOL), RABBET_FLOAT32);
+    if (state->sums_mask) {
+        onnx_value *lengths = emit_reduce(model, "ReduceSum", mask, &(int64_t){1}, 1, true);
+        return emit_cast(model, EMIT(model, "Less", indices, lengths), RABBET_FLOAT32);
+    }
+    onnx_value *start = EMIT(model, "Sub", EMIT_INTEGERS(model, 0), count);
+    if (state->cache_positions)
+        mask =
+            with_int(model, EMIT_AS(model, "Gather", RABBET_FLOAT32, ONNX_UNKNOWN_SHAPE, mask, state->cache_positions),
+                     "axis", 1);
+    return EMIT(model, "Slice", mask, start, EMIT_INTEGERS(model, INT32_MAX), EMIT_INTEGERS(model, 1));
+}
+
+/* Each position scores its index, plus their count if it is shown. So the highest score is the last that is shown, or
+ * the very last in a row that shows none. No two tie, which vendors would break in different ways. */
+static onnx_value *gather_last(const narrowing *state, onnx_value *whole) {
+    onnx_model *model = state->model;
+    onnx_value *shape = EMIT(model, "Shape", whole);
+    onnx_value *count = EMIT(model, "Gather", shape, EMIT_INTEGERS(model, POSITION_AXIS));
+    onnx_value *end = EMIT(model, "Squeeze", count);
+    onnx_value *zero = emit_scalar(model, count, 0);
+    onnx_value *indices =
+        emit_cast(model, EMIT(model, "Range", zero, end, emit_scalar(model, count, 1)), RABBET_FLOAT32);
+    onnx_value *shown = shown_positions(state, count, indices);
+    onnx_value *scores =
+        EMIT(model, "Add", EMIT(model, "Mul", shown, emit_cast(model, count, RABBET_FLOAT32)), indices);
+    onnx_value *best = with_int(model, EMIT_AS(model, "ArgMax", RABBET_INT64, ONNX_UNKNOWN_SHAPE, scores), "axis", 1);
+    best = EMIT(model, "Reshape", best, EMIT_INTEGERS(model, -1, 1, 1));
+    onnx_value *width = EMIT(model, "Gather", shape, EMIT_INTEGERS(model, RANK - 1));
+    best = EMIT(model, "Expand", best, emit_concat(model, ONNX_VALUES(EMIT_INTEGERS(model, 1, 1), width), 0));
+    return with_int(model, EMIT(model, "GatherElements", whole, best), "axis", POSITION_AXIS);
+}
+
+static onnx_value *cut(const narrowing *state, onnx_value *whole) {
+    return state->mask ? gather_last(state, whole) : slice_last(state->model, whole);
+}
+
+static void narrow(const narrowing *state, onnx_node *node) {
+    onnx_seek(state->model, node, node->origin);
+    for (size_t i = 0; i < node->input_count; i++) {
+        const onnx_node *producer = onnx_producer(node->inputs[i]);
+        if (carries_positions(node, i) && !(producer && producer->mark == NARROWED))
+            onnx_set_input(state->model, node, i, cut(state, node->inputs[i]));
+    }
+    for (size_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && node->outputs[i]->shape.rank == RANK)
+            onnx_declare_size(node->outputs[i], POSITION_AXIS, 1);
 }
 
 /* Where not even the last node can be narrowed, it gives all the positions, and they are cut afterwards. */
-static rabbet_status cut_logits(const narrowing *state, const onnx_link *link, rabbet_error *error) {
-    editor *edit = state->edit;
-    if (is_read_by_a_node(edit, link))
-        return fail(error, RABBET_INVALID_ARGUMENT, "the last token cannot be kept alone: other nodes use '%s'",
-                    state->logits);
-    const Onnx__Node *node = link->node;
-    Onnx__Node *copy = editor_insert(edit, node, node->domain, node->op_type, (const char *const *)node->input,
-                                     node->n_input, (const char *const *)node->output, node->n_output);
-    const char *whole = editor_new_name(edit, state->logits);
-    if (!edit->exhausted) {
-        char **outputs = copy->output;
-        *copy = *node;
-        copy->output = outputs;
-        outputs[link->slot] = (char *)whole;
-    }
-    insert_cut(state, node, whole, state->logits);
-    editor_remove(edit, node);
+static rabbet_status cut_logits(const narrowing *state, rabbet_error *error) {
+    onnx_model *model = state->model;
+    onnx_value *logits = state->logits;
+    ONNX_EACH_USE (use, logits)
+        if (use->node != model->graph->exit)
+            return fail(error, RABBET_INVALID_ARGUMENT, "the last token cannot be kept alone: other nodes use '%s'",
+                        onnx_name(logits));
+    onnx_seek(model, model->graph->exit, logits->producer->origin);
+    onnx_redefine(model, logits, cut(state, onnx_detach(model, logits)));
+    onnx_declare_size(logits, POSITION_AXIS, 1);
     return RABBET_OK;
 }
 
-static const Onnx__Shape *input_shape(const editor *edit, const char *name) {
-    for (size_t i = 0; i < edit->graph->n_input; i++) {
-        const Onnx__TensorType *type =
-            text_equal(edit->graph->input[i]->name, name) ? editor_declared(edit, name) : NULL;
-        if (type)
-            return type->shape;
-    }
-    return NULL;
-}
-
-static const char *find_mask(const editor *edit) {
+/* By its usual name, or as the only input of two axes that is called a mask and is not an encoder's. */
+static onnx_value *find_named_mask(const onnx_model *model) {
     /* Beside decoder_input_ids, the plain mask is the encoder's. */
-    const Onnx__Shape *tokens = input_shape(edit, "decoder_input_ids");
-    const char *name = tokens ? "decoder_attention_mask" : "attention_mask";
-    const Onnx__Shape *mask = input_shape(edit, name);
-    if (!mask || mask->n_dim != 2)
-        return NULL;
-    tokens = tokens ? tokens : input_shape(edit, "input_ids");
-    tokens = tokens ? tokens : input_shape(edit, "inputs_embeds");
-    /* A mask of another fixed length than the tokens covers a whole static cache, and they may be anywhere in it. */
-    const Onnx__Dimension *length = mask->dim[1];
-    bool is_static = length->has_dim_value && length->dim_value > 0;
-    return !is_static || (tokens && tokens->n_dim > 1 && tokens->dim[1]->dim_value == length->dim_value) ? name : NULL;
+    if (onnx_find_input(model, "decoder_input_ids"))
+        return onnx_find_input(model, "decoder_attention_mask");
+    onnx_value *found = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < model->graph->inputs.count; i++) {
+        onnx_value *input = model->graph->inputs.items[i];
+        const char *name = onnx_name(input);
+        if (input->shape.rank == 2 && !input->constant && name_has_word(name, "mask") &&
+            !name_has_word(name, "encoder") && !name_has_word(name, "cross")) {
+            found = input;
+            count++;
+        }
+    }
+    return count == 1 ? found : onnx_find_input(model, "attention_mask");
 }
 
-rabbet_status keep_last_token(editor *edit, rabbet_error *error) {
-    const Onnx__Graph *graph = edit->graph;
-    narrowing state = {
-        .edit = edit, .mask = find_mask(edit), .narrowed = arena_array(edit->memory, graph->n_node, sizeof(bool))};
-    if (!state.narrowed)
-        return fail_memory(error);
-    for (size_t i = graph->n_output; i-- > 0 && !text_equal(state.logits, "logits");)
-        state.logits = graph->output[i]->name;
-    const onnx_link *link = state.logits ? onnx_producer(&edit->index, state.logits) : NULL;
-    if (!link || !has_positions(edit, state.logits))
+static void find_mask(narrowing *state) {
+    const onnx_model *model = state->model;
+    state->sums_mask = onnx_sums_mask(model, &state->mask) && state->mask && model->opset >= SUM_AXES_INPUT_OPSET;
+    if (state->sums_mask)
+        return;
+    onnx_value *mask = find_named_mask(model);
+    onnx_value *places = onnx_find_input(model, "cache_position");
+    state->cache_positions = places && places->shape.rank == 1 ? places : NULL;
+    /* A mask of another fixed length than the tokens covers a whole static cache, and they may be anywhere in it. */
+    bool can_place = mask && mask->shape.rank == 2 &&
+                     (state->cache_positions || size_of(mask, 1) == RABBET_DYNAMIC ||
+                      size_of(mask, 1) == size_of(state->logits, POSITION_AXIS));
+    state->mask = can_place ? mask : NULL;
+}
+
+rabbet_status keep_last_token(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
+    (void)settings;
+    onnx_graph *graph = model->graph;
+    narrowing state = {.model = model};
+    for (size_t i = graph->exit->input_count; i-- > 0 && !text_equal(onnx_name(state.logits), "logits");)
+        state.logits = graph->exit->inputs[i];
+    if (!state.logits || !state.logits->producer || state.logits->shape.rank != RANK)
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "keeping the last token needs an output of [batch, positions, words], named 'logits' or first");
-    int64_t opset = editor_opset(edit, "");
-    if (state.mask && opset && opset < GATHER_ELEMENTS_OPSET)
+    find_mask(&state);
+    if (state.mask && model->opset && model->opset < GATHER_ELEMENTS_OPSET)
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "keeping the last token of a model with a mask needs opset %d or later, and it has %d",
-                    GATHER_ELEMENTS_OPSET, (int)opset);
-    for (size_t i = graph->n_node; i-- > 0;)
-        state.narrowed[i] =
-            treats_positions_apart(edit, graph->node[i]) && serves_only_the_last(&state, graph->node[i]);
-    for (size_t i = 0; i < graph->n_node; i++)
-        if (state.narrowed[i])
-            cut_operands(&state, graph->node[i]);
-    if (!is_narrowed(&state, link->node))
-        TRY(cut_logits(&state, link, error));
-    redeclare(&state, graph->output, graph->n_output);
-    redeclare(&state, graph->value_info, graph->n_value_info);
+                    GATHER_ELEMENTS_OPSET, (int)model->opset);
+    ONNX_EACH_NODE (node, model)
+        node->mark = 0;
+    ONNX_EACH_BACKWARDS (node, graph)
+        node->mark = treats_positions_apart(node) && serves_only_the_last(&state, node) ? NARROWED : 0;
+    if (state.logits->producer->mark != NARROWED)
+        return cut_logits(&state, error);
+    ONNX_EACH_IN_GRAPH (node, graph)
+        if (node->mark == NARROWED)
+            narrow(&state, node);
     return RABBET_OK;
 }

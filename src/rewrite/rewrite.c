@@ -3,72 +3,76 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "rewrite/editor.h"
+#include "onnx/cut.h"
+#include "onnx/infer.h"
+#include "rewrite/passes.h"
 
-static bool wants_gaps_filled(const rewrite_settings *settings) {
-    return settings->gaps;
+static rabbet_status expose_watched(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
+    name_map watchable = {0};
+    for (const onnx_node *node = model->graph->first; node; node = node->next) {
+        /* An output of the graph may be watched too, even if it is only an input or a weight. */
+        bool is_exit = onnx_is_exit(node);
+        for (size_t i = 0; i < (is_exit ? node->input_count : node->output_count); i++) {
+            const onnx_value *value = is_exit ? node->inputs[i] : node->outputs[i];
+            if (value && value->name && !name_map_put(&watchable, model->memory, value->name, value))
+                return fail_memory(error);
+        }
+    }
+    for (size_t i = 0; i < json_array_size(settings->watch); i++) {
+        const char *name = json_string_value(json_array_get(settings->watch, i));
+        onnx_value *value = name_map_get(&watchable, name);
+        if (!value)
+            return fail(error, RABBET_NOT_FOUND, "no node of the main graph gives a tensor '%.200s' to watch",
+                        name ? name : "");
+        onnx_expose(model, value);
+    }
+    return RABBET_OK;
 }
-
-static bool wants_watch(const rewrite_settings *settings) {
-    return json_array_size(settings->watch);
-}
-
-static bool wants_merge(const rewrite_settings *settings) {
-    return settings->merge;
-}
-
-static bool wants_slots(const rewrite_settings *settings) {
-    return settings->slots;
-}
-
-static bool wants_lora_inputs(const rewrite_settings *settings) {
-    return settings->lora_inputs;
-}
-
-static bool wants_own_operators(const rewrite_settings *settings) {
-    return settings->runs_own_operators && settings->speed_passes;
-}
-
-static bool wants_last_token(const rewrite_settings *settings) {
-    return settings->last_token;
-}
-
-/* Adapters were matched to the graph as it came, so they go first. A whole layer goes before its parts, so that only
- * the recurrences that it leaves are taken singly. */
-static const struct {
-    const char *name;
-    rewrite_pass *run;
-    bool (*is_wanted)(const rewrite_settings *settings);
-} passes[] = {
-    {"vendor_gaps", fill_vendor_gaps, wants_gaps_filled},
-    {"lora_merge", merge_adapter, wants_merge},
-    {"lora_slots", graft_slots, wants_slots},
-    {"lora_inputs", expose_lora_inputs, wants_lora_inputs},
-    {"watch", expose_watched, wants_watch},
-    {"gated_delta_layer", fuse_delta_layers, wants_own_operators},
-    {"linear_attention", replace_linear_attention, wants_own_operators},
-    {"gated_delta_net", replace_delta_nets, wants_own_operators},
-    {"last_token", keep_last_token, wants_last_token},
-};
-_Static_assert(COUNT_OF(passes) <= MOST_REWRITES, "the result has room for every name");
 
 rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, arena *memory, rewritten *out,
                            rabbet_error *error) {
-    *out = (rewritten){.packed.model = source};
-    ProtobufCMessage *model = NULL;
-    editor edit = {0};
-    for (size_t i = 0; i < COUNT_OF(passes); i++) {
-        if (!passes[i].is_wanted(settings))
+    bool fuses = settings->runs_own_operators && settings->speed_passes;
+    /* Adapters were matched to the graph as it came, so they go first. A watched value has one more use, which keeps a
+     * fusion from swallowing it. A whole layer goes before its parts, so that only what it leaves is taken singly. */
+    const struct {
+        const char *name;
+        bool is_wanted;
+        rewrite_pass *run;
+        const onnx_pattern *pattern;
+    } passes[] = {
+        {"lora_merge", settings->merge, .run = merge_adapter},
+        {"lora_slots", settings->slots, .run = graft_slots},
+        {"lora_inputs", settings->lora_inputs, .run = expose_lora_inputs},
+        {"watch", json_array_size(settings->watch), .run = expose_watched},
+        {"vendor_gaps", settings->workarounds, .run = apply_workarounds},
+        {"gated_delta_layer", fuses, .pattern = &delta_layer_pattern},
+        {"linear_attention", fuses, .pattern = &linear_attention_pattern},
+        {"gated_delta_net", fuses, .pattern = &delta_net_pattern},
+        {"rms_norm", fuses, .pattern = &rms_norm_pattern},
+        {"last_token", settings->last_token, .run = keep_last_token},
+    };
+    _Static_assert(COUNT_OF(passes) <= MOST_REWRITES, "the result has room for every name");
+
+    *out = (rewritten){.written.model = source};
+    onnx_model *model;
+    TRY(onnx_read(source, memory, &model, error));
+    onnx_infer(model);
+    for (size_t i = 0; i < COUNT_OF(passes) && !model->exhausted; i++) {
+        if (!passes[i].is_wanted)
             continue;
-        if (!model) {
-            TRY(onnx_unpack(&onnx__model__descriptor, source, memory, &model, error));
-            TRY(editor_begin(&edit, (Onnx__Model *)model, memory, error));
-            edit.settings = settings;
-        }
-        TRY(passes[i].run(&edit, error));
-        if (edit.changed)
+        rabbet_status status = RABBET_OK;
+        if (passes[i].pattern)
+            onnx_replace_all(model, passes[i].pattern, settings->sink);
+        else
+            status = passes[i].run(model, settings, error);
+        TRY(model->exhausted ? fail_memory(error) : status);
+        if (model->changed) {
             out->names[out->count++] = passes[i].name;
-        TRY(editor_apply(&edit, error));
+            model->changed = false;
+            onnx_infer(model);
+        }
     }
-    return out->count ? onnx_pack(edit.model, ONNX_LARGEST_MESSAGE, memory, &out->packed, error) : RABBET_OK;
+    if (model->exhausted)
+        return fail_memory(error);
+    return out->count ? onnx_write(model, (onnx_write_options){0}, memory, &out->written, error) : RABBET_OK;
 }

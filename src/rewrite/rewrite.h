@@ -2,14 +2,14 @@
 #ifndef RABBET_REWRITE_REWRITE_H
 #define RABBET_REWRITE_REWRITE_H
 
-#include "base/arena.h"
 #include "base/json.h"
-#include "formats/onnx_make.h"
-#include "platform/file.h"
+#include "base/observer.h"
+#include "onnx/file.h"
 
 typedef struct rewrite_settings {
-    /** The backend, on this device. */
+    /** The backend runs rabbet's own operators on this device, and the others that ONNX Runtime adds to ONNX's. */
     bool runs_own_operators;
+    /** The caller allows the passes that only gain speed. */
     bool speed_passes;
     bool last_token;
     /** From lora_plan_slots and lora_plan_merge, or NULL. */
@@ -22,10 +22,12 @@ typedef struct rewrite_settings {
     bool static_convolutions;
     /** An array of the names of values to make outputs of, or NULL. */
     const json_t *watch;
-    /** For a built graph: what the backend lacks. Otherwise NULL. */
-    const struct vendor_gaps *gaps;
+    /** What the backend lacks or gets wrong, or NULL. */
+    const struct workaround_table *workarounds;
     /** Where the external data is; NULL if there is none. */
     const char *source_dir;
+    /** Hears why a pattern did not match. May be NULL. */
+    const observer *sink;
 } rewrite_settings;
 
 enum {
@@ -34,7 +36,7 @@ enum {
 
 typedef struct rewritten {
     /** The source itself if no pass changed it. External data stays where it was. */
-    packed_onnx packed;
+    onnx_written written;
     const char *names[MOST_REWRITES];
     size_t count;
 } rewritten;

@@ -2,7 +2,7 @@
 #include "rewrite/saved_model.h"
 
 #include "base/error.h"
-#include "formats/onnx_make.h"
+#include "onnx/file.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -13,83 +13,62 @@ enum {
 };
 
 typedef struct mending {
+    onnx_model *model;
     const char *folder;
-    arena memory;
-    const Onnx__Graph *main_graph;
-    size_t subgraph_count;
-    bool changed;
 } mending;
 
 /* The vendor moves every large constant to the external file, but its shape inference reads only those in the graph,
  * such as the sizes of a Split into many parts. */
-static rabbet_status inline_size_list(ProtobufCMessage *message, void *user, rabbet_error *error) {
-    mending *job = user;
-    Onnx__Tensor *tensor = (Onnx__Tensor *)message;
-    if (tensor->data_location != ONNX_EXTERNAL_LOCATION || tensor->data_type != RABBET_INT64 || tensor->n_dims != 1 ||
-        tensor->dims[0] > LONGEST_SIZE_LIST)
+static rabbet_status inline_size_list(const onnx_tensor *tensor, void *user, rabbet_error *error) {
+    const mending *job = user;
+    if (!onnx_tensor_is_external(tensor) || tensor->dtype != RABBET_INT64 || tensor->rank != 1 ||
+        tensor->shape[0] > LONGEST_SIZE_LIST)
         return RABBET_OK;
-    rabbet_tensor *sizes;
-    TRY(onnx_weight_load(tensor, job->folder, &sizes, error));
-    tensor->raw_data = (ProtobufCBinaryData){sizes->byte_size, arena_copy(&job->memory, sizes->data, sizes->byte_size)};
-    rabbet_tensor_release(sizes);
-    tensor->has_raw_data = job->changed = true;
-    tensor->has_data_location = false;
-    tensor->n_external_data = 0;
-    return tensor->raw_data.data ? RABBET_OK : fail_memory(error);
+    job->model->changed = true;
+    return onnx_tensor_inline(tensor, job->folder, job->model->memory, error);
 }
 
-static rabbet_status make_name_local(mending *job, char **name, rabbet_error *error) {
+static void drop_inserted_name(onnx_model *model, onnx_value *value) {
     static const char prefix[] = "InsertedPrecisionFreeCast_";
-    if (!*name || strncmp(*name, prefix, strlen(prefix)) != 0)
-        return RABBET_OK;
-    job->changed = true;
-    *name = arena_format(&job->memory, "%s/subgraph_%zu", *name, job->subgraph_count);
-    return *name ? RABBET_OK : fail_memory(error);
+    if (strncmp(onnx_name(value), prefix, strlen(prefix)) != 0)
+        return;
+    value->name = NULL;
+    model->changed = true;
 }
 
 /* To run float16 operators in float32, the vendor inserts casts in each graph by itself, and names their results after
- * their inputs. A subgraph that reads an outer value then repeats an outer name, which the loader refuses. No graph
- * reads another's inserted values, so each can have names of its own. */
-static rabbet_status rename_inserted_casts(ProtobufCMessage *message, void *user, rabbet_error *error) {
-    mending *job = user;
-    Onnx__Graph *graph = (Onnx__Graph *)message;
-    if (graph == job->main_graph)
-        return RABBET_OK;
-    job->subgraph_count++;
-    for (size_t i = 0; i < graph->n_node; i++) {
-        for (size_t j = 0; j < graph->node[i]->n_input; j++)
-            TRY(make_name_local(job, &graph->node[i]->input[j], error));
-        for (size_t j = 0; j < graph->node[i]->n_output; j++)
-            TRY(make_name_local(job, &graph->node[i]->output[j], error));
+ * their inputs. A subgraph that reads an outer value then repeats an outer name, which the loader refuses. A value
+ * without a name gets one of its own when it is written. */
+static void rename_inserted_casts(onnx_model *model) {
+    ONNX_EACH_NODE (node, model) {
+        const onnx_graph *graph = node->graph;
+        for (size_t i = 0; graph->owner && i < node->output_count; i++)
+            drop_inserted_name(model, node->outputs[i]);
+        for (size_t i = 0; graph->owner && node == graph->exit && i < graph->initializers.count; i++)
+            drop_inserted_name(model, graph->initializers.items[i]);
     }
-    for (size_t i = 0; i < graph->n_value_info; i++)
-        TRY(make_name_local(job, &graph->value_info[i]->name, error));
-    for (size_t i = 0; i < graph->n_initializer; i++)
-        TRY(make_name_local(job, &graph->initializer[i]->name, error));
-    return RABBET_OK;
 }
 
-static rabbet_status mend(mending *job, mapping file, const char *path, rabbet_error *error) {
-    ProtobufCMessage *model;
-    TRY(onnx_unpack(&onnx__model__descriptor, file, &job->memory, &model, error));
-    job->main_graph = ((Onnx__Model *)model)->graph;
-    TRY(onnx_visit(model, &onnx__tensor__descriptor, inline_size_list, job, error));
-    TRY(onnx_visit(model, &onnx__graph__descriptor, rename_inserted_casts, job, error));
-    if (!job->changed)
+static rabbet_status mend(mapping file, const char *path, const char *folder, arena *memory, rabbet_error *error) {
+    onnx_model *model;
+    onnx_written written;
+    TRY(onnx_read(file, memory, &model, error));
+    TRY(onnx_each_tensor(model, inline_size_list, &(mending){model, folder}, error));
+    rename_inserted_casts(model);
+    if (!model->changed)
         return RABBET_OK;
-    packed_onnx packed;
-    TRY(onnx_pack((Onnx__Model *)model, SIZE_MAX, &job->memory, &packed, error));
+    TRY(onnx_write(model, (onnx_write_options){.limit = SIZE_MAX}, memory, &written, error));
     if (unlink(path) != 0)
         return fail_system(error, "cannot remove '%s'", path);
-    return file_create(path, packed.model.bytes, packed.model.size, error);
+    return file_create(path, written.model.bytes, written.model.size, error);
 }
 
 rabbet_status saved_model_mend(const char *path, const char *folder, rabbet_error *error) {
     mapping file;
+    arena memory = {0};
     TRY(file_map_path(path, &file, error));
-    mending job = {.folder = folder};
-    rabbet_status status = mend(&job, file, path, error);
-    arena_free(&job.memory);
+    rabbet_status status = mend(file, path, folder, &memory, error);
+    arena_free(&memory);
     file_unmap(&file);
     return status;
 }

@@ -3,7 +3,7 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "formats/format.h"
-#include "rewrite/workarounds/gaps.h"
+#include "rewrite/workarounds/workarounds.h"
 #include "runtime/context.h"
 #include "webnn/operator.h"
 
@@ -13,14 +13,14 @@ static const operand_rule ports[] = {{"input", ALL_TYPES | NIBBLE_TYPES, ANY_RAN
                                      {"constant", ALL_TYPES | NIBBLE_TYPES, ANY_RANK},
                                      {"output", ALL_TYPES | NIBBLE_TYPES, ANY_RANK}};
 
-static dtype_set lost_types(const vendor_gaps *gaps, const operator_kind *kind, const operand_rule *rule) {
+static dtype_set lost_types(const workaround_table *table, const operator_kind *kind, const operand_rule *rule) {
     bool is_index = rule->types == INDEX_TYPES || rule->types == PLACE_TYPES;
-    if (!gaps || !kind || is_index)
+    if (!table || !kind || is_index)
         return 0;
     /* Quantising to 32 bits adds in 64. */
     bool adds_in_long = strcmp(kind->name, "quantizeLinear") == 0;
     dtype_set narrowed = LONG_TYPES | (adds_in_long ? WORD_TYPES : 0);
-    return gaps_refused_types(gaps, kind->op_type) | (gaps->narrows_integers ? narrowed : 0);
+    return workarounds_refused_types(table, kind->op_type) | (table->narrows_integers ? narrowed : 0);
 }
 
 rabbet_status rabbet_context_operand_limits(rabbet_context *context, const char *backend_name,
@@ -41,13 +41,13 @@ rabbet_status rabbet_context_operand_limits(rabbet_context *context, const char 
         if (strcmp(rule->name, "output") == 0)
             return fail(error, RABBET_NOT_FOUND, "it has no operand %zu", index);
     dtype_set allowed = rule->types == SAME_TYPE ? first->types : rule->types;
-    rabbet_operand_limits ours = {.struct_size = sizeof ours,
-                                  .operand = rule->name,
-                                  .dtypes = allowed &
-                                            ~lost_types(backend_extension(&vendor->table, GAPS_EXTENSION), kind, rule),
-                                  .min_rank = rule->min_rank,
-                                  .max_rank = rule->max_rank,
-                                  .max_elements = INT32_MAX,
-                                  .preferred_layout = "nchw"};
+    rabbet_operand_limits ours = {
+        .struct_size = sizeof ours,
+        .operand = rule->name,
+        .dtypes = allowed & ~lost_types(backend_extension(&vendor->table, WORKAROUNDS_EXTENSION), kind, rule),
+        .min_rank = rule->min_rank,
+        .max_rank = rule->max_rank,
+        .max_elements = INT32_MAX,
+        .preferred_layout = "nchw"};
     return sized_fill(limits, &ours, "rabbet_operand_limits", error);
 }

@@ -197,14 +197,25 @@ bool port_takes_as_scalar(const rabbet_port *info, const rabbet_tensor *tensor) 
     return info->rank == 0 && tensor_element_count(tensor) == 1;
 }
 
-const char *port_shared_symbol(const rabbet_port *info, size_t axis) {
+const char *symbol_if_shared(const char *symbol) {
     /* A numbered name, such as unk__12, is made for one size, and so is a true symbol. */
-    static const char *const placeholders[] = {"?", "*", "-1", "none", "null", "unk", "unknown", "dyn", "dynamic"};
-    const char *symbol = info->symbols[axis];
+    static const char *const placeholders[] = {"", "?", "*", "-1", "none", "null", "unk", "unknown", "dyn", "dynamic"};
     for (size_t i = 0; symbol && i < COUNT_OF(placeholders); i++)
         if (strcasecmp(symbol, placeholders[i]) == 0)
             return NULL;
     return symbol;
+}
+
+const char *port_shared_symbol(const rabbet_port *info, size_t axis) {
+    return symbol_if_shared(info->symbols[axis]);
+}
+
+rabbet_status signature_add_obstacle(signature *ports, arena *memory, const char *port_name, const char *kind,
+                                     rabbet_error *error) {
+    if (!ports->obstacle)
+        ports->obstacle =
+            arena_format(memory, "'%s' is %s; inputs and outputs must be tensors of numbers or bools", port_name, kind);
+    return ports->obstacle ? RABBET_OK : fail_memory(error);
 }
 
 size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t out_shape[RABBET_MAX_RANK]) {

@@ -27,6 +27,8 @@ typedef struct port {
     const char *shared_with;
     /** For a cache that holds only the latest positions: the fewest that it must have room for. Otherwise 0. */
     int64_t window;
+    /** For an input: the model's attention takes the sums of its rows for the lengths of the sequences. */
+    bool is_summed_mask;
     /** The name that callers are to see in place of the one that the vendor does; or NULL. */
     const char *alias;
 } port;
@@ -55,7 +57,7 @@ typedef struct signature {
     bool sums_mask;
     /** The model takes other rotary tables for a sequence that is longer than this; 0 if it never does. */
     int64_t rotary_switch;
-    /** It takes that length from the highest position, and not from the mask. */
+    /** It measures the longest row's real tokens for that, and not the padded length. */
     bool switch_counts_positions;
     /** An input can be fixed to any shape, whatever the model declares. */
     bool resizable;
@@ -93,6 +95,10 @@ rabbet_status port_set_alias(port *target, arena *memory, const char *alias, rab
 /** Gives the ports their aliases for names, once the vendor has no more use for the others. */
 rabbet_status signature_show_aliases(signature *ports, arena *memory, rabbet_error *error);
 
+/** Notes that a port is of a `kind`, such as "a sequence", that keeps the model from running. The first one counts. */
+rabbet_status signature_add_obstacle(signature *ports, arena *memory, const char *port_name, const char *kind,
+                                     rabbet_error *error);
+
 /** Makes the names searchable. */
 rabbet_status signature_finish(signature *ports, arena *memory, rabbet_error *error);
 
@@ -121,6 +127,8 @@ bool port_takes_as_scalar(const rabbet_port *info, const rabbet_tensor *tensor);
  * that a size is unknown, so it gives NULL. Use this, and not `symbols`, wherever one size is inferred from another.
  */
 const char *port_shared_symbol(const rabbet_port *info, size_t axis);
+/** The same for the name of a dimension, which may be NULL. */
+const char *symbol_if_shared(const char *symbol);
 
 /** Whether an image, of rank 3 or more, seems to be NHWC and not NCHW. */
 bool port_has_channels_last(const rabbet_port *info);

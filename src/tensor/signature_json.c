@@ -18,10 +18,10 @@ static json_t *port_to_json(const port *item) {
     json_t *channels = json_array();
     for (size_t i = 0; i < info->channel_count; i++)
         channels = json_push(channels, json_pack("[f, i]", (double)info->scales[i], info->zero_points[i]));
-    return json_pack("{s:s, s:s, s:o, s:o, s:i, s:i, s:s?, s:I, s:s?}", "name", info->name, "dtype",
+    return json_pack("{s:s, s:s, s:o, s:o, s:i, s:i, s:s?, s:I, s:s?, s:b}", "name", info->name, "dtype",
                      rabbet_dtype_name(info->dtype), "dimensions", dimensions_to_json(info), "channels", channels,
                      "channel_axis", (int)info->channel_axis, "shared", item->shared, "shared_with", item->shared_with,
-                     "window", (json_int_t)item->window, "alias", item->alias);
+                     "window", (json_int_t)item->window, "alias", item->alias, "is_summed_mask", item->is_summed_mask);
 }
 
 static json_t *list_to_json(const port_list *list) {
@@ -72,6 +72,7 @@ static rabbet_status port_from_json(const json_t *json, arena *memory, port_list
     if (shared == SHARING_OVERWRITES || shared == SHARING_APPENDS)
         TRY(port_set_sharing(added, memory, (sharing)shared, json_text_at(json, "shared_with"), error));
     added->window = count_at(json, "window");
+    added->is_summed_mask = json_is_true(json_object_get(json, "is_summed_mask")) && rank == 2;
     TRY(port_set_alias(added, memory, json_text_at(json, "alias"), error));
     return channels_from_json(json, memory, added, error);
 }

@@ -6,8 +6,6 @@
 #include "rabbet/error.h"
 #include "rabbet/tensor.h"
 
-#include <jansson.h>
-
 /** Zero is an empty set. It owns its tensors. */
 typedef struct tensor_set {
     rabbet_named_tensor *items;

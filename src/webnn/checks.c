@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-rabbet_status check_owner(const sketch *draft, const rabbet_operand *given, const char *name, rabbet_error *error) {
-    if (!given || optional(given)->owner != draft)
+rabbet_status check_owner(const onnx_model *model, const rabbet_operand *given, const char *name, rabbet_error *error) {
+    if (!given || ((const operand *)given)->owner != model)
         return fail(error, RABBET_INVALID_ARGUMENT, "%s is %s", name, given ? "from another graph" : "NULL");
     return RABBET_OK;
 }
@@ -22,13 +22,13 @@ rabbet_status check_type(rabbet_dtype dtype, dtype_set allowed, const char *name
                 names);
 }
 
-rabbet_status check_sizes(const int64_t *sizes, size_t rank, const char *name, extents *out_shape,
+rabbet_status check_sizes(const int64_t *sizes, size_t rank, const char *name, onnx_shape *out_shape,
                           rabbet_error *error) {
     if (rank > GRAPH_MOST_AXES)
         return fail(error, RABBET_INVALID_ARGUMENT, "%s has rank %zu; the limit is %d", name, rank, GRAPH_MOST_AXES);
     if (rank && !sizes)
         return fail(error, RABBET_INVALID_ARGUMENT, "%s has a rank, but its shape is NULL", name);
-    *out_shape = (extents){.rank = rank};
+    *out_shape = (onnx_shape){.rank = rank};
     int64_t count = 1;
     for (size_t axis = 0; axis < rank; axis++) {
         if (sizes[axis] < 1 || sizes[axis] > INT32_MAX)
@@ -41,7 +41,7 @@ rabbet_status check_sizes(const int64_t *sizes, size_t rank, const char *name, e
     return RABBET_OK;
 }
 
-static type_text describe_shape(const extents *shape) {
+static type_text describe_shape(const onnx_shape *shape) {
     type_text text = {"["};
     for (size_t axis = 0; axis < shape->rank; axis++)
         text_append(text.text, sizeof text.text, "%s%" PRId64, axis ? ", " : "", shape->sizes[axis]);
@@ -49,18 +49,18 @@ static type_text describe_shape(const extents *shape) {
     return text;
 }
 
-type_text describe(const operand *x) {
+type_text describe(const onnx_value *x) {
     return describe_shape(&x->shape);
 }
 
-rabbet_status require_shape(const call *op, const operand *x, const char *name, extents shape) {
-    REQUIRE(op, !x || extents_equal(&x->shape, &shape), "%s is %s; it must be %s", name, describe(x).text,
+rabbet_status require_shape(const call *op, const onnx_value *x, const char *name, onnx_shape shape) {
+    REQUIRE(op, !x || onnx_shape_equal(&x->shape, &shape), "%s is %s; it must be %s", name, describe(x).text,
             describe_shape(&shape).text);
     return RABBET_OK;
 }
 
-rabbet_status require_valid_result(const call *op, extents shape) {
-    return check_sizes(shape.sizes, shape.rank, "the result", &(extents){0}, op->error);
+rabbet_status require_valid_result(const call *op, onnx_shape shape) {
+    return check_sizes(shape.sizes, shape.rank, "the result", &(onnx_shape){0}, op->error);
 }
 
 int64_t integer_or(rabbet_number given, int64_t otherwise) {
@@ -83,10 +83,10 @@ rabbet_status take_axis(const call *op, int64_t otherwise, size_t *out_axis) {
     return RABBET_OK;
 }
 
-rabbet_status take_axes(const call *op, rabbet_sizes given, const char *name, size_t first, extents *out_axes) {
+rabbet_status take_axes(const call *op, rabbet_sizes given, const char *name, size_t first, onnx_shape *out_axes) {
     size_t rank = op->operands[0]->shape.rank;
     bool seen[GRAPH_MOST_AXES] = {0};
-    *out_axes = (extents){0};
+    *out_axes = (onnx_shape){0};
     for (size_t axis = first; !given.items && axis < rank; axis++)
         out_axes->sizes[out_axes->rank++] = (int64_t)axis;
     for (size_t i = 0; given.items && i < given.count; i++) {

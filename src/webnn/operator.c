@@ -40,10 +40,21 @@ const char *rabbet_operator_name(size_t index) {
     return kind ? kind->name : NULL;
 }
 
+operand *operands_make(onnx_model *model, onnx_value *const *values, size_t count) {
+    operand *made = onnx_array(model, count, sizeof *made);
+    for (size_t i = 0; made && i < count; i++) {
+        const onnx_shape *shape = &values[i]->shape;
+        made[i] = (operand){.info = {sizeof made->info, onnx_dtype(values[i]), shape->rank, shape->sizes},
+                            .value = values[i],
+                            .owner = model};
+    }
+    return made;
+}
+
 /* Checks one operand, and widens it if the body wants that. */
 static rabbet_status admit(call *op, const operand_rule *rule, const rabbet_operand *given, bool *widened,
-                           const operand **out_operand) {
-    TRY(check_owner(op->draft, given, rule->name, op->error));
+                           onnx_value **out_operand) {
+    TRY(check_owner(op->model, given, rule->name, op->error));
     if (!op->dtype)
         op->dtype = given->dtype;
     REQUIRE(op, rule->types != SAME_TYPE || given->dtype == op->dtype, "%s is %s, but %s is %s", rule->name,
@@ -56,7 +67,7 @@ static rabbet_status admit(call *op, const operand_rule *rule, const rabbet_oper
             "%s has rank %zu; it must be from %zu to %zu", rule->name, given->rank, rule->min_rank, rule->max_rank);
     bool widens = op->kind->widens && given->dtype == RABBET_FLOAT16;
     *widened |= widens;
-    *out_operand = emit_cast(op->draft, optional(given), widens ? RABBET_FLOAT32 : given->dtype);
+    *out_operand = emit_cast(op->model, optional(given), widens ? RABBET_FLOAT32 : given->dtype);
     return RABBET_OK;
 }
 
@@ -67,10 +78,11 @@ static rabbet_status admit_all(call *op, const rabbet_operand *const *operands, 
         TRY(admit(op, &kind->rules[kind->arity ? i : 0], operands[i], widened, &op->operands[i]));
     for (const operand_rule *rule = &kind->rules[size_max(kind->arity, 1)]; strcmp(rule->name, "output") != 0; rule++) {
         const rabbet_operand **place = option_place(options, option_find(rule->name));
-        const operand *admitted;
+        onnx_value *admitted;
         if (*place) {
             TRY(admit(op, rule, *place, widened, &admitted));
-            *place = &admitted->info;
+            const operand *widened_option = operands_make(op->model, &admitted, 1);
+            *place = widened_option ? &widened_option->info : NULL;
         }
     }
     return RABBET_OK;
@@ -79,38 +91,38 @@ static rabbet_status admit_all(call *op, const rabbet_operand *const *operands, 
 /* An operand that was there before may be an input, or another operator's first result. */
 static rabbet_status finish_results(call *op, size_t first_new, bool widened) {
     for (size_t i = 0; i < op->results.count; i++) {
-        const operand *result = op->results.items[i];
+        onnx_value *result = op->results.items[i];
         TRY(require_valid_result(op, result->shape));
-        if (widened && type_of(result) == RABBET_FLOAT32)
-            result = emit_cast(op->draft, result, RABBET_FLOAT16);
-        if (result->number < first_new || !result->producer)
-            result = emit_unary(op->draft, "Identity", result);
+        if (widened && onnx_dtype(result) == RABBET_FLOAT32)
+            result = emit_cast(op->model, result, RABBET_FLOAT16);
+        if (result->id < first_new || !result->producer)
+            result = EMIT(op->model, "Identity", result);
         op->results.items[i] = result;
     }
     return RABBET_OK;
 }
 
-rabbet_status operator_apply(sketch *draft, const operator_kind *kind, const rabbet_operand *const *operands,
-                             size_t count, rabbet_operator_options *options, operand_list *out_results,
+rabbet_status operator_apply(onnx_model *model, const operator_kind *kind, const rabbet_operand *const *operands,
+                             size_t count, rabbet_operator_options *options, onnx_values *out_results,
                              rabbet_error *error) {
-    call op = {.draft = draft, .kind = kind, .count = count, .options = options, .error = error};
+    call op = {.model = model, .kind = kind, .count = count, .options = options, .error = error};
     REQUIRE(&op, !kind->arity || count == kind->arity, "it takes %zu operands, not %zu", kind->arity, count);
     REQUIRE(&op, count >= 1 && count <= MOST_OPERANDS, "it takes 1 to %d operands, not %zu", MOST_OPERANDS, count);
     REQUIRE(&op, operands, "the list of operands is NULL");
     TRY(options_check(options, kind->options ? kind->options : "", error));
-    size_t first_new = draft->operands.count;
+    size_t first_new = model->values.count;
     bool widened = false;
-    op.operands = sketch_array(draft, count, sizeof(const operand *));
+    op.operands = onnx_array(model, count, sizeof(onnx_value *));
     rabbet_status status = op.operands ? admit_all(&op, operands, options, &widened) : RABBET_OK;
-    if (status == RABBET_OK && !draft->exhausted)
+    if (status == RABBET_OK && !model->exhausted)
         status = kind->body(&op);
-    if (status == RABBET_OK && !draft->exhausted)
+    if (status == RABBET_OK && !model->exhausted)
         status = finish_results(&op, first_new, widened);
     *out_results = op.results;
-    return draft->exhausted ? fail_memory(error) : status;
+    return model->exhausted ? fail_memory(error) : status;
 }
 
-rabbet_status give(call *op, const operand *result) {
-    sketch_append(op->draft, &op->results, result);
+rabbet_status give(call *op, onnx_value *result) {
+    onnx_values_append(op->model, &op->results, result);
     return RABBET_OK;
 }

@@ -1,7 +1,6 @@
 """A layer whose weight is not a constant gets no slot."""
 
 from cli import models
-
 from onnx import helper, numpy_helper
 
 

@@ -5,13 +5,12 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from adapter.peft_folder import normal, product, save
 from cli import models
 from cli.driver import NO_RUNTIMES, ROOT, USAGE, shared_folder
 from cli.models import port, write
-
-import onnx
 from onnx import helper, numpy_helper
 
 X, W, V, BIAS = normal(3, 4), normal(4, 4), normal(4, 4), normal(4)

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from cli.driver import DISAGREE
 from cli.models import port, save, write
+from onnx import helper, numpy_helper
 from PIL import Image
 from tflite_writer import Graph, Type, serialise
-
-from onnx import helper, numpy_helper
 
 GAINS = np.float32([1, 0.5, 0.25])
 LINE = ("verify", "converted.tflite", "--against-model", "source.onnx", "--samples", "samples")

@@ -3,10 +3,10 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from cli.driver import DISAGREE, UNDER_ASAN, only_in_full, shared_folder
-
-import onnx
+from cli.models import misoptimised
 from onnx import numpy_helper
 
 FAULTS = [
@@ -26,12 +26,9 @@ FAILURES = [
 
 
 def verify(case: str, data_set: int = 0) -> tuple:
-    return (
-        "verify",
-        shared_folder("disagree") / case / "model.onnx",
-        "--data",
-        shared_folder("disagree") / case / f"test_data_set_{data_set}",
-    )
+    folder = shared_folder("disagree") / case
+    model = misoptimised(folder / "model.onnx") if case == "int_reciprocal_times" else folder / "model.onnx"
+    return "verify", model, "--data", folder / f"test_data_set_{data_set}"
 
 
 @pytest.mark.parametrize(("case", "backend", "reason"), FAILURES)
@@ -84,6 +81,12 @@ def test_a_fault_is_flagged_where_it_shows_located_and_saved(rabbet, case, backe
 def test_generated_inputs_reach_the_fault(rabbet, case, backend):
     skip_if_the_fault_needs_another_cpu(rabbet, case, backend)
     rabbet(*verify(case)[:2], "--backend", backend, codes=[DISAGREE])
+
+
+def test_a_known_fault_is_worked_around_in_an_ordinary_file(rabbet):
+    folder = shared_folder("disagree") / "int_reciprocal_times"
+    report = rabbet.json("verify", folder / "model.onnx", "--data", folder / "test_data_set_0")
+    assert (report["passed"], report["rewrites"]) == (True, ["vendor_gaps"])
 
 
 def test_a_fault_that_exposure_hides_is_found_by_bisection(rabbet):

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from cli.driver import DISAGREE
-from cli.models import port, save, write
-from onnx.helper import make_node
-
 import onnx
+from cli.driver import DISAGREE
+from cli.models import misoptimised, port, save, write
 from onnx import numpy_helper
+from onnx.helper import make_node
 
 LINE = ("verify", "model.onnx", "--input", "x=[2,3,4,5]", "--input", "z=[20,30,40,50]", "--save-repro", "part")
 ONE = numpy_helper.from_array(np.int64(1), "one")
@@ -24,6 +23,7 @@ def integers(*names):
 
 
 def assert_found_and_reproduced(rabbet, *flags):
+    misoptimised(Path("model.onnx"))
     found = rabbet.json(*LINE, *flags, codes=[DISAGREE])["first_divergence"]
     assert ([node["node"] for node in found["part"]], found["reproduces"]) == (["div y", "mul y"], True)
     onnx.checker.check_model("part/model.onnx", full_check=True)
@@ -50,3 +50,24 @@ def test_a_part_is_not_mixed_with_files_that_are_there(rabbet):
     save(fault(), integers("x", "z"), integers("y"), [ONE])
     write("part/test_data_set_0/input_2.pb", "mine")
     assert "exists" in rabbet.error(*LINE) and not Path("part/model.onnx").exists()
+
+
+def test_a_node_inside_a_function_is_found(rabbet):
+    body = onnx.helper.make_function(
+        "local", "f", ["one", "x", "z"], ["y"], fault(), [onnx.helper.make_opsetid("", 11)]
+    )
+    model = onnx.load(
+        save(
+            [make_node("f", ["one", "x", "z"], ["y"], "call", domain="local")], integers("x", "z"), integers("y"), [ONE]
+        )
+    )
+    model.functions.append(body)
+    model.opset_import.append(onnx.helper.make_opsetid("local", 1))
+    onnx.save(model, "model.onnx")
+    misoptimised(Path("model.onnx"))
+    found = rabbet.json(*LINE, codes=[DISAGREE])["first_divergence"]
+    assert (found["node"], [node["op"] for node in found["part"]], found["reproduces"]) == (
+        "call",
+        ["Div", "Mul"],
+        True,
+    )

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from cli.driver import USAGE, assert_same
 from cli.models import port, save, write
+from onnx import helper, numpy_helper
 from tflite_models import increment
 from tflite_writer import serialise
-
-from onnx import helper, numpy_helper
 
 ODD_NAME = 'product "\\ \x1b[31m\u00e9'
 SQUARE = np.random.default_rng(0).integers(-3, 3, (128, 128)).astype("f4")

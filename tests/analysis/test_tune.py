@@ -4,12 +4,11 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 from cli import models
 from cli.driver import DISAGREE, shared_folder
 from cli.models import X_INPUT, X, Y, write
-
-import onnx
 
 QUICK = ("--budget", 0.2)
 
@@ -18,7 +17,7 @@ QUICK = ("--budget", 0.2)
 def misoptimised(rabbet):
     """The default gets it wrong, so any stored choice is another."""
     folder = shared_folder("disagree") / "int_reciprocal_times"
-    return shutil.copy(folder / "model.onnx", "model.onnx"), "--data", folder / "test_data_set_0"
+    return models.misoptimised(folder / "model.onnx"), "--data", folder / "test_data_set_0"
 
 
 def test_every_kind_of_setting_is_tried_and_each_loss_has_its_reason(rabbet):

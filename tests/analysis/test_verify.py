@@ -5,7 +5,6 @@ import pytest
 from cli import models
 from cli.driver import BUILD, COMMON_KEYS, DISAGREE
 from cli.models import X, Y, port, save, write
-
 from onnx import helper, numpy_helper
 
 

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from cli.models import port
-
 import onnx
+from cli.models import port
 from onnx import helper, numpy_helper
 
 HEADS, SIZE, TOKENS = 2, 16, 5

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-
 import onnx
 from onnx import helper, numpy_helper
 
@@ -52,6 +51,17 @@ def copies(inputs: dict[str, tuple], output_names=None) -> Path:
 def copy(dtype, shape) -> Path:
     """Copies x to y."""
     return copies({"x": (dtype, shape)}, ["y"])
+
+
+def misoptimised(source: Path) -> Path:
+    """A copy of a model that has (1 / x) * z in integers, which ONNX Runtime's optimiser takes for z / x.
+
+    The copy is of opset 11, which is too old for rabbet's workaround.
+    """
+    model = onnx.load(source)
+    model.opset_import[0].version = 11
+    onnx.save(model, "model.onnx")
+    return Path("model.onnx")
 
 
 def import_openvino():

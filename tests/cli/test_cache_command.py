@@ -12,7 +12,6 @@ import pytest
 from cli import models
 from cli.driver import BACKENDS, DISAGREE, FULL, USAGE, assert_same
 from cli.models import X_INPUT, Y
-
 from onnx import helper, numpy_helper
 
 VENDORS = BACKENDS if FULL else BACKENDS[:1]

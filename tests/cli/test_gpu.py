@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from cli import models
 from cli.driver import UNDER_ASAN, Command, assert_same
-from tflite_writer import Graph, serialise
-
-import onnx
 from onnx import helper, numpy_helper
+from tflite_writer import Graph, serialise
 
 SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 WHEELS = Path(sysconfig.get_path("platlib"))

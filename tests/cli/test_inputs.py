@@ -5,7 +5,6 @@ import pytest
 from cli import models
 from cli.driver import assert_same
 from cli.models import X, Y, write
-
 from onnx import helper, numpy_helper
 
 

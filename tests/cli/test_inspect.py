@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from cli import models
 from cli.driver import NO_RUNTIMES
-
 from onnx import TensorProto, helper, numpy_helper
 
 

@@ -9,9 +9,8 @@ import pytest
 from cli import models
 from cli.driver import USAGE, assert_same, shared_folder
 from cli.models import write
-from PIL import Image, ImageOps
-
 from onnx import helper, numpy_helper
+from PIL import Image, ImageOps
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), "u1")
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])

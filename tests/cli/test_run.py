@@ -7,7 +7,6 @@ import pytest
 from cli import models
 from cli.driver import COMMON_KEYS, assert_same
 from cli.models import X_INPUT, Y
-
 from onnx import TensorProto, helper, numpy_helper
 
 

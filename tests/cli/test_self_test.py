@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from cli import models
 from cli.driver import BUILD, COMMON_KEYS, DISAGREE, NO_RUNTIMES, ROOT
-
 from onnx import helper
 
 DOUBLE = ("--backend-library", BUILD / "tests/libbackend_double.so", "--backend", "double")

@@ -1,10 +1,9 @@
 """The command finds state and fills a decoder's inputs unasked."""
 
 import numpy as np
+import onnx
 import pytest
 from cli.driver import ROOT, assert_same
-
-import onnx
 from onnx import TensorProto, helper
 
 DECODERS = ROOT / "tests/decoders"

@@ -4,10 +4,9 @@ import re
 import time
 
 import numpy as np
+import onnx
 import pytest
 from cli.driver import UNDER_ASAN, only_in_full, shared_folder
-
-import onnx
 from onnx import numpy_helper
 
 CRASHING, EXPLODING = "transpose_cast_matmul", "fold_large_tables"

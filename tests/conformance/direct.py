@@ -8,7 +8,6 @@ import functools
 import os
 
 import numpy as np
-
 import onnx
 from onnx import numpy_helper
 

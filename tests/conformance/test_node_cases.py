@@ -11,12 +11,11 @@ from concurrent.futures.process import BrokenProcessPool
 
 import direct
 import numpy as np
+import onnx
 import pytest
 from cli.driver import BUILD, DISAGREE, FULL, UNDER_ASAN, only_in_plain_full
-from onnx.backend.test.case.node import collect_testcases
-
-import onnx
 from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
 RABBET = BUILD / "bin/rabbet"
 SAMPLE = 60

@@ -3,7 +3,6 @@
 import pytest
 from cli import models
 from cli.driver import BUILD, DISAGREE, Command, shared_folder
-
 from onnx import helper
 
 

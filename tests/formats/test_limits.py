@@ -10,7 +10,6 @@ import tflite_writer
 from cli import models
 from cli.driver import only_in_full
 from cli.models import port, write
-
 from onnx import TensorProto, helper, numpy_helper
 
 MIB = 1 << 20

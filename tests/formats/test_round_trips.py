@@ -7,7 +7,6 @@ import pytest
 from cli import models
 from cli.driver import assert_same
 from cli.models import write
-
 from onnx import helper, numpy_helper
 
 DTYPES = [np.dtype(code) for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]]

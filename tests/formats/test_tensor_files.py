@@ -7,7 +7,6 @@ import pytest
 from cli import models
 from cli.driver import assert_same
 from cli.models import X, write
-
 from onnx import TensorProto, helper
 
 

@@ -6,11 +6,10 @@ import pickle
 import zipfile
 from pathlib import Path
 
+import onnx
 import pytest
 from cli import models
 from cli.models import write
-
-import onnx
 
 
 def archive(*names: str) -> bytes:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from cli import models
 from cli.driver import ROOT, output_of
+from onnx import helper, numpy_helper
 
 from adapter import peft_folder
-from onnx import helper, numpy_helper
 
 
 def run_python(source: str, *arguments) -> str:

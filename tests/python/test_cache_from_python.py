@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from cli import models
+from onnx import helper
 
 import rabbet
-from onnx import helper
 from rabbet import errors
 
 

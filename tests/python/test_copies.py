@@ -7,13 +7,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from cli.models import WEIGHTS, X
 from helpers import adapter_for_layer, layer
-
-import onnx
-import rabbet
 from onnx import numpy_helper
+
+import rabbet
 from rabbet.errors import InvalidArgumentError, NotFoundError
 
 Y = X @ WEIGHTS

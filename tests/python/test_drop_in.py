@@ -7,15 +7,15 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from cli import models
 from cli.driver import assert_same, only_in_full, output_of
 from cli.models import X, Y
 from helpers import FOREVER, accumulator, adapter_for_layer, benchmark_model, counter, layer
-
-import onnx
-import rabbet as ort
 from onnx import helper
+
+import rabbet as ort
 from rabbet import errors
 
 

@@ -1,9 +1,10 @@
 """The graph builder, verify, tune and the Gated DeltaNet kernel."""
 
 import numpy as np
+import onnx
 import pytest
 from cli import models
-from cli.driver import assert_same
+from cli.driver import BACKENDS, assert_same
 from cli.models import WEIGHTS, X, Y
 from helpers import accumulator, adapter_for_layer, layer
 
@@ -27,6 +28,25 @@ def test_a_graph_is_built_opened_and_saved():
         outputs = model.run({"x": X})
         assert_same(outputs["y"], np.roll(np.clip(Y + 0.5, 20, 40.5), -1, axis=1))
         assert_same(outputs["best"], np.int32([3, 3]))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_saved_graph_that_is_edited_to_a_dynamic_batch_keeps_its_workarounds(backend):
+    with rabbet.Graph() as graph:
+        x, n = graph.input("x", np.float32, (1, 3)), graph.input("n", np.int32, (1, 3))
+        graph.output("y", graph.clamp(graph.sigmoid(x), min_value=0.25, max_value=0.5))
+        padded = graph.pad(n, beginning_padding=(0, 1), ending_padding=(0, 0), value=3)
+        graph.output("sum", graph.reduce_sum(padded, axes=(1,)))
+        graph.save("saved.onnx")
+    saved = onnx.load("saved.onnx")
+    saved.producer_name = "an editor"
+    for port in [*saved.graph.input, *saved.graph.output]:
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    onnx.save(saved, "edited.onnx")
+    numbers = np.int32([[2**24 + 1, 2**28, 5], [-(2**30), 1, 1]])
+    outputs = rabbet.Model("edited.onnx", backend=backend).run({"x": [[np.nan, 9, -9], [0, 9, -9]], "n": numbers})
+    assert_same(outputs["y"], np.float32([[np.nan, 0.5, 0.25], [0.5, 0.5, 0.25]]))
+    assert_same(outputs["sum"], numbers.sum(1, dtype=np.int32) + 3)
 
 
 def test_operators_give_all_their_results():

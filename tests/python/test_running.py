@@ -7,17 +7,17 @@ from types import MappingProxyType
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from cli import models
 from cli.driver import ROOT, assert_same
 from cli.models import X, Y
 from helpers import accumulator, adapter_for_layer, layer
+from onnx import helper
 from tflite_models import write_entries
 
-import onnx
 import rabbet
 from adapter import peft_folder
-from onnx import helper
 from rabbet import errors
 
 

@@ -6,10 +6,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from cli.driver import shared_folder
-
-import onnx
 from onnx import helper, numpy_helper
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -1,10 +1,9 @@
 """--last-token gives the last position's logits, and leaves the state as it would have been."""
 
 import numpy as np
+import onnx
 import pytest
 from cli.driver import ROOT, shared_folder
-
-import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 DECODERS = ROOT / "tests/decoders"

@@ -5,11 +5,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from cases import Case, run_cases, run_folder
 from cli.driver import FULL, UNDER_ASAN, shared_folder
-
-import onnx
 
 pytestmark = pytest.mark.usefixtures("rabbet")
 # The second has the cases that the suite gained after the first was taken.
@@ -95,18 +94,15 @@ def test_one_scale_serves_inputs_of_several_ranks(style):
     assert run_cases([case.json]) == []
 
 
-@pytest.mark.parametrize("edit", ["free size", "attribute"])
-def test_a_saved_graph_is_refused_after_an_edit_that_would_be_lost(rabbet, edit):
+def test_an_attribute_that_is_added_to_a_saved_graph_counts(rabbet, backend):
     case = Case("one")
     case.expect(np.float32([0]), "gelu", np.float32([0]))
     assert run_cases([case.json], "--save", "saved") == []
     model = onnx.load("saved/0.onnx")
-    if edit == "free size":
-        model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
-    else:
-        model.graph.node[0].attribute.append(onnx.helper.make_attribute("approximate", "tanh"))
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("approximate", "tanh"))
     onnx.save(model, "edited.onnx")
-    assert "is not as rabbet's builder writes it" in rabbet("compile", "edited.onnx", codes=(1,)).err
+    [y] = rabbet.outputs("edited.onnx", "--backend", backend, "--input", f"{model.graph.input[0].name}=[2]").values()
+    np.testing.assert_allclose(y, 1 + np.tanh(np.sqrt(2 / np.pi) * (2 + 0.044715 * 8)), rtol=1e-5)
 
 
 def test_the_runner_fails_what_it_cannot_read():

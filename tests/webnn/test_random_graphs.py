@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from cases import Case, run_cases
 from cli.driver import FULL, UNDER_ASAN
 from reference import FAMILIES, Dice
-
-import onnx
 
 pytestmark = pytest.mark.usefixtures("rabbet")
 THOROUGH = FULL and not UNDER_ASAN

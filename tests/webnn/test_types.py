@@ -3,11 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from cases import Case, described, run_cases
 from cli.driver import UNDER_ASAN
-
-import onnx
 
 pytestmark = pytest.mark.usefixtures("rabbet")
 INTEGERS = ["int8", "uint8", "int32", "uint32", "int64", "uint64"]

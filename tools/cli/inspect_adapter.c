@@ -37,7 +37,7 @@ static rabbet_status survey_model(invocation *call, const char *path, mapping *f
     TRY(rewrite_onnx(*file,
                      &(rewrite_settings){.lora_inputs = json_is_true(json_object_get(model->survey, "prepared"))},
                      memory, &exposed, error));
-    *file = exposed.packed.model;
+    *file = exposed.written.model;
     return RABBET_OK;
 }
 

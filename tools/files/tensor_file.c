@@ -6,7 +6,7 @@
 #include "files/literal.h"
 #include "files/npy.h"
 #include "formats/impostor.h"
-#include "formats/onnx.h"
+#include "onnx/tensor.h"
 #include "tensor/dtype.h"
 #include "tensor/signature.h"
 

@@ -1,10 +1,10 @@
 /* Reading a case's numbers and tensors, and comparing results with them. */
 #include "base/error.h"
 #include "base/json.h"
+#include "onnx/emit.h"
 #include "tensor/element.h"
 #include "tensor/tensor.h"
 #include "webnn/case.h"
-#include "webnn/formulas.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -124,6 +124,6 @@ rabbet_status ort_load_model(rabbet_backend_runtime *runtime, const rabbet_backe
                              rabbet_backend_model **out_model, const char **out_precision, rabbet_error *error);
 void ort_destroy_model(rabbet_backend_model *model);
 
-extern const struct vendor_gaps ort_gaps;
+extern const struct workaround_table ort_workarounds;
 
 #endif

@@ -221,8 +221,8 @@ static const void *extension(const char *name) {
         return switches;
     if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
         return "optimise its source again";
-    if (strcmp(name, GAPS_EXTENSION) == 0)
-        return &ort_gaps;
+    if (strcmp(name, WORKAROUNDS_EXTENSION) == 0)
+        return &ort_workarounds;
     return strcmp(name, CAPABILITIES_EXTENSION) == 0 ? &capabilities : NULL;
 }
 

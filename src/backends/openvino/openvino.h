@@ -114,6 +114,6 @@ rabbet_status vino_load_blob(rabbet_backend_runtime *runtime, const rabbet_backe
 /** Adds, to the vendor's words in `error`, what the caller can do about a blob that it will not import. */
 rabbet_status vino_explain_refusal(const rabbet_backend_runtime *runtime, mapping blob, rabbet_error *error);
 
-extern const struct vendor_gaps vino_gaps;
+extern const struct workaround_table vino_workarounds;
 
 #endif

@@ -245,8 +245,8 @@ static const void *extension(const char *name) {
         return &blobs;
     if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
         return "compile its source again";
-    if (strcmp(name, GAPS_EXTENSION) == 0)
-        return &vino_gaps;
+    if (strcmp(name, WORKAROUNDS_EXTENSION) == 0)
+        return &vino_workarounds;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 

@@ -3,7 +3,7 @@
 #define RABBET_FORMATS_COREML_COREML_H
 
 #include "formats/format.h"
-#include "formats/named_bytes.h"
+#include "platform/file.h"
 
 /** Shapes from `lower` to `upper` on each axis. No limit is INT64_MAX. */
 typedef struct coreml_range {

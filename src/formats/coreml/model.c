@@ -143,8 +143,9 @@ static rabbet_status add_ports(const coreml_features *features, arena *memory, s
         for (size_t axis = 0; rank != RABBET_UNKNOWN_RANK && axis < rank; axis++)
             added->shape[axis] = common_size(feature, axis);
         if (!feature->dtype)
-            TRY(entry_add_obstacle(entry, memory, feature->name,
-                                   feature->other_kind ? feature->other_kind : "an array of an unknown type", error));
+            TRY(signature_add_obstacle(entry, memory, feature->name,
+                                       feature->other_kind ? feature->other_kind : "an array of an unknown type",
+                                       error));
     }
     return RABBET_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "formats/executorch/delegate.h"
 #include "formats/flatbuffer.h"
-#include "formats/named_bytes.h"
+#include "platform/file.h"
 
 typedef struct pte_value {
     /** For a value that rabbet cannot hold, what it is, such as "a string"; otherwise NULL. */

@@ -109,7 +109,7 @@ static rabbet_status add_port(reader *state, port_list *list, const char *name, 
                                known ? (int64_t)flat_scalar(size, SIZE_NUMBER, 8) : RABBET_DYNAMIC,
                                known ? NULL : flat_string(size, SIZE_SYMBOL), error));
     }
-    return dtype ? RABBET_OK : entry_add_obstacle(state->ports, state->memory, name, "of another kind", error);
+    return dtype ? RABBET_OK : signature_add_obstacle(state->ports, state->memory, name, "of another kind", error);
 }
 
 static rabbet_status read_graph(reader *state, flat_table graph, rabbet_error *error) {

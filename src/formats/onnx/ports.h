@@ -2,14 +2,13 @@
 #ifndef RABBET_FORMATS_ONNX_PORTS_H
 #define RABBET_FORMATS_ONNX_PORTS_H
 
-#include "formats/onnx_index.h"
+#include "onnx/graph.h"
 #include "tensor/signature.h"
 
-/** Notes which inputs can share memory with an output, the scales of quantised ports, and how masks are read. */
-rabbet_status onnx_annotate_ports(const onnx_index *index, signature *ports, arena *memory, rabbet_error *error);
-
-/** The part of that which concerns a decoder as a whole: how it reads its mask, and when it changes its rotary tables.
+/**
+ * Notes which inputs can share memory with an output, the scales of quantised ports, and how a decoder reads its mask
+ * and chooses its rotary tables. `ports` are those that onnx_list_ports gave.
  */
-void onnx_annotate_decoder(const onnx_index *index, signature *ports);
+rabbet_status onnx_annotate_ports(const onnx_model *model, signature *ports, arena *memory, rabbet_error *error);
 
 #endif

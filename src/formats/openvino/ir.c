@@ -226,7 +226,7 @@ static rabbet_status add_port(signature *ports, port_list *list, arena *memory, 
     for (const element *size = child(source, "dim"); size && !unranked; size = next_named(size->next, "dim"))
         TRY(port_set_dimension(added, memory, axis++, strtoll(size->text, NULL, 10), NULL, error));
     if (!dtype && (is_input || strcmp(attribute(source, "precision"), "UNSPECIFIED") != 0))
-        return entry_add_obstacle(ports, memory, added->info.name, "of another type", error);
+        return signature_add_obstacle(ports, memory, added->info.name, "of another type", error);
     return RABBET_OK;
 }
 

@@ -187,7 +187,7 @@ static rabbet_status add_ports(reader *state, signature *entry, const port_sourc
             TRY(port_set_dimension(added, state->memory, axis, flat_integer_at(shape, axis), NULL, error));
         TRY(read_quantization(state, tensor, added, error));
         if (!added->info.dtype)
-            TRY(entry_add_obstacle(entry, state->memory, name, "a string or a resource", error));
+            TRY(signature_add_obstacle(entry, state->memory, name, "a string or a resource", error));
     }
     return RABBET_OK;
 }

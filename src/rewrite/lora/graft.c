@@ -3,183 +3,148 @@
  * A branch joins before the bias, which keeps the vendors' fusions of that bias with what follows.
  */
 #include "adapter/input_names.h"
-#include "base/checked.h"
 #include "base/error.h"
+#include "onnx/emit.h"
 #include "rewrite/lora/sites.h"
+#include "rewrite/passes.h"
 
-#include <string.h>
-
-enum {
-    WANTS_BRANCH = 1,
-    WANTS_HEAD = 2,
-    HAS_INPUTS = 4
-};
+/** What one module is given. All its calls read the same inputs. */
+typedef struct slot {
+    bool has_branch;
+    bool has_head;
+    /** By slot_input; NULL until its first call has been grafted. */
+    onnx_value *inputs[SLOT_REPLACED + 1];
+} slot;
 
 typedef struct graft {
-    editor *edit;
+    onnx_model *model;
     const lora_site *site;
-    /** New nodes go after this one. */
-    const Onnx__Node *place;
-    size_t *names_made;
+    slot *target;
+    bool static_convolutions;
 } graft;
 
-static const char *keep(editor *edit, const char *text) {
-    const char *copy = arena_string(edit->memory, text);
-    edit->exhausted |= !copy;
-    return copy ? copy : "";
+/* With the stride and padding of the site's own. `bias` may be NULL. */
+static onnx_value *convolve(const graft *work, onnx_value *weight, onnx_value *bias) {
+    onnx_node *node = onnx_add_node(work->model, "", "Conv", ONNX_VALUES(work->site->input, weight, bias));
+    onnx_copy_attributes(work->model, node, work->site->node);
+    return emit_inferred(work->model, node);
 }
 
-static const char *input_of(const graft *work, slot_input input) {
-    return keep(work->edit, slot_name_of(work->site->module.branch, input).text);
-}
-
-/* Subgraphs share their names with the graphs around them, so one count serves all. */
-static const char *new_name(const graft *work) {
-    const char *name = arena_format(work->edit->memory, SLOT_PREFIX "value.%zu", (*work->names_made)++);
-    work->edit->exhausted |= !name;
-    return name ? name : "";
-}
-
-static Onnx__Node *add_node(const graft *work, const char *op_type, const char *const *inputs, size_t count,
-                            const char *output) {
-    return editor_insert(work->edit, work->place, "", op_type, inputs, count, &output, 1);
-}
-
-static const char *apply(const graft *work, const char *op_type, const char *first, const char *second) {
-    const char *output = new_name(work);
-    add_node(work, op_type, (const char *[]){first, second}, 2, output);
-    return output;
-}
-
-/* With the stride and padding of the site's own. */
-static const char *convolve(const graft *work, const char *weight, const char *bias) {
-    const char *output = new_name(work);
-    Onnx__Node *node = add_node(work, "Conv", (const char *[]){work->site->input, weight, bias}, bias ? 3 : 2, output);
-    node->attribute = work->site->node->attribute;
-    node->n_attribute = work->site->node->n_attribute;
-    return output;
-}
-
-static const char *reshape(const graft *work, const char *value, const int64_t *shape, size_t rank) {
-    return apply(work, "Reshape", value, editor_insert_integers(work->edit, work->place, new_name(work), shape, rank));
-}
-
-static const char *low_rank_product(const graft *work) {
+static onnx_value *low_rank_product(const graft *work) {
+    onnx_model *model = work->model;
     const lora_module *module = &work->site->module;
-    const char *a = input_of(work, SLOT_A);
-    const char *b = input_of(work, SLOT_B);
+    onnx_value *a = work->target->inputs[SLOT_A];
+    onnx_value *b = work->target->inputs[SLOT_B];
     if (module->kind == LORA_LINEAR)
-        return apply(work, "MatMul", apply(work, "MatMul", work->site->input, a), b);
+        return EMIT(model, "MatMul", EMIT(model, "MatMul", work->site->input, a), b);
     if (module->kind == LORA_EMBEDDING)
-        return apply(work, "MatMul", apply(work, "Gather", a, work->site->input), b);
-    if (!work->edit->settings->static_convolutions)
-        return apply(work, "Conv", convolve(work, a, NULL), b);
-    a = reshape(work, a, (int64_t[]){-1, (int64_t)module_inputs(module)}, 2);
-    b = reshape(work, b, (int64_t[]){module->shape[0], -1}, 2);
-    return convolve(work, reshape(work, apply(work, "MatMul", b, a), module->shape, module->rank), NULL);
+        return EMIT(model, "MatMul", EMIT(model, "Gather", a, work->site->input), b);
+    if (!work->static_convolutions)
+        return EMIT(model, "Conv", convolve(work, a, NULL), b);
+    a = EMIT(model, "Reshape", a, EMIT_INTEGERS(model, -1, (int64_t)module_inputs(module)));
+    b = EMIT(model, "Reshape", b, EMIT_INTEGERS(model, module->shape[0], -1));
+    onnx_value *change = EMIT(model, "MatMul", b, a);
+    return convolve(work, EMIT(model, "Reshape", change, emit_integers(model, module->shape, module->rank)), NULL);
 }
 
-static const char *replacement(const graft *work) {
-    const char *weight = input_of(work, SLOT_WEIGHT);
-    const char *bias = input_of(work, SLOT_BIAS);
+static onnx_value *replacement(const graft *work) {
+    onnx_value *weight = work->target->inputs[SLOT_WEIGHT];
+    onnx_value *bias = work->target->inputs[SLOT_BIAS];
     if (work->site->module.kind == LORA_EMBEDDING)
-        return apply(work, "Gather", weight, work->site->input);
+        return EMIT(work->model, "Gather", weight, work->site->input);
     if (work->site->module.kind == LORA_CONVOLUTION)
         return convolve(work, weight, bias);
-    return apply(work, "Add", apply(work, "MatMul", work->site->input, weight), bias);
+    return EMIT(work->model, "Add", EMIT(work->model, "MatMul", work->site->input, weight), bias);
 }
 
-/* Has `node` write a new value, and makes its former output from that. */
-static void join(graft *work, Onnx__Node *node, unsigned wants) {
-    const char *result = node->output[0];
-    const char *value = node->output[0] = (char *)new_name(work);
-    work->place = node;
-    editor_insert_after(work->edit, node);
-    if (wants & WANTS_BRANCH) {
-        const char *sum = wants & WANTS_HEAD ? new_name(work) : result;
-        add_node(work, "Add", (const char *[]){value, low_rank_product(work)}, 2, sum);
-        value = sum;
-    }
-    if (wants & WANTS_HEAD)
-        add_node(work, "Where", (const char *[]){input_of(work, SLOT_REPLACED), replacement(work), value}, 3, result);
+/* Adds the branch to a node's result, or has the head stand in for that result, or both. */
+static void join(const graft *work, const onnx_node *node, bool adds_branch, bool adds_head) {
+    onnx_model *model = work->model;
+    onnx_value *result = node->outputs[0];
+    if (!adds_branch && !adds_head)
+        return;
+    onnx_seek(model, node->next, node->origin);
+    onnx_value *value = onnx_detach(model, result);
+    if (adds_branch)
+        value = EMIT(model, "Add", value, low_rank_product(work));
+    if (adds_head)
+        value = EMIT(model, "Where", work->target->inputs[SLOT_REPLACED], replacement(work), value);
+    onnx_redefine(model, result, value);
 }
 
-/* Each branch has its own symbol for the rank: ONNX Runtime takes equal symbols for equal sizes. */
-static void declare_factors(const graft *work, editor *main) {
+/* Each branch has its own symbol for the rank, since ONNX Runtime takes equal symbols for equal sizes. */
+static void add_input(const graft *work, slot_input which, rabbet_dtype dtype, size_t rank, const int64_t *shape) {
+    onnx_model *model = work->model;
+    onnx_value *input = work->target->inputs[which] = onnx_new_value(model, dtype, ONNX_UNKNOWN_SHAPE);
+    input->name = onnx_checked(model, arena_string(model->memory, slot_name_of(work->site->module.branch, which).text));
+    onnx_declare(model, input, dtype, rank, shape, onnx_name(work->target->inputs[SLOT_A]));
+    onnx_add_graph_input(model, input);
+}
+
+static void add_factor_inputs(const graft *work) {
     const lora_module *module = &work->site->module;
-    const char *symbol = input_of(work, SLOT_A);
     int64_t a[LORA_MOST_AXES] = {(int64_t)module_inputs(module), RABBET_DYNAMIC};
     int64_t b[LORA_MOST_AXES] = {RABBET_DYNAMIC, (int64_t)module_outputs(module)};
     for (size_t axis = 0; module->kind == LORA_CONVOLUTION && axis < module->rank; axis++) {
         a[axis] = axis == 0 ? RABBET_DYNAMIC : module->shape[axis];
         b[axis] = axis == 0 ? module->shape[0] : axis == 1 ? RABBET_DYNAMIC : 1;
     }
-    editor_add_input(main, input_of(work, SLOT_A), work->site->dtype, module->rank, a, symbol);
-    editor_add_input(main, input_of(work, SLOT_B), work->site->dtype, module->rank, b, symbol);
+    add_input(work, SLOT_A, work->site->dtype, module->rank, a);
+    add_input(work, SLOT_B, work->site->dtype, module->rank, b);
 }
 
-static void declare_head(const graft *work, editor *main) {
+static void add_head_inputs(const graft *work) {
     const lora_module *module = &work->site->module;
     const int64_t transposed[] = {module->shape[1], module->shape[0]};
-    editor_add_input(main, input_of(work, SLOT_WEIGHT), work->site->dtype, module->rank,
-                     module->kind == LORA_LINEAR ? transposed : module->shape, NULL);
+    add_input(work, SLOT_WEIGHT, work->site->dtype, module->rank,
+              module->kind == LORA_LINEAR ? transposed : module->shape);
     if (module->kind != LORA_EMBEDDING)
-        editor_add_input(main, input_of(work, SLOT_BIAS), work->site->dtype, 1, module->shape, NULL);
-    editor_add_input(main, input_of(work, SLOT_REPLACED), RABBET_BOOL, 0, NULL, NULL);
+        add_input(work, SLOT_BIAS, work->site->dtype, 1, module->shape);
+    add_input(work, SLOT_REPLACED, RABBET_BOOL, 0, NULL);
 }
 
-static rabbet_status read_wants(const lora_survey *survey, const json_t *numbers, unsigned char *wants,
-                                unsigned char flag, rabbet_error *error) {
-    for (size_t i = 0; i < json_array_size(numbers); i++) {
-        uint64_t branch = (uint64_t)json_integer_value(json_array_get(numbers, i));
-        if (branch >= survey->branch_count)
-            return fail(error, RABBET_CORRUPT_METADATA, "a slot is for a layer that the model lacks");
-        wants[branch] |= flag;
+static rabbet_status read_plan(const json_t *plan, slot *slots, size_t count, rabbet_error *error) {
+    for (int heads = 0; heads < 2; heads++) {
+        const json_t *numbers = json_object_get(plan, heads ? "heads" : "branches");
+        for (size_t i = 0; i < json_array_size(numbers); i++) {
+            uint64_t branch = (uint64_t)json_integer_value(json_array_get(numbers, i));
+            if (branch >= count)
+                return fail(error, RABBET_CORRUPT_METADATA, "a slot is for a layer that the model lacks");
+            *(heads ? &slots[branch].has_head : &slots[branch].has_branch) = true;
+        }
     }
     return RABBET_OK;
 }
 
-rabbet_status graft_slots(editor *edit, rabbet_error *error) {
+rabbet_status graft_slots(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
     lora_survey survey;
-    TRY(lora_survey_model(edit, edit->settings->source_dir, &survey, error));
-    unsigned char *wants = arena_array(edit->memory, survey.branch_count, 1);
-    if (!wants)
-        return fail_memory(error);
-    TRY(read_wants(&survey, json_object_get(edit->settings->slots, "branches"), wants, WANTS_BRANCH, error));
-    TRY(read_wants(&survey, json_object_get(edit->settings->slots, "heads"), wants, WANTS_HEAD, error));
-    size_t names_made = 0;
+    TRY(lora_survey_model(model, settings->source_dir, &survey, error));
+    slot *slots = onnx_array(model, survey.branch_count, sizeof *slots);
+    TRY(slots ? read_plan(settings->slots, slots, survey.branch_count, error) : fail_memory(error));
     for (const lora_site *site = survey.sites; site < survey.sites + survey.site_count; site++) {
-        graft work = {site->scope->edit, site, NULL, &names_made};
-        unsigned wanted = wants[site->module.branch];
-        unsigned after_bias = site->adder ? wanted & WANTS_HEAD : 0;
-        if ((wanted & (WANTS_BRANCH | HAS_INPUTS)) == WANTS_BRANCH)
-            declare_factors(&work, edit);
-        if ((wanted & (WANTS_HEAD | HAS_INPUTS)) == WANTS_HEAD)
-            declare_head(&work, edit);
-        wants[site->module.branch] |= HAS_INPUTS;
-        if (wanted & ~after_bias & ~(unsigned)HAS_INPUTS)
-            join(&work, site->last, wanted & ~after_bias);
-        if (after_bias)
-            join(&work, site->adder, after_bias);
+        slot *target = &slots[site->module.branch];
+        graft work = {model, site, target, settings->static_convolutions};
+        if (target->has_branch && !target->inputs[SLOT_A])
+            add_factor_inputs(&work);
+        if (target->has_head && !target->inputs[SLOT_WEIGHT])
+            add_head_inputs(&work);
+        join(&work, site->last, target->has_branch, target->has_head && !site->adder);
+        if (site->adder)
+            join(&work, site->adder, false, target->has_head);
     }
-    for (size_t i = survey.scope_count; i-- > 1;)
-        TRY(editor_apply(survey.scopes[i]->edit, error));
     return RABBET_OK;
 }
 
 /* Olive gives each LoRA input an empty default, which would make it a weight. */
-rabbet_status expose_lora_inputs(editor *edit, rabbet_error *error) {
+rabbet_status expose_lora_inputs(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
+    (void)settings;
     (void)error;
-    Onnx__Graph *graph = edit->graph;
-    json_auto_t *inputs = json_object();
-    for (size_t i = 0; i < graph->n_input; i++)
-        if (graph->input[i]->name && input_name_side(graph->input[i]->name) != LORA_NEITHER)
-            edit->exhausted |= json_object_set_new_nocheck(inputs, graph->input[i]->name, json_true()) != 0;
-    size_t kept = 0;
-    for (size_t i = 0; i < graph->n_initializer; i++)
-        if (!graph->initializer[i]->name || !json_object_get(inputs, graph->initializer[i]->name))
-            graph->initializer[kept++] = graph->initializer[i];
-    edit->changed = kept < graph->n_initializer;
-    graph->n_initializer = kept;
+    for (size_t i = 0; i < model->graph->inputs.count; i++) {
+        onnx_value *input = model->graph->inputs.items[i];
+        if (input->constant && input_name_side(onnx_name(input)) != LORA_NEITHER) {
+            input->constant = NULL;
+            model->changed = true;
+        }
+    }
     return RABBET_OK;
 }

@@ -1,8 +1,9 @@
 /* Folding an adapter into a model's weights. Each changed module gets a weight of its own, so a tied one is not
  * touched. */
 #include "base/error.h"
-#include "formats/onnx.h"
+#include "onnx/emit.h"
 #include "rewrite/lora/sites.h"
+#include "rewrite/passes.h"
 #include "tensor/tensor.h"
 
 #include <math.h>
@@ -18,8 +19,8 @@ typedef struct merged {
     /** By `read_transposed`: the layouts that its calls read. */
     bool is_read[2];
     /** Once they are in the graph. */
-    const char *weight_names[2];
-    const char *bias_name;
+    onnx_value *new_weights[2];
+    onnx_value *new_bias;
 } merged;
 
 typedef struct merger {
@@ -54,7 +55,7 @@ static rabbet_status load_weight(const merger *state, merged *module, rabbet_err
     rabbet_tensor *stored;
     TRY(tensor_create(RABBET_FLOAT32, 2, (int64_t[]){(int64_t)module->outputs, (int64_t)module->inputs},
                       &module->weight, error));
-    TRY(onnx_weight_load(module->site->weight, state->survey.folder, &stored, error));
+    TRY(onnx_tensor_load(module->site->weight->constant, state->survey.folder, &stored, error));
     place_rows(module, stored, module->site->stored_transposed);
     rabbet_tensor_release(stored);
     return RABBET_OK;
@@ -115,21 +116,19 @@ static rabbet_status merge_change(merger *state, const json_t *change, rabbet_er
     return RABBET_OK;
 }
 
-static const char *add_weight(editor *main, const char *name, rabbet_dtype dtype, size_t rank, const int64_t *shape,
-                              const float *values) {
+static onnx_value *add_weight(onnx_model *model, const char *name, rabbet_dtype dtype, size_t rank,
+                              const int64_t *shape, const float *values) {
     rabbet_tensor tensor = {.dtype = dtype, .rank = rank, .shape = shape};
     shape_byte_size(dtype, rank, shape, &tensor.byte_size);
-    tensor.data = arena_array(main->memory, tensor.byte_size, 1);
-    name = arena_string(main->memory, name);
-    main->exhausted |= !tensor.data || !name;
-    if (main->exhausted)
-        return "";
-    values_write(&tensor, values);
-    editor_add_weight(main, name, &tensor);
-    return name;
+    tensor.data = onnx_array(model, tensor.byte_size, 1);
+    if (tensor.data)
+        values_write(&tensor, values);
+    onnx_value *weight = onnx_new_constant(model, dtype, onnx_shape_of(rank, shape), tensor.data);
+    weight->name = onnx_checked(model, (char *)name);
+    return weight;
 }
 
-static rabbet_status store_weight(editor *main, merged *module, bool transposed, rabbet_error *error) {
+static rabbet_status store_weight(onnx_model *model, merged *module, bool transposed, rabbet_error *error) {
     const lora_module *facts = &module->site->module;
     rabbet_tensor *turned = NULL;
     if (transposed != (facts->kind == LORA_EMBEDDING)) {
@@ -137,51 +136,46 @@ static rabbet_status store_weight(editor *main, merged *module, bool transposed,
                           error));
         values_scatter(module->weight, module->inputs, 1, (matrix_view){turned->data, 1, module->outputs});
     }
-    const char *name = arena_format(main->memory, "%s.merged%s", slot_name_of(facts->branch, SLOT_WEIGHT).text,
+    const char *name = arena_format(model->memory, "%s.merged%s", slot_name_of(facts->branch, SLOT_WEIGHT).text,
                                     transposed ? ".transposed" : "");
-    module->weight_names[transposed] =
-        add_weight(main, name, module->site->dtype, facts->rank, turned ? turned->shape : facts->shape,
+    module->new_weights[transposed] =
+        add_weight(model, name, module->site->dtype, facts->rank, turned ? turned->shape : facts->shape,
                    (turned ? turned : module->weight)->data);
     rabbet_tensor_release(turned);
     return RABBET_OK;
 }
 
-static rabbet_status store(editor *main, merged *module, rabbet_error *error) {
+static rabbet_status store(onnx_model *model, merged *module, rabbet_error *error) {
     const lora_site *site = module->site;
     const lora_module *facts = &site->module;
     for (size_t transposed = 0; transposed < 2; transposed++)
         if (module->is_read[transposed])
-            TRY(store_weight(main, module, transposed, error));
+            TRY(store_weight(model, module, transposed, error));
     if (module->bias)
-        module->bias_name =
-            add_weight(main, arena_format(main->memory, "%s.merged", slot_name_of(facts->branch, SLOT_BIAS).text),
+        module->new_bias =
+            add_weight(model, arena_format(model->memory, "%s.merged", slot_name_of(facts->branch, SLOT_BIAS).text),
                        site->dtype, 1, facts->shape, module->bias);
     rabbet_tensor_release(module->weight);
     module->weight = NULL;
     return RABBET_OK;
 }
 
-static void set_bias(const lora_site *site, const char *name) {
-    editor *edit = site->scope->edit;
-    Onnx__Node *node = site->node;
+static void set_bias(onnx_model *model, const lora_site *site, onnx_value *bias) {
+    onnx_node *node = site->node;
     if (site->adder) {
-        site->adder->input[strcmp(site->adder->input[0], site->bias_name) != 0] = (char *)name;
-    } else if (onnx_node_is(node, "", "MatMul")) {
-        const char *result = node->output[0];
-        node->output[0] = (char *)editor_new_name(edit, result);
-        editor_insert_after(edit, node);
-        editor_insert(edit, node, "", "Add", (const char *[]){node->output[0], name}, 2, &result, 1);
+        onnx_set_input(model, site->adder, site->adder->inputs[0] != site->bias, bias);
+    } else if (onnx_is(node, "", "MatMul")) {
+        onnx_value *result = node->outputs[0];
+        onnx_seek(model, node->next, node->origin);
+        onnx_redefine(model, result, EMIT(model, "Add", onnx_detach(model, result), bias));
     } else {
-        char **inputs =
-            arena_copy(edit->memory, (const char *[]){node->input[0], node->input[1], name}, 3 * sizeof name);
-        edit->exhausted |= !inputs;
-        node->input = inputs ? inputs : node->input;
-        node->n_input = inputs ? 3 : node->n_input;
+        onnx_set_input(model, node, 2, bias);
     }
 }
 
-static rabbet_status merge_all(merger *state, editor *edit, rabbet_error *error) {
+static rabbet_status merge_all(merger *state, const json_t *changes, rabbet_error *error) {
     const lora_survey *survey = &state->survey;
+    onnx_model *model = survey->model;
     for (size_t i = survey->site_count; i-- > 0;) {
         const lora_site *site = &survey->sites[i];
         merged *module = &state->branches[site->module.branch];
@@ -190,32 +184,31 @@ static rabbet_status merge_all(merger *state, editor *edit, rabbet_error *error)
         module->outputs = module_outputs(&site->module);
         module->is_read[site->read_transposed] = true;
     }
-    for (size_t i = 0; i < json_array_size(edit->settings->merge); i++)
-        TRY(merge_change(state, json_array_get(edit->settings->merge, i), error));
+    for (size_t i = 0; i < json_array_size(changes); i++)
+        TRY(merge_change(state, json_array_get(changes, i), error));
     for (const lora_site *site = survey->sites; site < survey->sites + survey->site_count; site++) {
         merged *module = &state->branches[site->module.branch];
         if (module->weight)
-            TRY(store(edit, module, error));
-        if (module->weight_names[site->read_transposed])
-            site->node->input[site->weight_slot] = (char *)module->weight_names[site->read_transposed];
-        if (module->bias_name)
-            set_bias(site, module->bias_name);
+            TRY(store(model, module, error));
+        if (module->new_weights[site->read_transposed])
+            onnx_set_input(model, site->node, site->weight_index, module->new_weights[site->read_transposed]);
+        if (module->new_bias)
+            set_bias(model, site, module->new_bias);
     }
-    for (size_t i = survey->scope_count; i-- > 1;)
-        TRY(editor_apply(survey->scopes[i]->edit, error));
-    TRY(editor_apply(edit, error));
-    return editor_drop_unused_weights(edit, error);
+    /* The model's info names this pass even if the adapter happens to change nothing. */
+    model->changed = true;
+    return RABBET_OK;
 }
 
-rabbet_status merge_adapter(editor *edit, rabbet_error *error) {
-    mapping values = edit->settings->merge_values;
+rabbet_status merge_adapter(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
+    mapping values = settings->merge_values;
     merger state = {.values = values.size ? (const float *)values.bytes : &(float){0},
                     .values_left = values.size / sizeof(float)};
-    TRY(lora_survey_model(edit, edit->settings->source_dir, &state.survey, error));
-    state.branches = arena_array(edit->memory, state.survey.branch_count, sizeof *state.branches);
+    TRY(lora_survey_model(model, settings->source_dir, &state.survey, error));
+    state.branches = onnx_array(model, state.survey.branch_count, sizeof *state.branches);
     if (!state.branches)
         return fail_memory(error);
-    rabbet_status status = merge_all(&state, edit, error);
+    rabbet_status status = merge_all(&state, settings->merge, error);
     for (size_t i = 0; i < state.survey.branch_count; i++)
         rabbet_tensor_release(state.branches[i].weight);
     return status;

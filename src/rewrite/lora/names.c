@@ -6,15 +6,12 @@
 
 #include <string.h>
 
-bool lora_is_from_genai(const lora_survey *survey) {
-    return text_equal(survey->main->model->producer_name, "onnxruntime-genai");
+bool lora_is_from_genai(const onnx_model *model) {
+    return text_equal(model->producer, "onnxruntime-genai");
 }
 
-static const char *scopes_of(const Onnx__Node *node) {
-    for (size_t i = 0; i < node->n_metadata_props; i++)
-        if (text_equal(node->metadata_props[i]->key, "pkg.torch.onnx.name_scopes") && node->metadata_props[i]->value)
-            return node->metadata_props[i]->value;
-    return "";
+static const char *scopes_of(const onnx_node *node) {
+    return onnx_node_metadata(node, "pkg.torch.onnx.name_scopes");
 }
 
 /* The dynamo exporter writes ['', 'encoder', 'encoder.dense', 'linear']: each enclosing module, and then the call. */
@@ -55,44 +52,41 @@ static char *path_from_parameter(const char *name, const char *parameter, arena 
     return arena_format(memory, "%.*s", (int)length, name);
 }
 
-static char *path_of_node(const lora_survey *survey, const Onnx__Node *node) {
-    arena *memory = survey->main->memory;
+static char *path_of_node(const onnx_model *model, const onnx_node *node) {
+    arena *memory = model->memory;
     char *path = path_from_scopes(scopes_of(node), memory);
     if (path && !path[0])
-        path = path_from_name(node->name && node->name[0] == '/' ? node->name : onnx_output(node, 0), memory);
-    const char *attention = path && lora_is_from_genai(survey) ? strstr(path, ".attn.") : NULL;
+        path = path_from_name(node->origin[0] == '/' ? node->origin : onnx_name(onnx_output(node, 0)), memory);
+    const char *attention = path && lora_is_from_genai(model) ? strstr(path, ".attn.") : NULL;
     return attention ? arena_format(memory, "%.*s.self_%s", (int)(attention - path), path, attention + 1) : path;
 }
 
 /* A parameter that several layers read, because it is tied or merely equal, has the name of only one. */
-static const char *alias_of(const lora_survey *survey, const lora_site *site) {
-    const onnx_index *index = &survey->main->index;
-    arena *memory = survey->main->memory;
-    if (lora_is_from_genai(survey))
-        return path_from_name(site->node->name ? site->node->name : "", memory);
+static const char *alias_of(const onnx_model *model, const lora_site *site) {
+    arena *memory = model->memory;
+    if (lora_is_from_genai(model))
+        return path_from_name(site->node->origin, memory);
     const char *alias =
-        onnx_sole_use(index, site->weight_name) ? path_from_parameter(site->weight_name, "weight", memory) : "";
-    return alias && !alias[0] && onnx_sole_use(index, site->bias_name)
-               ? path_from_parameter(site->bias_name, "bias", memory)
-               : alias;
+        onnx_sole_use(site->weight) ? path_from_parameter(onnx_name(site->weight), "weight", memory) : "";
+    return alias && !alias[0] && onnx_sole_use(site->bias) ? path_from_parameter(onnx_name(site->bias), "bias", memory)
+                                                           : alias;
 }
 
 static bool has_folded_norm(const lora_site *site) {
-    return strncmp(site->weight_name, "onnx::Conv", strlen("onnx::Conv")) == 0 ||
-           strstr(site->weight_name, "BnFusion") || strstr(site->bias_name, "weight_bias") ||
+    return strncmp(onnx_name(site->weight), "onnx::Conv", strlen("onnx::Conv")) == 0 ||
+           strstr(onnx_name(site->weight), "BnFusion") || strstr(onnx_name(site->bias), "weight_bias") ||
            strstr(scopes_of(site->node), "batch_norm") ||
-           (site->node->name && strncmp(site->node->name, "node_Conv_", strlen("node_Conv_")) == 0 &&
-            !scopes_of(site->node)[0]);
+           (strncmp(site->node->origin, "node_Conv_", strlen("node_Conv_")) == 0 && !scopes_of(site->node)[0]);
 }
 
 static bool is_inside(const char *inner, const char *outer) {
     return strncmp(inner, outer, strlen(outer)) == 0 && inner[strlen(outer)] == '.';
 }
 
-rabbet_status lora_name_site(const lora_survey *survey, lora_site *site, rabbet_error *error) {
+rabbet_status lora_name_site(const onnx_model *model, lora_site *site, rabbet_error *error) {
     lora_module *module = &site->module;
-    module->path = path_of_node(survey, site->node);
-    module->alias = alias_of(survey, site);
+    module->path = path_of_node(model, site->node);
+    module->alias = alias_of(model, site);
     if (!module->path || !module->alias)
         return fail_memory(error);
     /* A parent that uses its child's weight, as MultiheadAttention does, is what the node is named after. */
@@ -100,10 +94,10 @@ rabbet_status lora_name_site(const lora_survey *survey, lora_site *site, rabbet_
         module->path = module->alias;
     if (strlen(module->path) > LIMIT_NAME_BYTES || strlen(module->alias) > LIMIT_NAME_BYTES)
         module->path = module->alias = "";
-    module->names[0] = site->node->name ? site->node->name : "";
-    module->names[1] = onnx_output(site->last, 0);
-    module->names[2] = site->weight_name;
-    module->is_doubtful = module->kind == LORA_CONVOLUTION && !strstr(site->weight_name, "weight");
+    module->names[0] = site->node->origin;
+    module->names[1] = onnx_name(site->last->outputs[0]);
+    module->names[2] = onnx_name(site->weight);
+    module->is_doubtful = module->kind == LORA_CONVOLUTION && !strstr(onnx_name(site->weight), "weight");
     if (has_folded_norm(site))
         module->obstacle = "the export folded a BatchNorm into it, whose scale the adapter would miss; merge the "
                            "adapter in PyTorch, or export without folding";
@@ -125,14 +119,13 @@ static bool add_trace(char *path, json_t *traces) {
     return path != NULL;
 }
 
-rabbet_status lora_add_traces(const lora_survey *survey, const lora_scope *scope, json_t *traces, rabbet_error *error) {
-    const Onnx__Graph *graph = scope->edit->graph;
-    arena *memory = survey->main->memory;
+rabbet_status lora_add_traces(const onnx_model *model, json_t *traces, rabbet_error *error) {
     bool complete = true;
-    for (size_t i = 0; i < graph->n_node && complete; i++)
-        complete = add_trace(path_of_node(survey, graph->node[i]), traces);
-    for (size_t i = 0; i < graph->n_initializer && complete; i++)
-        complete = add_trace(
-            path_from_parameter(graph->initializer[i]->name ? graph->initializer[i]->name : "", "", memory), traces);
+    ONNX_EACH_NODE (node, model) {
+        const onnx_values *weights = &node->graph->initializers;
+        complete = complete && add_trace(path_of_node(model, node), traces);
+        for (size_t i = 0; onnx_is_exit(node) && i < weights->count && complete; i++)
+            complete = add_trace(path_from_parameter(onnx_name(weights->items[i]), "", model->memory), traces);
+    }
     return complete ? RABBET_OK : fail_memory(error);
 }

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/onnx.h"
+#include "onnx/infer.h"
 #include "rewrite/lora/sites.h"
 #include "rewrite/rewrite.h"
 #include "tensor/tensor.h"
@@ -13,42 +13,6 @@
 enum {
     FURTHEST_ATTENTION = 8
 };
-
-static rabbet_status survey_graph(lora_survey *survey, editor *edit, const lora_scope *outer, rabbet_error *error);
-
-static rabbet_status survey_subgraphs(lora_survey *survey, const lora_scope *scope, const Onnx__Node *node,
-                                      rabbet_error *error) {
-    for (size_t i = 0; i < node->n_attribute; i++) {
-        if (!node->attribute[i]->g)
-            continue;
-        editor *inner = arena_array(scope->edit->memory, 1, sizeof *inner);
-        if (!inner)
-            return fail_memory(error);
-        TRY(editor_enter(inner, scope->edit, node->attribute[i]->g, error));
-        TRY(survey_graph(survey, inner, scope, error));
-    }
-    return RABBET_OK;
-}
-
-static rabbet_status survey_graph(lora_survey *survey, editor *edit, const lora_scope *outer, rabbet_error *error) {
-    lora_scope *scope = arena_copy(edit->memory, &(lora_scope){edit, outer}, sizeof *scope);
-    survey->scopes = arena_grow(edit->memory, survey->scopes, survey->scope_count, sizeof(lora_scope *));
-    if (!scope || !survey->scopes)
-        return fail_memory(error);
-    survey->scopes[survey->scope_count++] = scope;
-    for (size_t i = 0; i < edit->graph->n_node; i++) {
-        lora_site site;
-        TRY(survey_subgraphs(survey, scope, edit->graph->node[i], error));
-        if (!lora_recognise(scope, edit->graph->node[i], &site))
-            continue;
-        TRY(lora_name_site(survey, &site, error));
-        survey->sites = arena_grow(edit->memory, survey->sites, survey->site_count, sizeof site);
-        if (!survey->sites)
-            return fail_memory(error);
-        survey->sites[survey->site_count++] = site;
-    }
-    return RABBET_OK;
-}
 
 static bool is_transpose_of(const rabbet_tensor *a, const rabbet_tensor *b) {
     size_t width = rabbet_dtype_bits(a->dtype) / 8;
@@ -73,8 +37,8 @@ static rabbet_status same_weights(const lora_survey *survey, const lora_site *a,
         return RABBET_OK;
     rabbet_tensor *first;
     rabbet_tensor *second = NULL;
-    TRY(onnx_weight_load(a->weight, survey->folder, &first, error));
-    rabbet_status status = onnx_weight_load(b->weight, survey->folder, &second, error);
+    TRY(onnx_tensor_load(a->weight->constant, survey->folder, &first, error));
+    rabbet_status status = onnx_tensor_load(b->weight->constant, survey->folder, &second, error);
     *out_same = second &&
                 (same_layout ? tensors_alike(first, second) && memcmp(first->data, second->data, first->byte_size) == 0
                              : is_transpose_of(first, second));
@@ -85,7 +49,7 @@ static rabbet_status same_weights(const lora_survey *survey, const lora_site *a,
 
 /* A quantiser may take one call and leave the other. Then only a shared bias tells that they are of one module. */
 static bool join_unlike_calls(lora_site *first, const lora_site *site) {
-    bool same = site->bias_name[0] && text_equal(first->bias_name, site->bias_name);
+    bool same = site->bias && first->bias == site->bias;
     if (same)
         first->module.is_quantised |= site->module.is_quantised;
     else if (!text_equal(first->module.path, site->module.path))
@@ -94,18 +58,17 @@ static bool join_unlike_calls(lora_site *first, const lora_site *site) {
 }
 
 /* The earlier site under `key`, if it has the same weight. */
-static rabbet_status find_twin(lora_survey *survey, const json_t *earlier, const char *key, const lora_site *site,
-                               const lora_site **out_twin, rabbet_error *error) {
+static rabbet_status find_twin(const lora_survey *survey, const name_map *earlier, const char *key,
+                               const lora_site *site, const lora_site **out_twin, rabbet_error *error) {
     *out_twin = NULL;
     if (!key)
         return fail_memory(error);
-    const json_t *index = json_object_get(earlier, key);
-    lora_site *first = index ? &survey->sites[json_integer_value(index)] : NULL;
+    lora_site *first = name_map_get(earlier, key);
     if (!first || first->module.kind != site->module.kind || first->dtype != site->dtype ||
         !shapes_equal(first->module.rank, first->module.shape, site->module.rank, site->module.shape))
         return RABBET_OK;
     bool same;
-    if (first->weight->data_type == site->weight->data_type)
+    if (onnx_dtype(first->weight) == onnx_dtype(site->weight))
         TRY(same_weights(survey, first, site, &same, error));
     else
         same = join_unlike_calls(first, site);
@@ -115,22 +78,21 @@ static rabbet_status find_twin(lora_survey *survey, const json_t *earlier, const
 
 /* A module that is called again has the same path, to which the TorchScript exporter adds _1, _2 and so on. */
 static rabbet_status number_branches(lora_survey *survey, rabbet_error *error) {
-    arena *memory = survey->main->memory;
-    json_auto_t *earlier = json_object();
+    arena *memory = survey->model->memory;
+    name_map earlier = {0};
     for (size_t i = 0; i < survey->site_count; i++) {
         lora_site *site = &survey->sites[i];
         const char *path = site->module.path;
-        const char *key = path[0] ? path : arena_format(memory, "/%s", site->weight_name);
+        const char *key = path[0] ? path : arena_format(memory, "/%s", onnx_name(site->weight));
         const char *suffix = strrchr(path, '_');
         const lora_site *twin;
-        TRY(find_twin(survey, earlier, key, site, &twin, error));
+        TRY(find_twin(survey, &earlier, key, site, &twin, error));
         if (!twin && suffix && suffix[1] && !suffix[1 + strspn(suffix + 1, "0123456789")] &&
             !text_equal(path, site->module.alias))
-            TRY(find_twin(survey, earlier, arena_format(memory, "%.*s", (int)(suffix - path), path), site, &twin,
+            TRY(find_twin(survey, &earlier, arena_format(memory, "%.*s", (int)(suffix - path), path), site, &twin,
                           error));
         site->module.branch = twin ? twin->module.branch : survey->branch_count++;
-        if (!json_object_get(earlier, key) &&
-            json_object_set_new_nocheck(earlier, key, json_integer((json_int_t)i)) != 0)
+        if (!name_map_get(&earlier, key) && !name_map_put(&earlier, memory, key, site))
             return fail_memory(error);
     }
     return survey->branch_count <= LIMIT_PORTS
@@ -138,28 +100,37 @@ static rabbet_status number_branches(lora_survey *survey, rabbet_error *error) {
                : fail(error, RABBET_LIMIT_EXCEEDED, "the model has more than %d layers with weights", LIMIT_PORTS);
 }
 
-rabbet_status lora_survey_model(editor *main, const char *folder, lora_survey *out_survey, rabbet_error *error) {
-    *out_survey = (lora_survey){.main = main, .folder = folder};
-    TRY(survey_graph(out_survey, main, NULL, error));
-    return number_branches(out_survey, error);
+rabbet_status lora_survey_model(onnx_model *model, const char *folder, lora_survey *survey, rabbet_error *error) {
+    *survey = (lora_survey){.model = model, .folder = folder};
+    ONNX_EACH_NODE (node, model) {
+        lora_site site;
+        if (!lora_recognise(node, &site))
+            continue;
+        TRY(lora_name_site(model, &site, error));
+        survey->sites = arena_grow(model->memory, survey->sites, survey->site_count, sizeof site);
+        if (!survey->sites)
+            return fail_memory(error);
+        survey->sites[survey->site_count++] = site;
+    }
+    return number_branches(survey, error);
 }
 
-static const Onnx__Node *attention_after(const lora_site *site) {
-    const Onnx__Node *node = site->last;
-    for (size_t i = 0, count; node && i < FURTHEST_ATTENTION && !onnx_attribute(node, "num_heads"); i++) {
-        const onnx_link *uses = onnx_uses(&site->scope->edit->index, onnx_output(node, 0), &count);
-        node = uses ? uses->node : NULL;
+static const onnx_node *attention_after(const lora_site *site) {
+    const onnx_node *node = site->last;
+    for (size_t i = 0; node && i < FURTHEST_ATTENTION && !onnx_has_attribute(node, "num_heads"); i++) {
+        const onnx_value *result = onnx_output(node, 0);
+        node = result && result->uses ? result->uses->node : NULL;
     }
-    return node && onnx_attribute(node, "num_heads") ? node : NULL;
+    return onnx_has_attribute(node, "num_heads") ? node : NULL;
 }
 
 /* onnxruntime-genai's builder joins the projections of queries, keys and values, in that order. */
 static rabbet_status add_parts(const lora_site *site, arena *memory, module_table *table, rabbet_error *error) {
     static const char fused[] = "qkv_proj";
     const lora_module *whole = &site->module;
-    const Onnx__Node *attention = text_ends_with(whole->path, fused) ? attention_after(site) : NULL;
-    int64_t heads[3] = {attention ? onnx_int_attribute(attention, "num_heads", 0) : 0};
-    heads[1] = heads[2] = attention ? onnx_int_attribute(attention, "kv_num_heads", heads[0]) : 0;
+    const onnx_node *attention = text_ends_with(whole->path, fused) ? attention_after(site) : NULL;
+    int64_t heads[3] = {attention ? onnx_int(attention, "num_heads", 0) : 0};
+    heads[1] = heads[2] = attention ? onnx_int(attention, "kv_num_heads", heads[0]) : 0;
     if (heads[0] < 1 || heads[1] < 1 || heads[0] > whole->shape[0] || heads[1] > whole->shape[0] ||
         whole->shape[0] % (heads[0] + 2 * heads[1]))
         return RABBET_OK;
@@ -184,14 +155,14 @@ static rabbet_status take_print(const lora_survey *survey, const lora_site *site
     if (module->is_quantised || (module->kind != LORA_EMBEDDING && !text_ends_with(module->path, "lm_head")))
         return RABBET_OK;
     rabbet_tensor *weight;
-    TRY(onnx_weight_load(site->weight, survey->folder, &weight, error));
+    TRY(onnx_tensor_load(site->weight->constant, survey->folder, &weight, error));
     module->print = fingerprint_of(weight, site->stored_transposed);
     rabbet_tensor_release(weight);
     return RABBET_OK;
 }
 
 static rabbet_status list_modules(const lora_survey *survey, module_table *table, rabbet_error *error) {
-    arena *memory = survey->main->memory;
+    arena *memory = survey->model->memory;
     table->items = arena_array(memory, survey->branch_count, 4 * sizeof *table->items);
     if (!table->items || !table->traces)
         return fail_memory(error);
@@ -202,28 +173,25 @@ static rabbet_status list_modules(const lora_survey *survey, module_table *table
         next++;
         table->items[table->count] = site->module;
         TRY(take_print(survey, site, &table->items[table->count++], error));
-        if (lora_is_from_genai(survey))
+        if (lora_is_from_genai(survey->model))
             TRY(add_parts(site, memory, table, error));
     }
-    for (size_t i = 0; i < survey->scope_count; i++)
-        TRY(lora_add_traces(survey, survey->scopes[i], table->traces, error));
-    return RABBET_OK;
+    return lora_add_traces(survey->model, table->traces, error);
 }
 
 rabbet_status survey_onnx(mapping source, const char *source_dir, arena *memory, json_t **out_survey,
                           rabbet_error *error) {
-    ProtobufCMessage *model;
-    editor edit;
+    onnx_model *model;
     lora_survey survey;
     json_auto_t *traces = json_object();
     module_table table = {.traces = traces};
-    TRY(onnx_unpack(&onnx__model__descriptor, source, memory, &model, error));
-    TRY(editor_begin(&edit, (Onnx__Model *)model, memory, error));
-    TRY(lora_survey_model(&edit, source_dir, &survey, error));
+    TRY(onnx_read(source, memory, &model, error));
+    onnx_infer(model);
+    TRY(model->exhausted ? fail_memory(error) : lora_survey_model(model, source_dir, &survey, error));
     TRY(list_modules(&survey, &table, error));
     bool prepared = false;
-    for (size_t i = 0; i < edit.graph->n_input; i++)
-        prepared |= edit.graph->input[i]->name && input_name_side(edit.graph->input[i]->name) != LORA_NEITHER;
+    for (size_t i = 0; i < model->graph->inputs.count; i++)
+        prepared |= input_name_side(onnx_name(model->graph->inputs.items[i])) != LORA_NEITHER;
     json_auto_t *result = module_table_to_json(&table);
     if (json_object_set_new(result, "prepared", json_boolean(prepared)) != 0)
         return fail_memory(error);

@@ -1,167 +1,131 @@
-/* Filling a vendor's gaps in a built graph, and refusing what is left. */
+/* Finding the nodes that a vendor would get wrong, and replacing them. */
 #include "base/error.h"
 #include "base/text.h"
-#include "rewrite/editor.h"
-#include "rewrite/workarounds/gaps.h"
-#include "tensor/element.h"
+#include "rewrite/passes.h"
+#include "rewrite/workarounds/workarounds.h"
+#include "webnn/operator.h"
 
 #include <string.h>
 
 enum {
-    /** A remedy may itself use what the vendor lacks, but never this deeply. */
-    MOST_ROUNDS = 8
+    /** A workaround may itself use what the vendor lacks, but never this deeply. */
+    MOST_ROUNDS = 8,
+    /** How far back a value is followed to learn that it is small. */
+    MOST_STEPS = 4
 };
 
-dtype_set gaps_refused_types(const vendor_gaps *gaps, const char *op_type) {
+dtype_set workarounds_refused_types(const workaround_table *table, const char *op_type) {
     dtype_set refused = 0;
-    for (const operator_gap *gap = gaps->rows; gap->op_types; gap++)
-        if (!gap->remedy && text_find_word(gap->op_types, op_type))
-            refused |= gap->types;
+    for (const workaround_row *row = table->rows; row->op_types; row++)
+        if (!row->apply && text_find_word(row->op_types, op_type))
+            refused |= row->types;
     return refused;
 }
 
-static rabbet_status refuse(const sketch_node *node, rabbet_dtype dtype, const char *reason, rabbet_error *error) {
-    return fail(error, RABBET_UNSUPPORTED, "it cannot do '%s' in %s exactly: %s", node->origin,
-                rabbet_dtype_name(dtype), reason);
+onnx_value *node_data(const onnx_node *node) {
+    return onnx_input(node, strcmp(node->op_type, "Where") == 0);
 }
 
-/* Keeps the node, or puts a remedy in its place that ends in the same result. */
-static rabbet_status revise(sketch *draft, const rewrite_settings *settings, sketch_node *node, bool *changed,
-                            rabbet_error *error) {
-    rabbet_dtype dtype = type_of(node_data(node));
-    draft->origin = node->origin;
-    for (const operator_gap *gap = settings->gaps->rows; gap->op_types && node->output_count == 1 && !node->is_settled;
-         gap++) {
-        if (!(gap->types & DTYPE_BIT(dtype)) || !text_find_word(gap->op_types, node->op_type))
-            continue;
-        if (gap->remedy == remedy_own_activation && !settings->runs_own_operators)
-            continue;
-        if (!gap->remedy)
-            return refuse(node, dtype, "it would compute in floats", error);
-        const operand *result = gap->remedy(draft, node);
-        if (result) {
-            sketch_node *link = sketch_add_node(draft, "Identity", &result, 1);
-            link->outputs = node->outputs;
-            link->output_count = 1;
-            ((operand *)node->outputs[0])->producer = link;
-            *changed = true;
-            return RABBET_OK;
-        }
-    }
-    sketch_keep_node(draft, node);
-    return RABBET_OK;
+bool is_from_webnn(const onnx_node *node, const char *name) {
+    return node->mark & FROM_WEBNN && strcspn(node->origin, ":/") == strlen(name) &&
+           strncmp(node->origin, name, strlen(name)) == 0;
 }
 
-static rabbet_status fill(sketch *draft, const rewrite_settings *settings, bool *out_changed, rabbet_error *error) {
-    bool changed = true;
-    for (int round = 0; changed && !draft->exhausted; round++) {
-        if (round == MOST_ROUNDS)
-            return fail(error, RABBET_UNSUPPORTED, "the ways round its gaps do not end");
-        sketch_node **nodes = draft->nodes;
-        size_t count = draft->node_count;
-        draft->nodes = NULL;
-        draft->node_count = 0;
-        changed = false;
-        for (size_t i = 0; i < count; i++)
-            TRY(revise(draft, settings, nodes[i], &changed, error));
-        *out_changed |= changed;
-    }
-    return draft->exhausted ? fail_memory(error) : RABBET_OK;
+onnx_value *settle(onnx_value *result) {
+    result->producer->mark |= SETTLED;
+    return result;
 }
 
-static bool is_long(const operand *x) {
-    return type_of(x) == RABBET_INT64 || type_of(x) == RABBET_UINT64;
+onnx_value *emit_twin(onnx_model *model, const onnx_node *node) {
+    onnx_node *twin = onnx_add_node(model, "", node->op_type, node->inputs, node->input_count);
+    onnx_copy_attributes(model, twin, node);
+    return settle(emit_result(model, twin, onnx_dtype(node->outputs[0]), node->outputs[0]->shape));
 }
 
-static bool constant_fits(const operand *x) {
-    int64_t lowest = type_of(x) == RABBET_INT64 ? INT32_MIN : 0;
-    for (int64_t i = x->data ? extents_count(&x->shape) : 0; i-- > 0;) {
-        int64_t value = (int64_t)element_load_bits(type_of(x), x->data, (size_t)i);
-        if (value < lowest || value > INT32_MAX)
-            return false;
-    }
-    return x->data;
+onnx_value *emit_remainder(onnx_model *model, onnx_value *a, onnx_value *b, onnx_value *quotient) {
+    return EMIT(model, "Sub", a, EMIT(model, "Mul", quotient, b));
 }
 
-/* Whether its results are among its inputs' values, or depend only on their order. */
-static bool only_selects(const sketch_node *node) {
-    static const char selections[] =
-        "ArgMax ArgMin Clip Concat Equal Expand Gather GatherElements GatherND Greater GreaterOrEqual Identity Less "
-        "LessOrEqual Max Min Pad Reshape ScatterElements ScatterND Slice Split Tile Transpose Trilu Where";
-    return text_find_word(selections, node->op_type);
+rabbet_status refuse_node(const onnx_node *node, rabbet_dtype dtype, const char *reason, rabbet_error *error) {
+    return fail(error, RABBET_UNSUPPORTED, "it cannot do '%.*s' in %s exactly: %s", (int)strcspn(node->origin, "/"),
+                node->origin, rabbet_dtype_name(dtype), reason);
 }
 
-/* Whether its results are right when it is given only the low 32 bits, and whether those of 64 bits then fit. */
-static bool survives_narrowing(const sketch_node *node, const bool *fits) {
-    rabbet_dtype from = type_of(node->inputs[0]);
-    rabbet_dtype to = type_of(node->outputs[0]);
-    bool inputs_fit = true;
-    for (size_t i = 0; i < node->input_count; i++)
-        inputs_fit &= !node->inputs[i] || fits[node->inputs[i]->number];
-    /* An index that does not fit is out of range, and is still kept inside the tensor. */
-    if (origin_is(node, ORIGIN_INDICES))
+static bool is_slash_and_number(const char *text) {
+    return text && text[0] == '/' && text[1] && !text[1 + strspn(text + 1, "0123456789")];
+}
+
+/* The builder names each node after its WebNN operator, such as "relu/4" or "relu:label/4", and each value with a
+ * number alone. The names survive when a graph is saved, edited or merged into another model. */
+static bool is_named_by_builder(const onnx_node *node) {
+    char name[64] = "";
+    if (!is_slash_and_number(strchr(node->origin, '/')))
+        return false;
+    text_append(name, sizeof name, "%.*s", (int)strcspn(node->origin, ":/"), node->origin);
+    if (strcmp(name, "output") == 0)
+        return onnx_is(node, "", "Identity") && onnx_producer(node_data(node)) && node_data(node)->producer->mark;
+    return is_slash_and_number(onnx_name(onnx_output(node, 0))) &&
+           (operator_find(name) || strcmp(name, ORIGIN_INDICES) == 0);
+}
+
+/* Whether the value holds sizes, a mask, positions, or numbers that were widened from a byte. */
+static bool is_small(const onnx_value *value) {
+    for (int step = 0;
+         step < MOST_STEPS && onnx_is(onnx_producer(value), "", "Cast Expand Reshape Squeeze Unsqueeze") &&
+         onnx_input(value->producer, 0);
+         step++)
+        value = value->producer->inputs[0];
+    return !value->depends_on_data ||
+           (value->is_input &&
+            (name_has_word(onnx_name(value), "mask") || name_has_word(onnx_name(value), "position"))) ||
+           DTYPE_BIT(onnx_dtype(value)) & (BYTE_TYPES | DTYPE_BIT(RABBET_BOOL));
+}
+
+static bool is_in_scope(const onnx_node *node, workaround_scope scope) {
+    if (scope == ANY_NODE || node->mark & FROM_WEBNN)
         return true;
-    if (strcmp(node->op_type, "Cast") != 0)
-        return inputs_fit && (only_selects(node) || !is_long(node->outputs[0]));
-    if (!is_long(node->outputs[0]))
-        return inputs_fit || dtype_is_exact(to);
-    return inputs_fit && dtype_is_exact(from) && from != RABBET_UINT32 &&
-           (to == RABBET_INT64 || dtype_traits_of(from)->kind != DTYPE_SIGNED);
+    for (size_t i = 0; scope == NODES_ON_DATA && i < node->input_count; i++)
+        if (node->inputs[i] && !is_small(node->inputs[i]))
+            return true;
+    return false;
 }
 
-/* The vendor works a uint32 output that depends on no input out ahead, and stores it as an int32 that saturates. */
-static rabbet_status check_constant_outputs(sketch *draft, rabbet_error *error) {
-    bool *varies = sketch_array(draft, draft->operands.count, sizeof *varies);
-    bool *is_small = sketch_array(draft, draft->operands.count, sizeof *is_small);
-    if (!varies || !is_small)
-        return fail_memory(error);
-    for (size_t i = 0; i < draft->inputs.count; i++)
-        varies[draft->inputs.items[i]->number] = true;
-    for (size_t i = 0; i < draft->node_count; i++) {
-        const sketch_node *node = draft->nodes[i];
-        bool any_varies = false;
-        bool all_small = only_selects(node);
-        for (size_t j = 0; j < node->input_count; j++) {
-            const operand *x = node->inputs[j];
-            any_varies |= x && varies[x->number];
-            all_small &= !x || type_of(x) != RABBET_UINT32 || is_small[x->number] || constant_fits(x);
-        }
-        for (size_t j = 0; j < node->output_count; j++) {
-            const operand *y = node->outputs[j];
-            varies[y->number] = any_varies;
-            is_small[y->number] = all_small;
-            if (!any_varies && !all_small && y->name && type_of(y) == RABBET_UINT32)
-                return refuse(node, RABBET_UINT32, "it has no unsigned constants, and this depends on no input", error);
-        }
+static rabbet_status revise(onnx_model *model, const rewrite_settings *settings, onnx_node *node, bool *changed,
+                            rabbet_error *error) {
+    rabbet_dtype dtype = onnx_dtype(node_data(node));
+    if (!dtype || node->output_count != 1 || !onnx_dtype(node->outputs[0]) || node->mark & SETTLED || node->subgraphs)
+        return RABBET_OK;
+    for (const workaround_row *row = settings->workarounds->rows; row->op_types; row++) {
+        if (!(row->types & DTYPE_BIT(dtype)) || !onnx_is(node, "", row->op_types) || model->opset < row->first_opset ||
+            !is_in_scope(node, row->scope) || (row->apply == activate_on_own_kernel && !settings->runs_own_operators))
+            continue;
+        if (!row->apply)
+            return refuse_node(node, dtype, "it would compute in floats", error);
+        onnx_node *before = node->previous;
+        onnx_seek(model, node, node->origin);
+        onnx_value *result = row->apply(model, node);
+        if (!result)
+            continue;
+        onnx_redefine(model, node->outputs[0], result);
+        for (onnx_node *made = node->previous; made != before; made = made->previous)
+            made->mark |= node->mark & FROM_WEBNN;
+        onnx_remove(model, node);
+        *changed = true;
+        break;
     }
     return RABBET_OK;
 }
 
-static rabbet_status check_narrowing(sketch *draft, rabbet_error *error) {
-    bool *fits = sketch_array(draft, draft->operands.count, sizeof *fits);
-    if (!fits)
-        return fail_memory(error);
-    for (size_t i = 0; i < draft->operands.count; i++) {
-        const operand *x = draft->operands.items[i];
-        fits[i] = x->producer || !is_long(x) || constant_fits(x);
+rabbet_status apply_workarounds(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
+    ONNX_EACH_NODE (node, model)
+        node->mark = is_named_by_builder(node) ? FROM_WEBNN : 0;
+    bool changed = true;
+    for (int round = 0; changed && !model->exhausted; round++) {
+        if (round == MOST_ROUNDS)
+            return fail(error, RABBET_UNSUPPORTED, "each of its workarounds needs another");
+        changed = false;
+        ONNX_EACH_NODE (node, model)
+            TRY(revise(model, settings, node, &changed, error));
     }
-    for (size_t i = 0; i < draft->node_count; i++) {
-        const sketch_node *node = draft->nodes[i];
-        if (!survives_narrowing(node, fits))
-            return refuse(node, type_of(is_long(node->outputs[0]) ? node->outputs[0] : node_data(node)),
-                          "it has no 64-bit integers", error);
-    }
-    return check_constant_outputs(draft, error);
-}
-
-rabbet_status fill_vendor_gaps(editor *edit, rabbet_error *error) {
-
-    sketch draft;
-    bool changed = false;
-    sketch_begin(&draft, edit->memory);
-    TRY(sketch_from_onnx(&draft, edit->graph, error));
-    TRY(fill(&draft, edit->settings, &changed, error));
-    if (edit->settings->gaps->narrows_integers)
-        TRY(check_narrowing(&draft, error));
-    return changed ? editor_replace_graph(edit, sketch_to_onnx(&draft, edit->memory), error) : RABBET_OK;
+    return settings->workarounds->narrows_integers ? check_narrowed_integers(model, error) : RABBET_OK;
 }

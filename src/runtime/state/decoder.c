@@ -33,6 +33,13 @@ static size_t find_input(const port_list *inputs, const genai_config *config, co
                : PORT_NOT_FOUND;
 }
 
+static size_t find_summed_mask(const port_list *inputs) {
+    for (size_t i = 0; i < inputs->count; i++)
+        if (port_at(inputs, i)->is_summed_mask && dtype_traits_of(inputs->ports[i]->dtype)->kind != DTYPE_COMPLEX)
+            return i;
+    return PORT_NOT_FOUND;
+}
+
 void decoder_init(decoder *self, const port_list *inputs, const genai_config *config, bool has_cache) {
     static const char *const token_names[] = {"decoder_input_ids", "input_ids", "inputs_embeds"};
     *self = (decoder){.tokens = PORT_NOT_FOUND, .mask_has_past = has_cache};
@@ -46,6 +53,8 @@ void decoder_init(decoder *self, const port_list *inputs, const genai_config *co
     /* Beside decoder_input_ids, the plain mask is the encoder's. */
     if (spelling == 1)
         self->inputs[DECODER_MASK] = find_input(inputs, config, "decoder_attention_mask", 2, 2);
+    if (is_decoder(self) && self->inputs[DECODER_MASK] == PORT_NOT_FOUND)
+        self->inputs[DECODER_MASK] = find_summed_mask(inputs);
     if (has_cache || self->inputs[DECODER_MASK] == PORT_NOT_FOUND)
         return;
     /* With no cache to go by, only the symbol tells what a mask covers. One of a fixed size is left to the caller. */
@@ -132,11 +141,13 @@ static rabbet_status refuse_padding(int64_t row, int64_t position, rabbet_error 
 rabbet_status decoder_check_padding(const rabbet_session *session, rabbet_error *error) {
     decoder found;
     decoder_init(&found, &session->ports->inputs, &(genai_config){0}, true);
+    if (!is_decoder(&found))
+        found.inputs[DECODER_MASK] = find_summed_mask(&session->ports->inputs);
     const rabbet_tensor *mask = given(&found, session, DECODER_MASK);
     if (!mask)
         return RABBET_OK;
     int64_t length = mask->shape[1];
-    bool is_first_run = length == session->inputs[found.tokens].value.shape[1];
+    bool is_first_run = is_decoder(&found) && length == session->inputs[found.tokens].value.shape[1];
     for (int64_t row = 0; row < mask->shape[0]; row++) {
         bool after_padding = false;
         for (int64_t i = 0; i < length && (is_first_run || i == 0 || after_padding); i++) {
@@ -240,8 +251,19 @@ static rabbet_status fill(const decoder *self, rabbet_session *session, decoder_
 /* The length by which the model chooses its rotary tables. */
 static int64_t measured_length(const decoder *self, const rabbet_session *session) {
     size_t index = self->inputs[DECODER_POSITIONS];
-    if (!session->ports->switch_counts_positions || index == PORT_NOT_FOUND)
-        return self->position + self->count;
+    int64_t length = self->position + self->count;
+    if (!session->ports->switch_counts_positions)
+        return length;
+    if (index == PORT_NOT_FOUND) {
+        int64_t longest = self->hides ? 0 : length;
+        for (int64_t row = 0; self->hides && row < self->batch; row++) {
+            int64_t shown = 0;
+            for (int64_t i = 0; i < length; i++)
+                shown += !decoder_hides(self, row, i);
+            longest = shown > longest ? shown : longest;
+        }
+        return longest;
+    }
     const rabbet_tensor *positions = &session->inputs[index].value.tensor;
     double highest = 0;
     for (size_t i = 0; i < tensor_element_count(positions); i++)

@@ -4,7 +4,7 @@
 typedef struct convolution {
     window slide;
     /** In ONNX's layout. */
-    const operand *filter;
+    onnx_value *filter;
     int64_t groups;
 } convolution;
 
@@ -13,7 +13,7 @@ static rabbet_status take_convolution(const call *op, const char *const *layouts
     size_t layout;
     TRY(take_window(op, &out->slide));
     TRY(take_word(op, op->options->filter_layout, "filter_layout", layouts, &layout));
-    out->filter = emit_transpose(op->draft, op->operands[1], orders[layout]);
+    out->filter = emit_transpose(op->model, op->operands[1], orders[layout]);
     out->slide.sizes[0] = size_of(out->filter, 2);
     out->slide.sizes[1] = size_of(out->filter, 3);
     out->groups = integer_or(op->options->groups, 1);
@@ -24,22 +24,22 @@ static rabbet_status take_convolution(const call *op, const char *const *layouts
     return RABBET_OK;
 }
 
-static rabbet_status convolve(call *op, const convolution *work, extents shape, const int64_t *output_padding) {
-    sketch *draft = op->draft;
-    const operand *bias = optional(op->options->bias);
-    TRY(require_shape(op, bias, "bias", EXTENTS(shape.sizes[1])));
-    const operand *y = EMIT(draft, op->kind->op_type, op->dtype, shape, work->slide.image, work->filter, bias);
-    with_int(draft, with_window(draft, y, &work->slide), "group", work->groups);
+static rabbet_status convolve(call *op, const convolution *work, onnx_shape shape, const int64_t *output_padding) {
+    onnx_model *model = op->model;
+    onnx_value *bias = optional(op->options->bias);
+    TRY(require_shape(op, bias, "bias", ONNX_SHAPE(shape.sizes[1])));
+    onnx_value *y = EMIT_AS(model, op->kind->op_type, op->dtype, shape, work->slide.image, work->filter, bias);
+    with_int(model, with_window(model, y, &work->slide), "group", work->groups);
     if (output_padding)
-        with_ints(draft, y, "output_padding", output_padding, 2);
-    return give(op, emit_transpose_back(draft, y, work->slide.order));
+        with_ints(model, y, "output_padding", output_padding, 2);
+    return give(op, emit_transpose_back(model, y, work->slide.order));
 }
 
 static rabbet_status conv2d(call *op) {
     static const int64_t orders[][4] = {{0, 1, 2, 3}, {3, 2, 0, 1}, {0, 3, 1, 2}, {3, 0, 1, 2}};
     convolution work;
     TRY(take_convolution(op, (const char *const[]){"oihw", "hwio", "ohwi", "ihwo", NULL}, orders, &work));
-    extents shape = work.slide.image->shape;
+    onnx_shape shape = work.slide.image->shape;
     REQUIRE(op, shape.sizes[1] / work.groups == size_of(work.filter, 1),
             "the filter takes %" PRId64 " channels, but a group of the input has %" PRId64, size_of(work.filter, 1),
             shape.sizes[1] / work.groups);
@@ -64,7 +64,7 @@ static rabbet_status conv_transpose2d(call *op) {
     TRY(take_convolution(op, (const char *const[]){"iohw", "hwoi", "ohwi", NULL}, orders, &work));
     TRY(take_list(op, op->options->output_padding, "output_padding", 2, 0, extra));
     TRY(take_list(op, op->options->output_sizes, "output_sizes", 2, 1, wanted));
-    extents shape = slide->image->shape;
+    onnx_shape shape = slide->image->shape;
     REQUIRE(op, shape.sizes[1] == size_of(work.filter, 0),
             "the filter takes %" PRId64 " channels, but the input has %" PRId64, size_of(work.filter, 0),
             shape.sizes[1]);

@@ -4,43 +4,43 @@
 #include <math.h>
 
 static rabbet_status check_broadcast(const call *op) {
-    extents shape = {0};
+    onnx_shape shape = {0};
     for (size_t i = 0; i < op->count; i++) {
-        extents so_far = shape;
-        REQUIRE(op, extents_broadcast(&so_far, &op->operands[i]->shape, &shape),
+        onnx_shape so_far = shape;
+        REQUIRE(op, onnx_shape_broadcast(&so_far, &op->operands[i]->shape, &shape),
                 "%s is %s, which does not broadcast with %s", op->kind->rules[i].name, describe(op->operands[i]).text,
-                describe(&(operand){.shape = so_far}).text);
+                describe(&(onnx_value){.shape = so_far}).text);
     }
     return RABBET_OK;
 }
 
 static rabbet_status unary(call *op) {
-    return give(op, emit_unary(op->draft, op->kind->op_type, op->operands[0]));
+    return give(op, EMIT(op->model, op->kind->op_type, op->operands[0]));
 }
 
 static rabbet_status binary(call *op) {
     TRY(check_broadcast(op));
-    return give(op, emit_binary(op->draft, op->kind->op_type, op->operands[0], op->operands[1]));
+    return give(op, EMIT(op->model, op->kind->op_type, op->operands[0], op->operands[1]));
 }
 
-static const operand *lacks_bits(sketch *draft, const operand *x, double bits) {
-    const operand *masked = emit_binary(draft, "BitwiseAnd", x, emit_scalar(draft, x, bits));
-    return emit_test(draft, "Equal", masked, emit_scalar(draft, x, 0));
+static onnx_value *lacks_bits(onnx_model *model, onnx_value *x, double bits) {
+    onnx_value *masked = EMIT(model, "BitwiseAnd", x, emit_scalar(model, x, bits));
+    return EMIT(model, "Equal", masked, emit_scalar(model, x, 0));
 }
 
 /* By squaring, as vendors go through floats. Past six bits of exponent, only 1 and -1 give a result that fits. */
-static const operand *integer_power(sketch *draft, const operand *base, const operand *exponent) {
-    const operand *one = emit_scalar(draft, base, 1);
-    const operand *result = one;
-    const operand *square = base;
+static onnx_value *integer_power(onnx_model *model, onnx_value *base, onnx_value *exponent) {
+    onnx_value *one = emit_scalar(model, base, 1);
+    onnx_value *result = one;
+    onnx_value *square = base;
     for (int bit = 1; bit < 64; bit *= 2) {
-        const operand *factor = emit_where(draft, lacks_bits(draft, exponent, bit), one, square);
-        result = emit_binary(draft, "Mul", factor, result);
-        square = emit_binary(draft, "Mul", square, square);
+        onnx_value *factor = EMIT(model, "Where", lacks_bits(model, exponent, bit), one, square);
+        result = EMIT(model, "Mul", factor, result);
+        square = EMIT(model, "Mul", square, square);
     }
-    const operand *is_unit = emit_test(draft, "Equal", emit_unary(draft, "Abs", base), one);
-    const operand *fits = emit_test(draft, "Or", lacks_bits(draft, exponent, -64), is_unit);
-    return emit_where(draft, fits, result, emit_scalar(draft, base, 0));
+    onnx_value *is_unit = EMIT(model, "Equal", EMIT(model, "Abs", base), one);
+    onnx_value *fits = EMIT(model, "Or", lacks_bits(model, exponent, -64), is_unit);
+    return EMIT(model, "Where", fits, result, emit_scalar(model, base, 0));
 }
 
 static rabbet_status power(call *op) {
@@ -48,66 +48,64 @@ static rabbet_status power(call *op) {
         return binary(op);
     TRY(check_broadcast(op));
     rabbet_dtype wide = rabbet_dtype_bits(op->dtype) == 64 ? RABBET_INT64 : RABBET_INT32;
-    const operand *base = emit_cast(op->draft, op->operands[0], wide);
-    const operand *exponent = emit_cast(op->draft, op->operands[1], wide);
-    return give(op, emit_cast(op->draft, integer_power(op->draft, base, exponent), op->dtype));
+    onnx_value *base = emit_cast(op->model, op->operands[0], wide);
+    onnx_value *exponent = emit_cast(op->model, op->operands[1], wide);
+    return give(op, emit_cast(op->model, integer_power(op->model, base, exponent), op->dtype));
 }
 
-static rabbet_status give_truth(call *op, const operand *bools) {
-    return give(op, emit_cast(op->draft, bools, RABBET_UINT8));
+static rabbet_status give_truth(call *op, onnx_value *bools) {
+    return give(op, emit_cast(op->model, bools, RABBET_UINT8));
 }
 
 static rabbet_status comparison(call *op) {
     TRY(check_broadcast(op));
-    return give_truth(op, emit_test(op->draft, op->kind->op_type, op->operands[0], op->operands[1]));
+    return give_truth(op, EMIT(op->model, op->kind->op_type, op->operands[0], op->operands[1]));
 }
 
 static rabbet_status not_equal(call *op) {
     TRY(check_broadcast(op));
-    return give_truth(op,
-                      emit_unary(op->draft, "Not", emit_test(op->draft, "Equal", op->operands[0], op->operands[1])));
+    return give_truth(op, EMIT(op->model, "Not", EMIT(op->model, "Equal", op->operands[0], op->operands[1])));
 }
 
 static rabbet_status classify(call *op) {
-    return give_truth(op, EMIT(op->draft, op->kind->op_type, RABBET_BOOL, op->operands[0]->shape, op->operands[0]));
+    return give_truth(op, EMIT_AS(op->model, op->kind->op_type, RABBET_BOOL, op->operands[0]->shape, op->operands[0]));
 }
 
 /* A comparison, since a cast to bool may leave the byte as it is. */
-static const operand *truth_of(sketch *draft, const operand *x) {
-    return emit_test(draft, "Greater", x, emit_scalar(draft, x, 0));
+static onnx_value *truth_of(onnx_model *model, onnx_value *x) {
+    return EMIT(model, "Greater", x, emit_scalar(model, x, 0));
 }
 
 static rabbet_status logic(call *op) {
     TRY(check_broadcast(op));
-    const operand *a = truth_of(op->draft, op->operands[0]);
-    return give_truth(op, op->count == 1
-                              ? emit_unary(op->draft, op->kind->op_type, a)
-                              : emit_test(op->draft, op->kind->op_type, a, truth_of(op->draft, op->operands[1])));
+    onnx_value *a = truth_of(op->model, op->operands[0]);
+    return give_truth(op, op->count == 1 ? EMIT(op->model, op->kind->op_type, a)
+                                         : EMIT(op->model, op->kind->op_type, a, truth_of(op->model, op->operands[1])));
 }
 
 static rabbet_status where(call *op) {
     TRY(check_broadcast(op));
-    REQUIRE(op, type_of(op->operands[1]) == type_of(op->operands[2]), "falseValue is %s, but trueValue is %s",
-            rabbet_dtype_name(type_of(op->operands[2])), rabbet_dtype_name(type_of(op->operands[1])));
-    return give(op, emit_where(op->draft, truth_of(op->draft, op->operands[0]), op->operands[1], op->operands[2]));
+    REQUIRE(op, onnx_dtype(op->operands[1]) == onnx_dtype(op->operands[2]), "falseValue is %s, but trueValue is %s",
+            rabbet_dtype_name(onnx_dtype(op->operands[2])), rabbet_dtype_name(onnx_dtype(op->operands[1])));
+    return give(op, EMIT(op->model, "Where", truth_of(op->model, op->operands[0]), op->operands[1], op->operands[2]));
 }
 
 static rabbet_status cast(call *op) {
     TRY(check_type(op->options->dtype, ALL_TYPES, "dtype", op->error));
-    return give(op, emit_cast(op->draft, op->operands[0], op->options->dtype));
+    return give(op, emit_cast(op->model, op->operands[0], op->options->dtype));
 }
 
 static rabbet_status prelu(call *op) {
     TRY(check_broadcast(op));
-    sketch *draft = op->draft;
-    const operand *x = op->operands[0];
-    const operand *slope = op->operands[1];
+    onnx_model *model = op->model;
+    onnx_value *x = op->operands[0];
+    onnx_value *slope = op->operands[1];
     /* OpenVINO would take a slope of rank 1 to be the channels'. */
-    if (!dtype_is_exact(op->dtype) && extents_stretch(&slope->shape, &x->shape))
-        return give(op, emit_binary(draft, "PRelu", x,
-                                    emit_reshape(draft, slope, extents_padded(slope->shape, x->shape.rank))));
-    const operand *is_negative = emit_test(draft, "Less", x, emit_scalar(draft, x, 0));
-    return give(op, emit_where(draft, is_negative, emit_binary(draft, "Mul", x, slope), x));
+    if (!dtype_is_exact(op->dtype) && onnx_shape_stretches(&slope->shape, &x->shape))
+        return give(
+            op, EMIT(model, "PRelu", x, emit_reshape(model, slope, onnx_shape_padded(slope->shape, x->shape.rank))));
+    onnx_value *is_negative = EMIT(model, "Less", x, emit_scalar(model, x, 0));
+    return give(op, EMIT(model, "Where", is_negative, EMIT(model, "Mul", x, slope), x));
 }
 
 #define TRUTH DTYPE_BIT(RABBET_UINT8)

@@ -7,34 +7,34 @@ static rabbet_status check_inner(const call *op, int64_t columns, int64_t rows) 
 }
 
 static rabbet_status gemm(call *op) {
-    sketch *draft = op->draft;
+    onnx_model *model = op->model;
     const rabbet_operator_options *options = op->options;
-    const operand *a = op->operands[0];
-    const operand *b = op->operands[1];
-    const operand *c = optional(options->c);
+    onnx_value *a = op->operands[0];
+    onnx_value *b = op->operands[1];
+    onnx_value *c = optional(options->c);
     TRY(check_inner(op, size_of(a, !options->a_transpose), size_of(b, options->b_transpose)));
-    extents shape = EXTENTS(size_of(a, options->a_transpose), size_of(b, !options->b_transpose));
-    REQUIRE(op, !c || extents_stretch(&c->shape, &shape), "c is %s, which does not broadcast to %s", describe(c).text,
-            describe(&(operand){.shape = shape}).text);
-    const operand *y = EMIT(draft, "Gemm", op->dtype, shape, a, b, c);
-    with_float(draft, y, "alpha", real_or(op, options->alpha, 1));
-    with_float(draft, y, "beta", real_or(op, options->beta, 1));
-    with_int(draft, y, "transA", options->a_transpose);
-    return give(op, with_int(draft, y, "transB", options->b_transpose));
+    onnx_shape shape = ONNX_SHAPE(size_of(a, options->a_transpose), size_of(b, !options->b_transpose));
+    REQUIRE(op, !c || onnx_shape_stretches(&c->shape, &shape), "c is %s, which does not broadcast to %s",
+            describe(c).text, describe(&(onnx_value){.shape = shape}).text);
+    onnx_value *y = EMIT_AS(model, "Gemm", op->dtype, shape, a, b, c);
+    with_float(model, y, "alpha", real_or(op, options->alpha, 1));
+    with_float(model, y, "beta", real_or(op, options->beta, 1));
+    with_int(model, y, "transA", options->a_transpose);
+    return give(op, with_int(model, y, "transB", options->b_transpose));
 }
 
 static rabbet_status matmul(call *op) {
-    extents a = op->operands[0]->shape;
-    extents b = op->operands[1]->shape;
+    onnx_shape a = op->operands[0]->shape;
+    onnx_shape b = op->operands[1]->shape;
     a.rank -= 2;
     b.rank -= 2;
-    extents shape;
+    onnx_shape shape;
     TRY(check_inner(op, a.sizes[a.rank + 1], b.sizes[b.rank]));
-    REQUIRE(op, extents_broadcast(&a, &b, &shape), "a is %s and b is %s, whose batches do not broadcast",
+    REQUIRE(op, onnx_shape_broadcast(&a, &b, &shape), "a is %s and b is %s, whose batches do not broadcast",
             describe(op->operands[0]).text, describe(op->operands[1]).text);
     shape.sizes[shape.rank++] = a.sizes[a.rank];
     shape.sizes[shape.rank++] = b.sizes[b.rank + 1];
-    return give(op, EMIT(op->draft, "MatMul", op->dtype, shape, op->operands[0], op->operands[1]));
+    return give(op, EMIT_AS(op->model, "MatMul", op->dtype, shape, op->operands[0], op->operands[1]));
 }
 
 static const operand_rule matrices[] = {

@@ -6,61 +6,61 @@ static double epsilon_of(const call *op) {
 }
 
 /* The scale and the bias, with ones and zeros for one that is not given. */
-static rabbet_status take_affine(const call *op, extents shape, const operand **out_scale, const operand **out_bias) {
-    const operand *x = op->operands[0];
+static rabbet_status take_affine(const call *op, onnx_shape shape, onnx_value **out_scale, onnx_value **out_bias) {
+    onnx_value *x = op->operands[0];
     *out_scale = optional(op->options->scale);
     *out_bias = optional(op->options->bias);
     TRY(require_shape(op, *out_scale, "scale", shape));
     TRY(require_shape(op, *out_bias, "bias", shape));
     if (!*out_scale)
-        *out_scale = emit_expand(op->draft, emit_scalar(op->draft, x, 1), shape);
+        *out_scale = emit_expand(op->model, emit_scalar(op->model, x, 1), shape);
     if (!*out_bias)
-        *out_bias = emit_expand(op->draft, emit_scalar(op->draft, x, 0), shape);
+        *out_bias = emit_expand(op->model, emit_scalar(op->model, x, 0), shape);
     return RABBET_OK;
 }
 
 static rabbet_status batch_normalization(call *op) {
-    sketch *draft = op->draft;
-    const operand *x = op->operands[0];
-    const operand *scale;
-    const operand *bias;
+    onnx_model *model = op->model;
+    onnx_value *x = op->operands[0];
+    onnx_value *scale;
+    onnx_value *bias;
     size_t axis;
     size_t rank = x->shape.rank;
     TRY(take_axis(op, 1, &axis));
-    extents channels = EXTENTS(size_of(x, axis));
+    onnx_shape channels = ONNX_SHAPE(size_of(x, axis));
     TRY(require_shape(op, op->operands[1], "mean", channels));
     TRY(require_shape(op, op->operands[2], "variance", channels));
     TRY(take_affine(op, channels, &scale, &bias));
     /* This is the form that vendors fold into a convolution. */
     if (axis == 1 && rank == 4)
-        return give(op, with_float(draft,
-                                   EMIT(draft, "BatchNormalization", type_of(x), x->shape, x, scale, bias,
-                                        op->operands[1], op->operands[2]),
+        return give(op, with_float(model,
+                                   EMIT_AS(model, "BatchNormalization", onnx_dtype(x), x->shape, x, scale, bias,
+                                           op->operands[1], op->operands[2]),
                                    "epsilon", epsilon_of(op)));
-    const operand *spread =
-        emit_unary(draft, "Sqrt", emit_binary(draft, "Add", op->operands[2], emit_scalar(draft, x, epsilon_of(op))));
-    x = emit_binary(draft, "Sub", x, emit_along(draft, op->operands[1], axis, rank));
-    x = emit_binary(draft, "Div", x, emit_along(draft, spread, axis, rank));
-    x = emit_binary(draft, "Mul", x, emit_along(draft, scale, axis, rank));
-    return give(op, emit_binary(draft, "Add", x, emit_along(draft, bias, axis, rank)));
+    onnx_value *spread =
+        EMIT(model, "Sqrt", EMIT(model, "Add", op->operands[2], emit_scalar(model, x, epsilon_of(op))));
+    x = EMIT(model, "Sub", x, emit_along(model, op->operands[1], axis, rank));
+    x = EMIT(model, "Div", x, emit_along(model, spread, axis, rank));
+    x = EMIT(model, "Mul", x, emit_along(model, scale, axis, rank));
+    return give(op, EMIT(model, "Add", x, emit_along(model, bias, axis, rank)));
 }
 
 static rabbet_status instance_normalization(call *op) {
     const int64_t *order;
-    const operand *scale;
-    const operand *bias;
+    onnx_value *scale;
+    onnx_value *bias;
     TRY(take_layout(op, &order));
-    const operand *x = emit_transpose(op->draft, op->operands[0], order);
-    TRY(take_affine(op, EXTENTS(size_of(x, 1)), &scale, &bias));
-    x = with_float(op->draft, EMIT(op->draft, "InstanceNormalization", type_of(x), x->shape, x, scale, bias), "epsilon",
-                   epsilon_of(op));
-    return give(op, emit_transpose_back(op->draft, x, order));
+    onnx_value *x = emit_transpose(op->model, op->operands[0], order);
+    TRY(take_affine(op, ONNX_SHAPE(size_of(x, 1)), &scale, &bias));
+    x = with_float(op->model, EMIT_AS(op->model, "InstanceNormalization", onnx_dtype(x), x->shape, x, scale, bias),
+                   "epsilon", epsilon_of(op));
+    return give(op, emit_transpose_back(op->model, x, order));
 }
 
 /* The other axes, then these in their own order. */
-static extents order_ending_with(const extents *axes, size_t rank) {
+static onnx_shape order_ending_with(const onnx_shape *axes, size_t rank) {
     bool is_last[GRAPH_MOST_AXES] = {0};
-    extents order = {0};
+    onnx_shape order = {0};
     for (size_t i = 0; i < axes->rank; i++) {
         is_last[axes->sizes[i]] = true;
         order.sizes[rank - axes->rank + i] = axes->sizes[i];
@@ -73,25 +73,25 @@ static extents order_ending_with(const extents *axes, size_t rank) {
 
 /* The axes are moved to the end and joined into one, which has size 1 if there are none. */
 static rabbet_status layer_normalization(call *op) {
-    sketch *draft = op->draft;
-    const operand *x = op->operands[0];
-    const operand *scale;
-    const operand *bias;
-    extents axes;
+    onnx_model *model = op->model;
+    onnx_value *x = op->operands[0];
+    onnx_value *scale;
+    onnx_value *bias;
+    onnx_shape axes;
     TRY(take_axes(op, op->options->axes, "axes", 1, &axes));
-    extents layer = axes;
+    onnx_shape layer = axes;
     for (size_t i = 0; i < axes.rank; i++)
         layer.sizes[i] = size_of(x, (size_t)axes.sizes[i]);
     TRY(take_affine(op, layer, &scale, &bias));
-    extents order = order_ending_with(&axes, x->shape.rank);
-    extents rows = EXTENTS(extents_count(&x->shape) / extents_count(&layer), extents_count(&layer));
-    x = emit_transpose(draft, x, order.sizes);
-    const operand *y = axes.rank == 1 ? x : emit_reshape(draft, x, rows);
-    scale = emit_reshape(draft, scale, EXTENTS(rows.sizes[1]));
-    bias = emit_reshape(draft, bias, EXTENTS(rows.sizes[1]));
-    y = with_float(draft, EMIT(draft, "LayerNormalization", type_of(y), y->shape, y, scale, bias), "epsilon",
+    onnx_shape order = order_ending_with(&axes, x->shape.rank);
+    onnx_shape rows = ONNX_SHAPE(onnx_shape_count(&x->shape) / onnx_shape_count(&layer), onnx_shape_count(&layer));
+    x = emit_transpose(model, x, order.sizes);
+    onnx_value *y = axes.rank == 1 ? x : emit_reshape(model, x, rows);
+    scale = emit_reshape(model, scale, ONNX_SHAPE(rows.sizes[1]));
+    bias = emit_reshape(model, bias, ONNX_SHAPE(rows.sizes[1]));
+    y = with_float(model, EMIT_AS(model, "LayerNormalization", onnx_dtype(y), y->shape, y, scale, bias), "epsilon",
                    epsilon_of(op));
-    return give(op, emit_transpose_back(draft, emit_reshape(draft, y, x->shape), order.sizes));
+    return give(op, emit_transpose_back(model, emit_reshape(model, y, x->shape), order.sizes));
 }
 
 static const operand_rule batch[] = {{"input", FLOAT_TYPES, RANK_FROM(1)}, {"mean", SAME_TYPE, RANK(1)},

@@ -6,7 +6,7 @@
 typedef struct pooling {
     /** Padded at the end as far as rounding up needs, so that ONNX can round down. */
     window slide;
-    extents shape;
+    onnx_shape shape;
 } pooling;
 
 static int64_t divide_down(int64_t a, int64_t b) {
@@ -63,24 +63,24 @@ static bool vendor_can_pad(const window *slide) {
     return true;
 }
 
-static pooling pad_first(sketch *draft, pooling work, double fill) {
+static pooling pad_first(onnx_model *model, pooling work, double fill) {
     window *slide = &work.slide;
     const int64_t pads[] = {0, 0, slide->before[0], slide->before[1], 0, 0, slide->after[0], slide->after[1]};
-    slide->image = emit_pad(draft, slide->image, pads, "constant", emit_scalar(draft, slide->image, fill));
+    slide->image = emit_pad(model, slide->image, pads, "constant", emit_scalar(model, slide->image, fill));
     slide->before[0] = slide->before[1] = slide->after[0] = slide->after[1] = 0;
     return work;
 }
 
-static const operand *pool(sketch *draft, const char *op_type, const pooling *work) {
-    const operand *image = work->slide.image;
-    return with_window(draft, EMIT(draft, op_type, type_of(image), work->shape, image), &work->slide);
+static onnx_value *pool(onnx_model *model, const char *op_type, const pooling *work) {
+    onnx_value *image = work->slide.image;
+    return with_window(model, EMIT_AS(model, op_type, onnx_dtype(image), work->shape, image), &work->slide);
 }
 
 /* For each place of the window along one axis, the share of it that lies on the image. */
-static const operand *coverage(sketch *draft, const pooling *work, size_t i) {
+static onnx_value *coverage(onnx_model *model, const pooling *work, size_t i) {
     const window *slide = &work->slide;
     int64_t count = work->shape.sizes[2 + i];
-    float *shares = sketch_array(draft, (size_t)count, sizeof *shares);
+    float *shares = onnx_array(model, (size_t)count, sizeof *shares);
     for (int64_t place = 0; shares && place < count; place++) {
         int64_t start = place * slide->strides[i] - slide->before[i];
         int64_t first = start < 0 ? divide_up(-start, slide->dilations[i]) : 0;
@@ -88,76 +88,76 @@ static const operand *coverage(sketch *draft, const pooling *work, size_t i) {
         end = end < slide->sizes[i] ? end : slide->sizes[i];
         shares[place] = end > first ? (float)(end - first) / (float)slide->sizes[i] : 0;
     }
-    return emit_along(draft, sketch_constant(draft, RABBET_FLOAT32, EXTENTS(count), shares), 2 + i, 4);
+    return emit_along(model, onnx_new_constant(model, RABBET_FLOAT32, ONNX_SHAPE(count), shares), 2 + i, 4);
 }
 
-static const operand *shares_of(sketch *draft, const pooling *work) {
-    const operand *rows = coverage(draft, work, 0);
-    return emit_binary(draft, "Mul", rows, coverage(draft, work, 1));
+static onnx_value *shares_of(onnx_model *model, const pooling *work) {
+    onnx_value *rows = coverage(model, work, 0);
+    return EMIT(model, "Mul", rows, coverage(model, work, 1));
 }
 
-static const operand *zero_where_empty(sketch *draft, const operand *shares, const operand *y) {
-    const operand *is_covered = emit_test(draft, "Greater", shares, emit_scalar(draft, shares, 0));
-    return emit_where(draft, is_covered, y, emit_scalar(draft, y, 0));
+static onnx_value *zero_where_empty(onnx_model *model, onnx_value *shares, onnx_value *y) {
+    onnx_value *is_covered = EMIT(model, "Greater", shares, emit_scalar(model, shares, 0));
+    return EMIT(model, "Where", is_covered, y, emit_scalar(model, y, 0));
 }
 
 static rabbet_status average_pool(call *op) {
-    sketch *draft = op->draft;
+    onnx_model *model = op->model;
     pooling work;
     TRY(take_pooling(op, &work));
     const window *slide = &work.slide;
-    const operand *y;
+    onnx_value *y;
     if (!has_padding(slide) && shapes_equal(2, slide->sizes, 2, slide->image->shape.sizes + 2)) {
-        y = EMIT(draft, "GlobalAveragePool", op->dtype, work.shape, slide->image);
+        y = EMIT_AS(model, "GlobalAveragePool", op->dtype, work.shape, slide->image);
     } else if (vendor_can_pad(slide)) {
-        y = pool(draft, "AveragePool", &work);
+        y = pool(model, "AveragePool", &work);
     } else {
-        pooling padded = pad_first(draft, work, 0);
-        const operand *shares = shares_of(draft, &work);
-        y = emit_cast(draft, pool(draft, "AveragePool", &padded), RABBET_FLOAT32);
-        y = emit_cast(draft, zero_where_empty(draft, shares, emit_binary(draft, "Div", y, shares)), op->dtype);
+        pooling padded = pad_first(model, work, 0);
+        onnx_value *shares = shares_of(model, &work);
+        y = emit_cast(model, pool(model, "AveragePool", &padded), RABBET_FLOAT32);
+        y = emit_cast(model, zero_where_empty(model, shares, EMIT(model, "Div", y, shares)), op->dtype);
     }
-    return give(op, emit_transpose_back(draft, y, slide->order));
+    return give(op, emit_transpose_back(model, y, slide->order));
 }
 
 static rabbet_status l2_pool(call *op) {
-    sketch *draft = op->draft;
+    onnx_model *model = op->model;
     pooling work;
     TRY(take_pooling(op, &work));
-    work.slide.image = emit_binary(draft, "Mul", work.slide.image, work.slide.image);
-    work = pad_first(draft, work, 0);
-    const operand *y = pool(draft, "AveragePool", &work);
-    y = emit_binary(draft, "Mul", y, emit_scalar(draft, y, (double)(work.slide.sizes[0] * work.slide.sizes[1])));
-    return give(op, emit_transpose_back(draft, emit_unary(draft, "Sqrt", y), work.slide.order));
+    work.slide.image = EMIT(model, "Mul", work.slide.image, work.slide.image);
+    work = pad_first(model, work, 0);
+    onnx_value *y = pool(model, "AveragePool", &work);
+    y = EMIT(model, "Mul", y, emit_scalar(model, y, (double)(work.slide.sizes[0] * work.slide.sizes[1])));
+    return give(op, emit_transpose_back(model, EMIT(model, "Sqrt", y), work.slide.order));
 }
 
 /* ONNX pools no wide integers. The maximum over twice the width is that of two shifted copies, and so on up. */
-static const operand *sliding_maximum(sketch *draft, const pooling *work) {
-    const operand *y = work->slide.image;
+static onnx_value *sliding_maximum(onnx_model *model, const pooling *work) {
+    onnx_value *y = work->slide.image;
     for (size_t i = 0; i < 2; i++) {
         for (int64_t width = 1, more; width < work->slide.sizes[i]; width += more) {
             more = 2 * width < work->slide.sizes[i] ? width : work->slide.sizes[i] - width;
             int64_t shift = more * work->slide.dilations[i];
-            const operand *near = emit_slice(draft, y, 2 + i, 0, size_of(y, 2 + i) - shift, 1);
-            y = emit_binary(draft, "Max", near, emit_slice(draft, y, 2 + i, shift, size_of(y, 2 + i) - shift, 1));
+            onnx_value *near = emit_slice(model, y, 2 + i, 0, size_of(y, 2 + i) - shift, 1);
+            y = EMIT(model, "Max", near, emit_slice(model, y, 2 + i, shift, size_of(y, 2 + i) - shift, 1));
         }
-        y = emit_slice(draft, y, 2 + i, 0, work->shape.sizes[2 + i], work->slide.strides[i]);
+        y = emit_slice(model, y, 2 + i, 0, work->shape.sizes[2 + i], work->slide.strides[i]);
     }
     return y;
 }
 
 static rabbet_status max_pool(call *op) {
-    sketch *draft = op->draft;
+    onnx_model *model = op->model;
     pooling work;
     TRY(take_pooling(op, &work));
     bool is_native = DTYPE_BIT(op->dtype) & (FLOAT_TYPES | BYTE_TYPES);
     if (is_native && vendor_can_pad(&work.slide))
-        return give(op, emit_transpose_back(draft, pool(draft, "MaxPool", &work), work.slide.order));
-    pooling padded = pad_first(draft, work, -INFINITY);
-    const operand *y = is_native ? pool(draft, "MaxPool", &padded) : sliding_maximum(draft, &padded);
+        return give(op, emit_transpose_back(model, pool(model, "MaxPool", &work), work.slide.order));
+    pooling padded = pad_first(model, work, -INFINITY);
+    onnx_value *y = is_native ? pool(model, "MaxPool", &padded) : sliding_maximum(model, &padded);
     if (!vendor_can_pad(&work.slide))
-        y = zero_where_empty(draft, shares_of(draft, &work), y);
-    return give(op, emit_transpose_back(draft, y, work.slide.order));
+        y = zero_where_empty(model, shares_of(model, &work), y);
+    return give(op, emit_transpose_back(model, y, work.slide.order));
 }
 
 static const operand_rule real[] = {{"input", FLOAT_TYPES, RANK(4)}, {"output", SAME_TYPE, RANK(4)}};

@@ -26,14 +26,14 @@ static rabbet_status take_activations(const call *op, recurrence *network, bool 
 }
 
 /* A cell's operand lacks the axis of directions, which it is given. One that is absent becomes zeros. */
-static rabbet_status take_part(const call *op, const operand *given, const char *name, extents shape,
-                               const operand **out_part) {
-    extents expected = shape;
+static rabbet_status take_part(const call *op, onnx_value *given, const char *name, onnx_shape shape,
+                               onnx_value **out_part) {
+    onnx_shape expected = shape;
     if (op->operands[0]->shape.rank == 2)
         memmove(expected.sizes, expected.sizes + 1, --expected.rank * sizeof *expected.sizes);
     TRY(require_shape(op, given, name, expected));
-    *out_part = given ? emit_reshape(op->draft, given, shape)
-                      : emit_expand(op->draft, emit_scalar(op->draft, op->operands[0], 0), shape);
+    *out_part = given ? emit_reshape(op->model, given, shape)
+                      : emit_expand(op->model, emit_scalar(op->model, op->operands[0], 0), shape);
     return RABBET_OK;
 }
 
@@ -43,17 +43,18 @@ static rabbet_status take_operands(const call *op, recurrence *network) {
     int64_t directions = network->directions;
     int64_t size = network->hidden_size;
     int64_t rows = (network->is_lstm ? 4 : 3) * size;
-    extents state = EXTENTS(directions, network->batch, size);
+    onnx_shape state = ONNX_SHAPE(directions, network->batch, size);
     REQUIRE(op, size >= 1 && 2 * rows <= INT32_MAX,
             "hidden_size is %" PRId64 "; it must be at least 1, and both biases must fit in one dimension", size);
-    TRY(take_part(op, op->operands[1], "weight", EXTENTS(directions, rows, size_of(network->input, 2)),
+    TRY(take_part(op, op->operands[1], "weight", ONNX_SHAPE(directions, rows, size_of(network->input, 2)),
                   &network->weight));
-    TRY(take_part(op, op->operands[2], "recurrentWeight", EXTENTS(directions, rows, size), &network->recurrent_weight));
-    TRY(take_part(op, optional(options->bias), "bias", EXTENTS(directions, rows), &network->bias));
-    TRY(take_part(op, optional(options->recurrent_bias), "recurrent_bias", EXTENTS(directions, rows),
+    TRY(take_part(op, op->operands[2], "recurrentWeight", ONNX_SHAPE(directions, rows, size),
+                  &network->recurrent_weight));
+    TRY(take_part(op, optional(options->bias), "bias", ONNX_SHAPE(directions, rows), &network->bias));
+    TRY(take_part(op, optional(options->recurrent_bias), "recurrent_bias", ONNX_SHAPE(directions, rows),
                   &network->recurrent_bias));
     if (options->peephole_weight)
-        TRY(take_part(op, optional(options->peephole_weight), "peephole_weight", EXTENTS(directions, 3 * size),
+        TRY(take_part(op, optional(options->peephole_weight), "peephole_weight", ONNX_SHAPE(directions, 3 * size),
                       &network->peephole));
     TRY(take_part(op, is_cell ? op->operands[3] : optional(options->initial_hidden_state), "the hidden state", state,
                   &network->states[0]));
@@ -63,22 +64,22 @@ static rabbet_status take_operands(const call *op, recurrence *network) {
     return RABBET_OK;
 }
 
-static void reorder_gates(sketch *draft, recurrence *network) {
+static void reorder_gates(onnx_model *model, recurrence *network) {
     const int64_t *order = network->is_lstm ? (const int64_t[]){0, 3, 1, 2} : (const int64_t[]){1, 0, 2};
     size_t count = network->is_lstm ? 4 : 3;
-    const operand **parts[] = {&network->weight, &network->recurrent_weight, &network->bias, &network->recurrent_bias};
+    onnx_value **parts[] = {&network->weight, &network->recurrent_weight, &network->bias, &network->recurrent_bias};
     for (size_t i = 0; i < 4; i++) {
-        const operand *gates[4];
+        onnx_value *gates[4];
         for (size_t gate = 0; gate < count; gate++)
-            gates[gate] = emit_slice(draft, *parts[i], 1, order[gate] * network->hidden_size, network->hidden_size, 1);
-        *parts[i] = emit_concat(draft, gates, count, 1);
+            gates[gate] = emit_slice(model, *parts[i], 1, order[gate] * network->hidden_size, network->hidden_size, 1);
+        *parts[i] = emit_concat(model, gates, count, 1);
     }
 }
 
 static rabbet_status take_recurrence(const call *op, recurrence *network) {
     const rabbet_operator_options *options = op->options;
     bool is_lstm = strcmp(op->kind->op_type, "LSTM") == 0;
-    const operand *x = emit_reshape(op->draft, op->operands[0], extents_padded(op->operands[0]->shape, 3));
+    onnx_value *x = emit_reshape(op->model, op->operands[0], onnx_shape_padded(op->operands[0]->shape, 3));
     size_t direction;
     size_t layout;
     TRY(take_word(op, options->direction, "direction", (const char *const[]){"forward", "backward", "both", NULL},
@@ -97,26 +98,26 @@ static rabbet_status take_recurrence(const call *op, recurrence *network) {
             size_of(x, 0));
     TRY(take_operands(op, network));
     if (layout)
-        reorder_gates(op->draft, network);
+        reorder_gates(op->model, network);
     return RABBET_OK;
 }
 
 static recurrence_results use_operator(const call *op, const recurrence *network) {
-    sketch *draft = op->draft;
-    const operand *biases = emit_concat(draft, (const operand *[]){network->bias, network->recurrent_bias}, 2, 1);
-    extents shape = EXTENTS(network->steps, network->directions, network->batch, network->hidden_size);
-    const operand *y = EMIT(draft, op->kind->op_type, RABBET_FLOAT32, shape, network->input, network->weight,
+    onnx_model *model = op->model;
+    onnx_value *biases = emit_concat(model, (onnx_value *[]){network->bias, network->recurrent_bias}, 2, 1);
+    onnx_shape shape = ONNX_SHAPE(network->steps, network->directions, network->batch, network->hidden_size);
+    onnx_value *y = EMIT_AS(model, op->kind->op_type, RABBET_FLOAT32, shape, network->input, network->weight,
                             network->recurrent_weight, biases, NULL, network->states[0], network->states[1]);
-    with_int(draft, y, "hidden_size", network->hidden_size);
-    with_text(draft, y, "direction",
+    with_int(model, y, "hidden_size", network->hidden_size);
+    with_text(model, y, "direction",
               network->directions == 2 ? "bidirectional"
               : network->backward      ? "reverse"
                                        : "forward");
     if (!network->is_lstm)
-        with_int(draft, y, "linear_before_reset", !network->reset_before);
+        with_int(model, y, "linear_before_reset", !network->reset_before);
     recurrence_results results = {.sequence = y};
     for (size_t i = 0; i < 2 && network->states[i]; i++)
-        results.states[i] = sketch_add_result(draft, y->producer, RABBET_FLOAT32, network->states[i]->shape);
+        results.states[i] = emit_result(model, y->producer, RABBET_FLOAT32, network->states[i]->shape);
     return results;
 }
 
@@ -130,10 +131,10 @@ static rabbet_status recur(call *op) {
     if (unrolls && network.steps > MOST_UNROLLED_STEPS)
         return fail(op->error, RABBET_LIMIT_EXCEEDED, "with peepholes or other activations, the limit is %d steps",
                     MOST_UNROLLED_STEPS);
-    recurrence_results results = unrolls ? recurrence_unroll(op->draft, &network) : use_operator(op, &network);
+    recurrence_results results = unrolls ? recurrence_unroll(op->model, &network) : use_operator(op, &network);
     for (size_t i = 0; i < 2 && results.states[i]; i++)
         give(op,
-             op->count > 3 ? emit_reshape(op->draft, results.states[i], op->operands[3]->shape) : results.states[i]);
+             op->count > 3 ? emit_reshape(op->model, results.states[i], op->operands[3]->shape) : results.states[i]);
     return op->options->return_sequence ? give(op, results.sequence) : RABBET_OK;
 }
 

@@ -16,24 +16,24 @@ typedef struct recurrence {
     const char *activations[3];
 
     /** [steps, batch, inputs] */
-    const operand *input;
+    onnx_value *input;
     /* These lead with the direction, and the gates' order is zrn or iofg. Only the peephole may be NULL. */
-    const operand *weight;
-    const operand *recurrent_weight;
-    const operand *bias;
-    const operand *recurrent_bias;
-    const operand *peephole;
+    onnx_value *weight;
+    onnx_value *recurrent_weight;
+    onnx_value *bias;
+    onnx_value *recurrent_bias;
+    onnx_value *peephole;
     /** The hidden state, and an LSTM's cell state. */
-    const operand *states[2];
+    onnx_value *states[2];
 } recurrence;
 
 typedef struct recurrence_results {
-    const operand *states[2];
+    onnx_value *states[2];
     /** [steps, directions, batch, hidden size] */
-    const operand *sequence;
+    onnx_value *sequence;
 } recurrence_results;
 
 /** Writes out each step, for what ONNX's operators cannot do alike on every vendor. */
-recurrence_results recurrence_unroll(sketch *draft, const recurrence *network);
+recurrence_results recurrence_unroll(onnx_model *model, const recurrence *network);
 
 #endif

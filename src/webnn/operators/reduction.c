@@ -3,40 +3,40 @@
 
 /* With no axes, each element is reduced alone. Vendors would reduce all of them, or do nothing. */
 static rabbet_status reduce(call *op) {
-    const operand *x = op->operands[0];
-    extents axes;
+    onnx_value *x = op->operands[0];
+    onnx_shape axes;
     TRY(take_axes(op, op->options->axes, "axes", 0, &axes));
     if (axes.rank)
         return give(op,
-                    emit_reduce(op->draft, op->kind->op_type, x, axes.sizes, axes.rank, op->options->keep_dimensions));
-    const operand *column = emit_reshape(op->draft, x, EXTENTS(extents_count(&x->shape), 1));
-    return give(op, emit_reshape(op->draft, emit_reduce(op->draft, op->kind->op_type, column, &(int64_t){1}, 1, false),
+                    emit_reduce(op->model, op->kind->op_type, x, axes.sizes, axes.rank, op->options->keep_dimensions));
+    onnx_value *column = emit_reshape(op->model, x, ONNX_SHAPE(onnx_shape_count(&x->shape), 1));
+    return give(op, emit_reshape(op->model, emit_reduce(op->model, op->kind->op_type, column, &(int64_t){1}, 1, false),
                                  x->shape));
 }
 
 static rabbet_status find_extreme(call *op) {
-    const operand *x = op->operands[0];
+    onnx_value *x = op->operands[0];
     rabbet_dtype dtype = op->options->dtype ? op->options->dtype : RABBET_INT32;
     size_t axis;
     TRY(take_axis(op, 0, &axis));
     TRY(check_type(dtype, PLACE_TYPES, "dtype", op->error));
-    extents shape = {0};
+    onnx_shape shape = {0};
     for (size_t i = 0; i < x->shape.rank; i++)
         if (i != axis || op->options->keep_dimensions)
             shape.sizes[shape.rank++] = i == axis ? 1 : size_of(x, i);
-    const operand *y =
-        with_int(op->draft, EMIT(op->draft, op->kind->op_type, RABBET_INT64, shape, x), "axis", (int64_t)axis);
-    return give(op, emit_cast(op->draft, with_int(op->draft, y, "keepdims", op->options->keep_dimensions), dtype));
+    onnx_value *y =
+        with_int(op->model, EMIT_AS(op->model, op->kind->op_type, RABBET_INT64, shape, x), "axis", (int64_t)axis);
+    return give(op, emit_cast(op->model, with_int(op->model, y, "keepdims", op->options->keep_dimensions), dtype));
 }
 
 static rabbet_status cumulative_sum(call *op) {
-    const operand *x = op->operands[0];
+    onnx_value *x = op->operands[0];
     size_t axis;
     TRY(take_axis(op, 0, &axis));
-    const operand *y =
-        EMIT(op->draft, "CumSum", type_of(x), x->shape, x, emit_number(op->draft, RABBET_INT32, rabbet_unsigned(axis)));
-    with_int(op->draft, y, "exclusive", op->options->exclusive);
-    return give(op, with_int(op->draft, y, "reverse", op->options->reversed));
+    onnx_value *y = EMIT_AS(op->model, "CumSum", onnx_dtype(x), x->shape, x,
+                            emit_number(op->model, RABBET_INT32, rabbet_unsigned(axis)));
+    with_int(op->model, y, "exclusive", op->options->exclusive);
+    return give(op, with_int(op->model, y, "reverse", op->options->reversed));
 }
 
 static const operand_rule any[] = {{"input", ALL_TYPES, ANY_RANK}, {"output", SAME_TYPE, ANY_RANK}};

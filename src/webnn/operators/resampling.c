@@ -3,13 +3,13 @@
 
 #include <math.h>
 
-static rabbet_status take_sizes(const call *op, int64_t *out_axes, extents *out_shape) {
+static rabbet_status take_sizes(const call *op, int64_t *out_axes, onnx_shape *out_shape) {
     const rabbet_operator_options *options = op->options;
     rabbet_sizes given = options->axes.items ? options->axes : RABBET_SIZES(2, 3);
     bool has_scales = options->scales[0] != 0 || options->scales[1] != 0;
     int64_t sizes[2];
     TRY(take_list(op, given, "axes", 2, 0, out_axes));
-    TRY(take_axes(op, given, "axes", 0, &(extents){0}));
+    TRY(take_axes(op, given, "axes", 0, &(onnx_shape){0}));
     TRY(take_list(op, options->sizes, "sizes", 2, 1, sizes));
     *out_shape = op->operands[0]->shape;
     for (size_t i = 0; i < 2; i++) {
@@ -22,54 +22,54 @@ static rabbet_status take_sizes(const call *op, int64_t *out_axes, extents *out_
 }
 
 /* Vendors resample only the last two axes. */
-static const operand *resize(sketch *draft, const operand *x, const int64_t *axes, const extents *shape,
-                             const char *mode) {
+static onnx_value *resize(onnx_model *model, onnx_value *x, const int64_t *axes, const onnx_shape *shape,
+                          const char *mode) {
     int64_t order[4] = {0};
-    extents moved = {.rank = 4};
+    onnx_shape moved = {.rank = 4};
     for (int64_t axis = 0, others = 0, own = 2; axis < 4; axis++) {
         int64_t place = axis == axes[0] || axis == axes[1] ? own++ : others++;
         order[place] = axis;
         moved.sizes[place] = shape->sizes[axis];
     }
-    x = emit_transpose(draft, x, order);
-    const operand *y = EMIT(draft, "Resize", type_of(x), moved, x, NULL, NULL, emit_integers(draft, moved.sizes, 4));
-    return emit_transpose_back(draft, with_text(draft, y, "mode", mode), order);
+    x = emit_transpose(model, x, order);
+    onnx_value *y = EMIT_AS(model, "Resize", onnx_dtype(x), moved, x, NULL, NULL, emit_integers(model, moved.sizes, 4));
+    return emit_transpose_back(model, with_text(model, y, "mode", mode), order);
 }
 
 /* In integers, since a vendor's floats can fall on either side of a tie. */
-static const operand *pick_nearest(sketch *draft, const operand *x, size_t axis, int64_t size) {
-    extents shape = x->shape;
+static onnx_value *pick_nearest(onnx_model *model, onnx_value *x, size_t axis, int64_t size) {
+    onnx_shape shape = x->shape;
     if (size == shape.sizes[axis])
         return x;
-    int32_t *places = sketch_array(draft, (size_t)size, sizeof *places);
+    int32_t *places = onnx_array(model, (size_t)size, sizeof *places);
     for (int64_t i = 0; places && i < size; i++)
         places[i] = (int32_t)(((2 * i + 1) * shape.sizes[axis] - 1) / (2 * size));
     shape.sizes[axis] = size;
-    const operand *indices = sketch_constant(draft, RABBET_INT32, EXTENTS(size), places);
-    return with_int(draft, EMIT(draft, "Gather", type_of(x), shape, x, indices), "axis", (int64_t)axis);
+    onnx_value *indices = onnx_new_constant(model, RABBET_INT32, ONNX_SHAPE(size), places);
+    return with_int(model, EMIT_AS(model, "Gather", onnx_dtype(x), shape, x, indices), "axis", (int64_t)axis);
 }
 
 static rabbet_status resample(call *op) {
-    sketch *draft = op->draft;
-    const operand *x = op->operands[0];
+    onnx_model *model = op->model;
+    onnx_value *x = op->operands[0];
     size_t is_linear;
     int64_t axes[2];
-    extents shape;
+    onnx_shape shape;
     TRY(take_word(op, op->options->mode, "mode", (const char *const[]){"nearest-neighbor", "linear", NULL},
                   &is_linear));
     TRY(take_sizes(op, axes, &shape));
-    if (extents_equal(&shape, &x->shape))
+    if (onnx_shape_equal(&shape, &x->shape))
         return give(op, x);
     if (is_linear) {
-        const operand *y = resize(draft, emit_cast(draft, x, RABBET_FLOAT32), axes, &shape, "linear");
-        return give(op, emit_cast(draft, dtype_is_exact(op->dtype) ? emit_unary(draft, "Round", y) : y, op->dtype));
+        onnx_value *y = resize(model, emit_cast(model, x, RABBET_FLOAT32), axes, &shape, "linear");
+        return give(op, emit_cast(model, dtype_is_exact(op->dtype) ? EMIT(model, "Round", y) : y, op->dtype));
     }
     bool repeats_pixels =
         axes[0] + axes[1] == 5 && shape.sizes[2] % size_of(x, 2) == 0 && shape.sizes[3] % size_of(x, 3) == 0;
     if (repeats_pixels)
-        return give(op, resize(draft, x, axes, &shape, "nearest"));
+        return give(op, resize(model, x, axes, &shape, "nearest"));
     for (size_t axis = 4; axis-- > 0;)
-        x = pick_nearest(draft, x, axis, shape.sizes[axis]);
+        x = pick_nearest(model, x, axis, shape.sizes[axis]);
     return give(op, x);
 }
 

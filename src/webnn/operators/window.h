@@ -7,7 +7,7 @@
 typedef struct window {
     /** From the caller's layout to NCHW. */
     const int64_t *order;
-    const operand *image;
+    onnx_value *image;
     int64_t sizes[2];
     int64_t strides[2];
     int64_t dilations[2];
@@ -26,7 +26,7 @@ static inline rabbet_status take_window(const call *op, window *out_window) {
         out_window->before[i] = padding[2 * i];
         out_window->after[i] = padding[2 * i + 1];
     }
-    out_window->image = emit_transpose(op->draft, op->operands[0], out_window->order);
+    out_window->image = emit_transpose(op->model, op->operands[0], out_window->order);
     return RABBET_OK;
 }
 
@@ -39,11 +39,11 @@ static inline int64_t window_travel(const window *slide, size_t i) {
     return size_of(slide->image, 2 + i) + slide->before[i] + slide->after[i] - window_span(slide, i);
 }
 
-static inline const operand *with_window(sketch *draft, const operand *result, const window *slide) {
-    with_ints(draft, result, "kernel_shape", slide->sizes, 2);
-    with_ints(draft, result, "strides", slide->strides, 2);
-    with_ints(draft, result, "dilations", slide->dilations, 2);
-    return with_ints(draft, result, "pads",
+static inline onnx_value *with_window(onnx_model *model, onnx_value *result, const window *slide) {
+    with_ints(model, result, "kernel_shape", slide->sizes, 2);
+    with_ints(model, result, "strides", slide->strides, 2);
+    with_ints(model, result, "dilations", slide->dilations, 2);
+    return with_ints(model, result, "pads",
                      (int64_t[]){slide->before[0], slide->before[1], slide->after[0], slide->after[1]}, 4);
 }
 

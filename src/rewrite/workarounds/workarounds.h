@@ -1,0 +1,105 @@
+/* What a vendor lacks or computes wrongly, and exact ways round it. They apply to any model by what its graph holds. */
+#ifndef RABBET_REWRITE_WORKAROUNDS_WORKAROUNDS_H
+#define RABBET_REWRITE_WORKAROUNDS_WORKAROUNDS_H
+
+#include "onnx/emit.h"
+
+/**
+ * Emits nodes that compute what `node` does, and returns their result. Returns NULL, having emitted nothing, if this
+ * node needs no workaround or cannot have one. The node has one output, and its data has a type of the row.
+ */
+typedef onnx_value *workaround(onnx_model *model, const onnx_node *node);
+
+/** Which nodes a row is for. Every row is for the nodes of the WebNN builder, whose results are promised exactly. */
+typedef enum workaround_scope {
+    ANY_NODE,
+    /** Not for arithmetic on shapes and masks, whose numbers are small and whose patterns vendors recognise. */
+    NODES_ON_DATA,
+    /** Only WebNN promises this much, and in other models it would cost speed or turn them away. */
+    WEBNN_NODES,
+} workaround_scope;
+
+typedef struct workaround_row {
+    /** ONNX's names, apart by spaces. */
+    const char *op_types;
+    /** Of the node's data. */
+    dtype_set types;
+    /** NULL if there is none, so that the node is refused. */
+    workaround *apply;
+    workaround_scope scope;
+    /** The first opset in which the vendor takes the nodes that the workaround emits. */
+    int64_t first_opset;
+} workaround_row;
+
+typedef struct workaround_table {
+    /** The first row that matches and has something to do applies. The list ends with a row of zeros. */
+    const workaround_row *rows;
+    /** The vendor computes 64-bit integers in 32 bits, so a WebNN node is refused unless its values are sure to fit. */
+    bool narrows_integers;
+} workaround_table;
+
+/** The types in which the vendor cannot do this ONNX operator, whatever the values. */
+dtype_set workarounds_refused_types(const workaround_table *table, const char *op_type);
+
+/* For integers. */
+
+/** Runs it in the signed type of the same width, or in int32, for an operator that only moves, adds or multiplies. */
+workaround compute_as_signed;
+/** The same for one that compares: flipping the top bit keeps the order. */
+workaround compare_as_signed;
+/** A reduction over static axes, as a tree of its binary operator. */
+workaround reduce_by_folding;
+workaround relu_by_max;
+workaround pad_by_concat;
+/** For a vendor that divides integers as floats. */
+workaround refine_quotient;
+/** For a vendor that turns 1 / x * y into y / x, even in integers. */
+workaround hide_quotient;
+/** For a vendor that holds uint32 as int32. */
+workaround cast_unsigned_in_parts;
+
+/* For floats. */
+
+/** Sigmoid or Gelu on rabbet's kernel, for a vendor whose own miss WebNN's tolerances towards 0. */
+workaround activate_on_own_kernel;
+/** For a vendor whose Gelu is less exact than its Erf. */
+workaround gelu_by_erf;
+/** For a vendor that turns a NaN into a number. */
+workaround keep_nan;
+/** For a vendor that starts a maximum or a minimum from a finite value. */
+workaround keep_infinity;
+/** For a vendor whose IsNaN and IsInf overwrite their input once they are fused. */
+workaround classify_by_comparing;
+/** For a vendor whose Greater and GreaterOrEqual hold when either side is a NaN. */
+workaround compare_by_less;
+/** For a vendor that multiplies by the reciprocal, which moves a quantised value across a tie. */
+workaround refine_ties;
+/** For a vendor that drops a cast to float16 inside a graph, and cuts a constant off at the highest float16. */
+workaround round_to_half;
+
+/* What the pass and the workarounds share. */
+
+/** The marks of nodes during the pass. */
+enum {
+    /** The WebNN builder wrote it, or a workaround did in place of such a node. */
+    FROM_WEBNN = 1,
+    /** A workaround emitted it knowing the vendor's fault, so it needs no other. */
+    SETTLED = 2
+};
+
+/** The input whose type the node works in, or NULL. */
+onnx_value *node_data(const onnx_node *node);
+/** Whether the builder wrote the node for the WebNN operator of this name. */
+bool is_from_webnn(const onnx_node *node, const char *name);
+/** Marks the node that made `result` as settled, and returns `result`. */
+onnx_value *settle(onnx_value *result);
+/** The node again, as a settled one. */
+onnx_value *emit_twin(onnx_model *model, const onnx_node *node);
+/** Gives a - quotient * b. */
+onnx_value *emit_remainder(onnx_model *model, onnx_value *a, onnx_value *b, onnx_value *quotient);
+
+/** Refuses the WebNN nodes whose results would change if 64-bit integers were computed in 32 bits. */
+rabbet_status check_narrowed_integers(onnx_model *model, rabbet_error *error);
+rabbet_status refuse_node(const onnx_node *node, rabbet_dtype dtype, const char *reason, rabbet_error *error);
+
+#endif

@@ -1,0 +1,70 @@
+"""Workarounds apply by what a graph holds: to ordinary files, in old opsets, with dynamic shapes, and in subgraphs."""
+
+import numpy as np
+import onnx
+import pytest
+from cli.driver import assert_same
+from onnx import helper, parser
+
+FLOATS = np.array([[np.nan, 1, -np.inf], [2, np.nan, np.inf], [-np.inf, -np.inf, -np.inf]], np.float32)
+OTHER_FLOATS = np.array([[0, np.nan, 1], [3, np.nan, 1], [0, 1, 2]], np.float32)
+INFINITIES = np.nan_to_num(FLOATS, nan=0, posinf=np.inf, neginf=-np.inf)
+WORDS = np.array([[2**24 + 1, -5, 2**30 + 3], [-(2**29) - 1, 7, 2**25 + 1]], np.int32)
+DIVISORS = np.array([[1, 2, 3], [7, -2, 1]], np.int32)
+UNSIGNED = np.array([[2**32 - 1, 5, 2**31], [0, 2**31 + 1, 7]], np.uint32)
+LONGS = np.array([[2**60 + 1, 2, 4], [-(2**55) - 1, 0, 0]], np.int64)
+BRANCHES = """c = Constant <value = bool {1}> ()
+    y = If (c) <then_branch = g () => (bool[N, 3] p) { p = Greater (a, b) },
+                else_branch = h () => (bool[N, 3] q) { q = Less (a, b) }>"""
+PADS = "pads = Constant <value = int64[4] {1, 0, 0, 2}> ()"
+
+# The nodes, their opsets, the inputs a and b, and the right result.
+CASES = {
+    "greater": ("y = Greater (a, b)", (9, 21), (FLOATS, OTHER_FLOATS), FLOATS > OTHER_FLOATS),
+    "greater or equal": ("y = GreaterOrEqual (a, b)", (12,), (FLOATS, OTHER_FLOATS), FLOATS >= OTHER_FLOATS),
+    "greater in a branch": (BRANCHES, (17,), (FLOATS, OTHER_FLOATS), FLOATS > OTHER_FLOATS),
+    "max": ("y = Max (a, b)", (8, 21), (FLOATS, OTHER_FLOATS), np.maximum(FLOATS, OTHER_FLOATS)),
+    "positive infinity": ("y = IsInf <detect_negative = 0> (a)", (10,), (FLOATS,), np.inf == FLOATS),
+    "reduce max": ("y = ReduceMax <axes = [1]> (a)", (11,), (INFINITIES,), INFINITIES.max(1, keepdims=True)),
+    "sum": ("y = ReduceSum <axes = [-1], keepdims = 0> (a)", (11,), (WORDS,), WORDS.sum(1, dtype=np.int32)),
+    "quotient": ("y = Div (a, b)", (11, 21), (WORDS, DIVISORS), np.trunc(WORDS / DIVISORS).astype(np.int32)),
+    "relu": ("y = Relu (a)", (14,), (WORDS,), np.maximum(WORDS, 0)),
+    "pad": (f"{PADS} y = Pad (a, pads)", (13,), (WORDS,), np.pad(WORDS, ((1, 0), (0, 2)))),
+    "unsigned order": ("y = Less (a, b)", (13, 21), (UNSIGNED, UNSIGNED[::-1]), UNSIGNED[::-1] > UNSIGNED),
+    "unsigned argmax": ("y = ArgMax <axis = 1, keepdims = 0> (a)", (13,), (UNSIGNED,), UNSIGNED.argmax(1)),
+    "unsigned cast": ("y = Cast <to = 1> (a)", (13,), (UNSIGNED,), UNSIGNED.astype(np.float32)),
+}
+
+
+def result_of(rabbet, backend, nodes, opset, inputs, like):
+    def port(name, array, shape):
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
+
+    model = parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]> main () => () {{ {nodes} }}')
+    arguments = []
+    for name, array in zip("ab", inputs, strict=False):
+        model.graph.input.append(port(name, array, ["N", 3]))
+        np.save(f"{name}.npy", array)
+        arguments += ["--input", f"{name}={name}.npy"]
+    model.graph.output.append(port("y", like, [None] * like.ndim))
+    onnx.save(model, "model.onnx")
+    return rabbet.outputs("model.onnx", "--backend", backend, *arguments)["y"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_ordinary_file_gets_the_right_result(rabbet, backend, name):
+    nodes, opsets, inputs, expected = CASES[name]
+    for opset in opsets:
+        assert_same(result_of(rabbet, backend, nodes, opset, inputs, expected), expected)
+
+
+def test_a_sum_of_long_integers_is_exact_on_onnx_runtime(rabbet):
+    nodes, expected = "y = ReduceSum <axes = [1], keepdims = 0> (a)", LONGS.sum(1)
+    assert_same(result_of(rabbet, "onnxruntime", nodes, 12, (LONGS,), expected), expected)
+
+
+def test_arithmetic_on_shapes_is_left_as_it_is(rabbet, backend):
+    nodes = """shape = Shape (a) narrow = Cast <to = 6> (shape) half = Div (narrow, narrow)
+        y = ReduceProd <keepdims = 0> (half)"""
+    assert result_of(rabbet, backend, nodes, 17, (FLOATS,), np.int32(1)) == 1
+    assert rabbet.json("compile", "model.onnx", "--backend", backend)["rewrites"] == []
