@@ -132,7 +132,8 @@ static rabbet_status judge_sample(verification *check, const char *name, const t
         TRY(judge_output(&check->rule, info, actual, tensor_set_find(expected, info->name), &result, error));
         if (!result.passed && !check->options->against_model)
             TRY(weigh_against_noise(check->work, inputs, info->name, &noise, &result, error));
-        if (!result.passed && !check->has_fault && !name_map_add(&check->fault.outputs, &check->work->memory, info->name))
+        if (!result.passed && !check->has_fault &&
+            !name_map_add(&check->fault.outputs, &check->work->memory, info->name))
             return fail_memory(error);
         TRY(tally_add(&check->tallies[i], &result, name, &check->work->memory, error));
     }
