@@ -43,6 +43,8 @@ typedef struct onnx_write_options {
     size_t limit;
     /** The one file that takes all large weights then. If NULL, only the largest move, each to a file of its own. */
     const char *data_name;
+    /** Every weight of a megabyte or more moves to a file of its own, whatever the size of the model. */
+    bool moves_all;
     /** If not NULL, the external tensors that the written model needs are read from this folder into the model. */
     const char *inline_from;
 } onnx_write_options;

@@ -83,18 +83,29 @@ static void infer_graph(onnx_model *model, const onnx_graph *graph) {
         onnx_infer_node(model, node);
 }
 
+/* Whether the sizes of the node's results are the same in every run, so that a declaration of them cannot be stale. The
+ * rules already find the static sizes of the operators that are not named here. */
+static bool has_fixed_sizes(const onnx_node *node) {
+    bool reads_sizes = onnx_is(node, "", "Pad Resize Tile TopK Upsample");
+    bool is_fixed =
+        reads_sizes || onnx_is(node, "", "AveragePool Conv ConvTranspose DepthToSpace GRU LSTM MaxPool RNN");
+    for (size_t i = 0; is_fixed && i < node->input_count; i++) {
+        const onnx_value *input = node->inputs[i];
+        is_fixed = !input ||
+                   (onnx_shape_count(&input->shape) != RABBET_DYNAMIC && (i == 0 || !reads_sizes || input->constant));
+    }
+    return is_fixed;
+}
+
 void onnx_infer_node(onnx_model *model, onnx_node *node) {
     for (const onnx_graph *subgraph = node->subgraphs; subgraph; subgraph = subgraph->sibling)
         infer_graph(model, subgraph);
     if (onnx_is(node, "", "Constant"))
         return;
     const onnx_definition *definition = node->definition;
-    bool inputs_are_static = !node->subgraphs;
     bool reads_data = node->subgraphs;
-    for (size_t i = 0; i < node->input_count; i++) {
-        inputs_are_static &= !node->inputs[i] || onnx_shape_count(&node->inputs[i]->shape) != RABBET_DYNAMIC;
+    for (size_t i = 0; i < node->input_count; i++)
         reads_data |= node->inputs[i] && node->inputs[i]->depends_on_data;
-    }
     for (size_t i = 0; i < node->output_count; i++) {
         onnx_value *output = node->outputs[i];
         if (!output)
@@ -109,7 +120,7 @@ void onnx_infer_node(onnx_model *model, onnx_node *node) {
         definition->rule(model, node);
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i] && node->outputs[i]->declaration)
-            complete_from_declaration(node->outputs[i], inputs_are_static);
+            complete_from_declaration(node->outputs[i], has_fixed_sizes(node));
 }
 
 void onnx_infer(onnx_model *model) {

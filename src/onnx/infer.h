@@ -8,7 +8,7 @@
  * Works through the whole model from its inputs and constants, numbers the nodes, and clears their marks.
  *
  * What cannot be inferred is taken from the file's declarations, or stays unknown. Declared sizes often date from the
- * inputs that a model was traced with, so they count only for a node whose inputs have static shapes.
+ * inputs that a model was traced with, so they count only for a node whose sizes cannot change between runs.
  */
 void onnx_infer(onnx_model *model);
 

@@ -13,7 +13,9 @@ enum {
     DEEPEST_INLINING = 32,
     MOST_INLINED_BYTES = 64 << 20,
     /** What the graph's own structures add to the cost of inlining a node. */
-    NODE_BYTES = 256
+    NODE_BYTES = 256,
+    /** A function's names and attributes take about this many times their size in the file once they are read. */
+    GROWTH = 4
 };
 
 /** The names that the nodes of one graph, or of one call of a function, can see. */
@@ -201,7 +203,7 @@ static bool inline_call(reader *state, scope *names, const Onnx__Node *message) 
         if (attribute->g || attribute->n_graphs)
             return false;
     }
-    state->inlined_bytes += protobuf_c_message_get_packed_size(&function->base) + function->n_node * NODE_BYTES;
+    state->inlined_bytes += GROWTH * protobuf_c_message_get_packed_size(&function->base);
     scope body = {.function = function, .call = &call, .depth = names->depth + 1};
     for (size_t i = 0; i < function->n_input; i++) {
         onnx_value *given = i < message->n_input ? resolve(state, names, message->input[i]) : NULL;
@@ -226,6 +228,8 @@ static void read_node(reader *state, scope *names, const Onnx__Node *message) {
     onnx_model *model = state->model;
     if (!names->function)
         model->origin = message->name ? message->name : "";
+    else
+        state->inlined_bytes += NODE_BYTES * (1 + message->n_output);
     if (inline_call(state, names, message))
         return;
     onnx_node *node =
@@ -239,6 +243,11 @@ static void read_node(reader *state, scope *names, const Onnx__Node *message) {
     for (size_t i = 0; i < message->n_input; i++)
         onnx_set_input(model, node, i, resolve(state, names, message->input[i]));
     read_attributes(model, names, message, node);
+    /* A tensor that the call passes as an attribute is written once for every node that takes it. */
+    for (size_t i = 0; names->function && i < node->attribute_count; i++) {
+        const Onnx__Attribute *attribute = node->attributes[i];
+        state->inlined_bytes += attribute->g ? 0 : protobuf_c_message_get_packed_size(&attribute->base);
+    }
     read_subgraphs(state, names, node);
     for (size_t i = 0; i < message->n_output; i++)
         add_output(state, names, node, message->output[i]);

@@ -225,6 +225,9 @@ void rule_split(onnx_model *model, onnx_node *node) {
 static int64_t slice_length(int64_t size, int64_t *start, int64_t end, int64_t step) {
     if (size < 0 || *start == ONNX_UNKNOWN_ITEM || end == ONNX_UNKNOWN_ITEM || step == ONNX_UNKNOWN_ITEM || !step)
         return RABBET_DYNAMIC;
+    /* Going backwards, ONNX Runtime takes the highest integer for "to the beginning", and the standard does not. */
+    if (step < 0 && end >= INT32_MAX)
+        return RABBET_DYNAMIC;
     *start = clamp_index(*start, size, 0, step > 0 ? size : size - 1);
     end = step > 0 ? clamp_index(end, size, 0, size) : clamp_index(end, size, -1, size - 1);
     int64_t span = step > 0 ? end - *start : *start - end;

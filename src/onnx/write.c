@@ -16,6 +16,7 @@ enum {
     FREE_INITIALIZERS_IR_VERSION = 4,
     /** Vendors read shapes and axes only from the model itself. */
     SMALLEST_SHARED_PIECE = 1024,
+    SMALLEST_OWN_FILE = 1 << 20,
     /** So that a vendor can map each piece of a shared file. */
     PIECE_ALIGNMENT = 4096
 };
@@ -288,25 +289,26 @@ static rabbet_status move_out(Onnx__Tensor *tensor, const char *file, uint64_t o
     return file && pairs[3] && pairs[5] && tensor->external_data ? RABBET_OK : fail_memory(error);
 }
 
-static rabbet_status move_weights_out(const Onnx__Graph *graph, const char *data_name, size_t excess, arena *memory,
-                                      onnx_written *written, rabbet_error *error) {
+static rabbet_status move_weights_out(const Onnx__Graph *graph, onnx_write_options options, size_t excess,
+                                      arena *memory, onnx_written *written, rabbet_error *error) {
     size_t count = graph->n_initializer;
     Onnx__Tensor **weights = arena_copy(memory, graph->initializer, count * sizeof(Onnx__Tensor *));
     written->pieces = arena_array(memory, count, sizeof *written->pieces);
     if (!weights || !written->pieces)
         return fail_memory(error);
-    if (data_name) {
+    if (options.data_name) {
         for (size_t i = 0, end = 0; i < count; i++) {
             size_t offset = round_up(end, PIECE_ALIGNMENT);
             if (inline_size(weights[i]) < SMALLEST_SHARED_PIECE)
                 continue;
             end = offset + inline_size(weights[i]);
-            TRY(move_out(weights[i], data_name, offset, memory, written, error));
+            TRY(move_out(weights[i], options.data_name, offset, memory, written, error));
         }
         return RABBET_OK;
     }
     qsort(weights, count, sizeof(Onnx__Tensor *), largest_first);
-    for (size_t i = 0, moved = 0; moved < excess; i++) {
+    for (size_t i = 0, moved = 0;
+         moved < excess || (options.moves_all && i < count && inline_size(weights[i]) >= SMALLEST_OWN_FILE); i++) {
         if (i == count || !inline_size(weights[i]))
             return fail(error, RABBET_LIMIT_EXCEEDED,
                         "the graph is over protobuf's limit of 2 GB, even without its weights");
@@ -337,8 +339,8 @@ rabbet_status onnx_write(const onnx_model *model, onnx_write_options options, ar
                        &(inlining){options.inline_from, model->memory}, error));
     size_t limit = options.limit ? options.limit : ONNX_LARGEST_FILE;
     size_t size = onnx__model__get_packed_size(&message);
-    if (size > limit) {
-        TRY(move_weights_out(message.graph, options.data_name, size - limit, memory, out_written, error));
+    if (size > limit || options.moves_all) {
+        TRY(move_weights_out(message.graph, options, size - size_min(size, limit), memory, out_written, error));
         size = onnx__model__get_packed_size(&message);
     }
     if (options.data_name && size > ONNX_LARGEST_FILE)

@@ -74,5 +74,7 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
     }
     if (model->exhausted)
         return fail_memory(error);
-    return out->count ? onnx_write(model, (onnx_write_options){0}, memory, &out->written, error) : RABBET_OK;
+    /* The vendor is handed large weights where they lie, which saves two copies of them. */
+    return out->count ? onnx_write(model, (onnx_write_options){.moves_all = true}, memory, &out->written, error)
+                      : RABBET_OK;
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import onnx
@@ -15,11 +16,13 @@ STRINGS, SEQUENCE = 1, 2
 
 def probe(models: list[onnx.ModelProto]) -> list[dict]:
     """What rabbet infers of each model. Under "written" is the file that it writes back."""
-    paths = [Path(f"probed_{index}.onnx") for index in range(len(models))]
-    for path, model in zip(paths, models, strict=True):
-        path.write_bytes(model.SerializeToString())
-    lines = output_of(BUILD / "tests/onnx_graph_graph_probe", input="\n".join(map(str, paths))).splitlines()
-    return [json.loads(line) | {"written": Path(f"{path}.out")} for line, path in zip(lines, paths, strict=True)]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{index}.onnx") for index in range(len(models))]
+        for path, model in zip(paths, models, strict=True):
+            path.write_bytes(model.SerializeToString())
+        lines = output_of(BUILD / "tests/onnx_graph_graph_probe", input="\n".join(map(str, paths))).splitlines()
+        written = [Path(f"{path}.out").read_bytes() for path in paths]
+    return [json.loads(line) | {"written": file} for line, file in zip(lines, written, strict=True)]
 
 
 def run_on_vendor(model: onnx.ModelProto, inputs: dict) -> dict:

@@ -20,7 +20,7 @@ def function(text, opset=21):
 
 
 def written_back(model):
-    return onnx.load_from_string(probe([model])[0]["written"].read_bytes())
+    return onnx.load_from_string(probe([model])[0]["written"])
 
 
 def op_types(graph):
@@ -79,7 +79,7 @@ def test_functions_are_inlined_with_their_attributes_and_absent_inputs():
         ),
     )
     found = probe([model])[0]
-    back = onnx.load_from_string(found["written"].read_bytes())
+    back = onnx.load_from_string(found["written"])
     onnx.checker.check_model(back)
     assert not {"outer", "inner"} & set(op_types(back.graph))
     assert found["values"]["t"]["dtype"] == onnx.TensorProto.FLOAT

@@ -63,6 +63,38 @@ def test_a_sum_of_long_integers_is_exact_on_onnx_runtime(rabbet):
     assert_same(result_of(rabbet, "onnxruntime", nodes, 12, (LONGS,), expected), expected)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("flat = Reshape (a, all) t = NonZero (flat)", 0 + 1 + 2 + 3),
+        ("flat = Reshape (a, all) n = Size (a) k = Reshape (n, all) top, t = TopK (flat, k)", 15),
+        ("t = Slice (a, all, highest, axis, all)", (LONGS % 1000).sum()),
+    ],
+    ids=["nonzero", "top k", "a slice to the beginning"],
+)
+def test_a_size_that_changes_between_runs_is_not_taken_for_static(rabbet, nodes, expected):
+    stale = "int64[1, 2] t," if "NonZero" in nodes else "int64[2] t," if "TopK" in nodes else ""
+    text = f"""<ir_version: 8, opset_import: ["" : 17]> main (int64[2, 3] a) => (int64 y)
+        <{stale} int64[1] all = {{-1}}, int64[1] axis = {{1}}, int64[1] highest = {{{2**63 - 1}}}>
+        {{ {nodes} y = ReduceSum <keepdims = 0> (t) }}"""
+    onnx.save(parser.parse_model(text), "model.onnx")
+    np.save("a.npy", LONGS % 1000)
+    assert rabbet.outputs("model.onnx", "--backend=onnxruntime", "--input=a=a.npy")["y"] == expected
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "p = MatMul (a, b) low = Max (p, b) y = Min (low, b)",
+        "top = ReduceMax <axes = [1]> (a) less = Sub (a, top) y = Exp (less)",
+    ],
+    ids=["after a product", "in a softmax"],
+)
+def test_what_openvino_fuses_is_left_whole(rabbet, nodes):
+    result_of(rabbet, "openvino", nodes, 13, (np.eye(3, dtype=np.float32),) * 2, FLOATS)
+    assert rabbet.json("compile", "model.onnx", "--backend=openvino")["rewrites"] == []
+
+
 def test_arithmetic_on_shapes_is_left_as_it_is(rabbet, backend):
     nodes = """shape = Shape (a) narrow = Cast <to = 6> (shape) half = Div (narrow, narrow)
         y = ReduceProd <keepdims = 0> (half)"""

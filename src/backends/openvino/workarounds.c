@@ -17,10 +17,10 @@ static const workaround_row rows[] = {
     {"Div", DTYPE_BIT(RABBET_INT32), refine_quotient, NODES_ON_DATA, 11},
     {"Div", UINT32, NULL, WEBNN_NODES, 1},
     {"Div", DTYPE_BIT(RABBET_FLOAT32), refine_ties, WEBNN_NODES, 9},
-    {"Exp Max Min", FLOAT_TYPES, keep_nan, NODES_ON_DATA, 8},
+    {"Exp Max Min", FLOAT_TYPES, keep_nan, UNFUSED_NODES, 8},
     /* These two follow most convolutions of a mobile network, and are fused into them. */
     {"Clip HardSigmoid", FLOAT_TYPES, keep_nan, WEBNN_NODES, 8},
-    {"ReduceMax ReduceMin", FLOAT_TYPES, keep_infinity, NODES_ON_DATA, 7},
+    {"ReduceMax ReduceMin", FLOAT_TYPES, keep_infinity, UNFUSED_NODES, 7},
     {"IsInf IsNaN", FLOAT_TYPES, classify_by_comparing, ANY_NODE, 7},
     /* Only its AVX-512 code needs these two. */
     {"Gelu", DTYPE_BIT(RABBET_FLOAT32), gelu_by_erf, WEBNN_NODES, 9},

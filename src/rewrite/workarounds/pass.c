@@ -1,6 +1,7 @@
 /* Finding the nodes that a vendor would get wrong, and replacing them. */
 #include "base/error.h"
 #include "base/text.h"
+#include "onnx/decoder.h"
 #include "rewrite/passes.h"
 #include "rewrite/workarounds/workarounds.h"
 #include "webnn/operator.h"
@@ -75,16 +76,35 @@ static bool is_small(const onnx_value *value) {
          onnx_input(value->producer, 0);
          step++)
         value = value->producer->inputs[0];
-    return !value->depends_on_data ||
-           (value->is_input &&
-            (name_has_word(onnx_name(value), "mask") || name_has_word(onnx_name(value), "position"))) ||
-           DTYPE_BIT(onnx_dtype(value)) & (BYTE_TYPES | DTYPE_BIT(RABBET_BOOL));
+    rabbet_dtype dtype = onnx_dtype(value);
+    bool counts_tokens = value->is_input && dtype && dtype_is_exact(dtype) &&
+                         (name_has_word(onnx_name(value), "mask") || name_has_word(onnx_name(value), "position"));
+    return !value->depends_on_data || counts_tokens || DTYPE_BIT(dtype) & (BYTE_TYPES | DTYPE_BIT(RABBET_BOOL));
+}
+
+static bool follows_product(const onnx_value *value, int steps_left) {
+    const onnx_node *node = onnx_producer(value);
+    if (onnx_is(node, "", "Conv ConvTranspose Gemm MatMul"))
+        return true;
+    return node && steps_left &&
+           (follows_product(onnx_input(node, 0), steps_left - 1) ||
+            follows_product(onnx_input(node, 1), steps_left - 1));
+}
+
+/* A softmax in plain operators takes the exponential of its input less the maximum. */
+static bool is_in_softmax(const onnx_node *node) {
+    const onnx_use *use = onnx_sole_use(node->outputs[0]);
+    const onnx_node *difference = onnx_is(node, "", "Exp") ? node->inputs[0]->producer : use ? use->node : NULL;
+    return onnx_is(difference, "", "Sub") && onnx_is(onnx_producer(onnx_input(difference, 1)), "", "ReduceMax");
 }
 
 static bool is_in_scope(const onnx_node *node, workaround_scope scope) {
     if (scope == ANY_NODE || node->mark & FROM_WEBNN)
         return true;
-    for (size_t i = 0; scope == NODES_ON_DATA && i < node->input_count; i++)
+    if (scope == WEBNN_NODES ||
+        (scope == UNFUSED_NODES && (follows_product(node->outputs[0], MOST_STEPS + 1) || is_in_softmax(node))))
+        return false;
+    for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !is_small(node->inputs[i]))
             return true;
     return false;
@@ -117,8 +137,15 @@ static rabbet_status revise(onnx_model *model, const rewrite_settings *settings,
 }
 
 rabbet_status apply_workarounds(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
-    ONNX_EACH_NODE (node, model)
+    onnx_value *mask;
+    onnx_sums_mask(model, &mask);
+    ONNX_EACH_NODE (node, model) {
         node->mark = is_named_by_builder(node) ? FROM_WEBNN : 0;
+        /* Sessions find a decoder's mask by its sum, so that must stay a sum. */
+        const onnx_node *cast = onnx_producer(onnx_input(node, 0));
+        if (mask && onnx_input(onnx_is(cast, "", "Cast") ? cast : node, 0) == mask)
+            node->mark |= SETTLED;
+    }
     bool changed = true;
     for (int round = 0; changed && !model->exhausted; round++) {
         if (round == MOST_ROUNDS)

@@ -15,6 +15,8 @@ typedef enum workaround_scope {
     ANY_NODE,
     /** Not for arithmetic on shapes and masks, whose numbers are small and whose patterns vendors recognise. */
     NODES_ON_DATA,
+    /** The same, and not for what follows a product or is part of a softmax, which the vendor fuses into one step. */
+    UNFUSED_NODES,
     /** Only WebNN promises this much, and in other models it would cost speed or turn them away. */
     WEBNN_NODES,
 } workaround_scope;
