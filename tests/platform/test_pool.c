@@ -121,6 +121,8 @@ static void *keep_allocating(void *unused) {
     while (!stopping) {
         pool_free(pool_allocate(1000));
         pool_trim();
+        /* The lock is not fair, and under an emulator the fork would wait for it until memory ran out. */
+        usleep(20);
     }
     return unused;
 }
