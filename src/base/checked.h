@@ -24,9 +24,13 @@ static inline size_t size_max(size_t a, size_t b) {
     return a > b ? a : b;
 }
 
-/** `multiple` is a power of two, and `size` is far from overflowing. */
+/** Here and in the next, `size` is far from overflowing. */
+static inline size_t divide_up(size_t size, size_t divisor) {
+    return (size + divisor - 1) / divisor;
+}
+
 static inline size_t round_up(size_t size, size_t multiple) {
-    return (size + multiple - 1) & ~(multiple - 1);
+    return divide_up(size, multiple) * multiple;
 }
 
 #endif

@@ -16,4 +16,9 @@ static ALWAYS_INLINE void prefetch(const void *base, size_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + offset)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/** The same, but only into the second-level cache, which can have more requests under way. It is for long streams. */
+static ALWAYS_INLINE void prefetch_far(const void *base, size_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 #endif

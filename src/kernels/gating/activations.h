@@ -41,4 +41,10 @@ static TARGET ALWAYS_INLINE vector gelu(vector x) {
     return zero_where((vector_bits)(x < -EXP_RANGE), x * choose((vector_bits)(x < 0), tail, 1.0F - tail));
 }
 
+/* 0.5 x (1 + tanh(u)) is x / (1 + exp(-2u)). */
+static TARGET ALWAYS_INLINE vector tanh_gelu(vector x) {
+    vector twice = x * (x * x * (0.044715F * 1.595769122F) + 1.595769122F);
+    return zero_where((vector_bits)(twice < -EXP_RANGE), x / (1.0F + exponential(-twice)));
+}
+
 #endif

@@ -6,5 +6,5 @@
 #define LANES 8
 #include "kernels/gating/template.h"
 
-const gating_variant gating_avx2 = {ISA_AVX2, convolve, normalize_row, activate_all};
+const gating_variant gating_avx2 = {ISA_AVX2, convolve, normalize_row, activate_all, norm_of_sum};
 #endif

@@ -6,5 +6,5 @@
 #define LANES 16
 #include "kernels/gating/template.h"
 
-const gating_variant gating_avx512 = {ISA_AVX512, convolve, normalize_row, activate_all};
+const gating_variant gating_avx512 = {ISA_AVX512, convolve, normalize_row, activate_all, norm_of_sum};
 #endif

@@ -31,6 +31,10 @@ void convolve_with_silu(const causal_convolution *call, size_t first, size_t cou
     best_variant()->convolve_with_silu(call, first, count);
 }
 
+void rms_norm(const norm_row *row) {
+    best_variant()->rms_norm(row);
+}
+
 void gated_rms_norm(float *x, const float *gate, const float *weight, size_t rows, size_t size, size_t stride,
                     float epsilon) {
     const gating_variant *variant = best_variant();

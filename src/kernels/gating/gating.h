@@ -1,4 +1,4 @@
-/* Vector code built on the exponential: activations, and the convolution, gates and norm of a Qwen3.5 layer.
+/* Vector code between the products of a layer: activations, RMS norms, and the convolution and gates of Qwen3.5.
  *
  * Nothing here allocates, and all of it is callable from any thread. Arrays need no padding, and no more alignment than
  * a float has. They must not overlap, except where a comment allows it.
@@ -38,6 +38,20 @@ typedef struct causal_convolution {
 
 /** Does channels `first` to `first + count`, so that threads can share the work. */
 void convolve_with_silu(const causal_convolution *call, size_t first, size_t count);
+
+/** output = x / sqrt(mean(x^2) + epsilon) * weights, where x is the input plus any residual. */
+typedef struct norm_row {
+    size_t size;
+    const float *input;
+    /** May be NULL. Otherwise x is stored in `sums`. */
+    const float *residual;
+    const float *weights;
+    float epsilon;
+    float *sums;
+    float *output;
+} norm_row;
+
+void rms_norm(const norm_row *row);
 
 /**
  * In place on `rows` rows of `size`, `stride` floats apart in both x and gate:

@@ -6,5 +6,5 @@
 #define LANES 4
 #include "kernels/gating/template.h"
 
-const gating_variant gating_neon = {ISA_NEON, convolve, normalize_row, activate_all};
+const gating_variant gating_neon = {ISA_NEON, convolve, normalize_row, activate_all, norm_of_sum};
 #endif

@@ -5,4 +5,4 @@
 #define LANES 4
 #include "kernels/gating/template.h"
 
-const gating_variant gating_plain = {ISA_PLAIN, convolve, normalize_row, activate_all};
+const gating_variant gating_plain = {ISA_PLAIN, convolve, normalize_row, activate_all, norm_of_sum};

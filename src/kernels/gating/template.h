@@ -109,6 +109,18 @@ static TARGET void normalize_row(float *x, const float *gate, const float *weigh
         gate_lanes(x + index, gate + index, weight + index, scale, size - index);
 }
 
+static TARGET void norm_of_sum(const norm_row *given) {
+    const norm_row row = *given;
+    for (size_t i = 0; row.residual && i < row.size; i += LANES)
+        store_up_to(row.sums + i, load_up_to(row.input + i, row.size - i) + load_up_to(row.residual + i, row.size - i),
+                    row.size - i);
+    const float *x = row.residual ? row.sums : row.input;
+    float scale = 1 / sqrtf(sum_squares(x, row.size) / (float)row.size + row.epsilon);
+    for (size_t i = 0; i < row.size; i += LANES)
+        store_up_to(row.output + i, load_up_to(x + i, row.size - i) * scale * load_up_to(row.weights + i, row.size - i),
+                    row.size - i);
+}
+
 static TARGET ALWAYS_INLINE void activate_lanes(activation function, const float *x, float *y, size_t lanes) {
     store_up_to(y, function == ACTIVATION_GELU ? gelu(load_up_to(x, lanes)) : sigmoid(load_up_to(x, lanes)), lanes);
 }

@@ -11,6 +11,7 @@ typedef struct gating_variant {
     /** One row of gated_rms_norm. */
     void (*normalize_row)(float *x, const float *gate, const float *weight, size_t size, float epsilon);
     void (*activate)(activation function, const float *x, float *y, size_t count);
+    void (*rms_norm)(const norm_row *row);
 } gating_variant;
 
 extern const gating_variant gating_plain, gating_avx2, gating_avx512, gating_neon;
