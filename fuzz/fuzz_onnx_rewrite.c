@@ -3,11 +3,16 @@
 
 #include "rewrite/rewrite.h"
 
+#include <fcntl.h>
+
 /* The headers of two backends cannot be included together. */
 extern const struct workaround_table ort_workarounds, vino_workarounds;
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     mapping file = {bytes, size};
+    static int sink = -1;
+    if (sink < 0)
+        sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
     arena memory = {0};
     rabbet_error error = {0};
     description model;
@@ -18,6 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
             rewrite_settings settings = {.runs_own_operators = true,
                                          .speed_passes = true,
                                          .last_token = last_token,
+                                         .packed_file = sink,
                                          .workarounds = last_token ? &ort_workarounds : &vino_workarounds};
             rewritten result = {.written.model = file};
             if (check_status(rewrite_onnx(file, &settings, &memory, &result, &error), &error))

@@ -68,7 +68,7 @@ typedef struct rabbet_open_options {
      * or a .rknn file names its own, and any other is an error.
      */
     const char *device;
-    /** "f32" (the default), "f16" or "bf16". */
+    /** "f32" (the default), "f16", "bf16", or "int8", which lets products with quantised weights round their inputs. */
     const char *precision;
     /** A signature, method or function. The default is "serving_default" or "forward", or else the model's first. */
     const char *entry;

@@ -27,7 +27,7 @@ class OpenOptions(TypedDict, total=False):
     backend: str | None
     device: str | None
     entry: str | None
-    precision: Literal["f32", "f16", "bf16"] | None
+    precision: Literal["f32", "f16", "bf16", "int8"] | None
     format: str | None
     threads: int | None
     vendor_options: Mapping[str, str]

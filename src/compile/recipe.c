@@ -30,10 +30,10 @@ static rabbet_status add_shape(json_t *all, const rabbet_fixed_shape *fixed, rab
 }
 
 rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **out_choices, rabbet_error *error) {
-    static const char *const precisions[] = {"f32", "f16", "bf16", NULL};
+    static const char *const precisions[] = {"f32", "f16", "bf16", "int8", NULL};
     const char *precision = options->precision ? options->precision : precisions[0];
     if (!text_in_list(precision, precisions))
-        return fail(error, RABBET_INVALID_ARGUMENT, "the precision is '%.200s'; it must be f32, f16 or bf16",
+        return fail(error, RABBET_INVALID_ARGUMENT, "the precision is '%.200s'; it must be f32, f16, bf16 or int8",
                     precision);
     TRY(list_check(options->vendor_options, options->vendor_option_count, "vendor_options", error));
     TRY(list_check(options->shapes, options->shape_count, "shapes", error));
@@ -67,6 +67,10 @@ json_t *recipe_for_backend(json_t *choices, const char *format, const backend *v
     return NULL;
 }
 
+bool recipe_allows_int8(const json_t *recipe) {
+    return strcmp(json_text_at(recipe, "precision"), "int8") == 0;
+}
+
 rabbet_status recipe_digest(const char *text, const json_t *recipe, digest *out_digest, rabbet_error *error) {
     char *written = json_write(recipe, JSON_COMPACT | JSON_SORT_KEYS);
     if (!written)
@@ -97,7 +101,8 @@ rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena
         .struct_size = sizeof *out_request,
         .format = json_text_at(recipe, "format"),
         .device = json_text_at(recipe, "device"),
-        .precision = json_text_at(recipe, "precision"),
+        /* Only rabbet's own operators have an int8 mode. */
+        .precision = recipe_allows_int8(recipe) ? "f32" : json_text_at(recipe, "precision"),
         .options = options,
         .inputs = ports->inputs.ports,
         .input_count = ports->inputs.count,

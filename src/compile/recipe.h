@@ -25,4 +25,7 @@ rabbet_status recipe_digest(const char *text, const json_t *recipe, digest *out_
 rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena *memory,
                                 rabbet_backend_request *out_request, rabbet_error *error);
 
+/** Whether products with quantised weights may round their activations to 8 bits. */
+bool recipe_allows_int8(const json_t *recipe);
+
 #endif

@@ -11,8 +11,11 @@
 #include "formats/format.h"
 #include "platform/folder.h"
 #include "rewrite/rewrite.h"
+
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 json_t *task_for_listing(const char *format) {
@@ -50,7 +53,7 @@ static rabbet_status list_files(const description *model, json_t **out_result, r
     return *out_result ? RABBET_OK : fail_memory(error);
 }
 
-static rabbet_status list_external(const description *model, const onnx_written *written, arena *memory,
+static rabbet_status list_external(const description *model, const onnx_written *written, mapping packed, arena *memory,
                                    rabbet_backend_request *request, rabbet_error *error) {
     rabbet_backend_file *files = arena_array(memory, model->file_count, sizeof *files);
     if (!files)
@@ -59,8 +62,9 @@ static rabbet_status list_external(const description *model, const onnx_written 
     for (size_t i = 0; i < model->file_count; i++)
         if (model->files[i].name[0])
             files[request->source_file_count++].name = model->files[i].name;
-    for (size_t i = 0; i < written->piece_count; i++) {
-        const onnx_piece *made = &written->pieces[i];
+    const onnx_piece packed_piece = {PACKED_FILE_NAME, 0, packed};
+    for (size_t i = 0; i <= written->piece_count; i++) {
+        const onnx_piece *made = i < written->piece_count ? &written->pieces[i] : &packed_piece;
         rabbet_backend_file *file =
             bsearch(&made->file, files, request->source_file_count, sizeof *files, text_compare);
         if (file)
@@ -128,13 +132,23 @@ static rabbet_status take_attachment(const task_paths *paths, mapping *out_bytes
     return unlink(path.text) == 0 ? RABBET_OK : fail_system(error, "cannot remove '%s'", path.text);
 }
 
-/* Describes the model anew if a pass changes it. */
+/* The vendor copies the packed weights among the artefacts, so this file needs no name. */
+static rabbet_status create_packed_file(const task_paths *paths, int *out_file, rabbet_error *error) {
+    path_buffer path;
+    TRY(path_format(&path, error, "%s/" PACKED_FILE_NAME, paths->artefact_dir));
+    *out_file = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    return *out_file >= 0 && unlink(path.text) == 0 ? RABBET_OK : fail_system(error, "cannot make '%s'", path.text);
+}
+
+/* Describes the model anew if a pass changes it. The caller unmaps `out_packed`. */
 static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const task_paths *paths, const observer *sink,
-                             arena *memory, description *model, rewritten *result, rabbet_error *error) {
+                             arena *memory, description *model, rewritten *result, mapping *out_packed,
+                             rabbet_error *error) {
     rewrite_settings settings = {
         .speed_passes = json_is_true(json_object_get(recipe, "rewrite")),
         .runs_own_operators =
             strcmp(json_text_at(recipe, "device"), "cpu") == 0 && capabilities_of(&vendor->table).runs_own_operators,
+        .allows_int8 = recipe_allows_int8(recipe),
         .last_token = json_is_true(json_object_get(recipe, "last_token")),
         .slots = json_object_get(recipe, "slots"),
         .merge = json_object_get(recipe, "merge"),
@@ -143,6 +157,7 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
         .watch = json_object_get(recipe, "watch"),
         .workarounds = backend_extension(&vendor->table, WORKAROUNDS_EXTENSION),
         .source_dir = paths->source_dir,
+        .packed_file = -1,
         .sink = sink,
     };
     bool is_onnx = strcmp(json_text_at(recipe, "format"), onnx_format.name) == 0;
@@ -154,7 +169,12 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
                    : RABBET_OK;
     rabbet_status status = settings.merge ? take_attachment(paths, &settings.merge_values, error) : RABBET_OK;
     if (status == RABBET_OK)
+        status = create_packed_file(paths, &settings.packed_file, error);
+    if (status == RABBET_OK)
         status = rewrite_onnx(result->written.model, &settings, memory, result, error);
+    if (status == RABBET_OK)
+        status = file_map(settings.packed_file, PACKED_FILE_NAME, out_packed, error);
+    file_close(&settings.packed_file);
     file_unmap(&settings.merge_values);
     TRY(status);
     return result->count ? format_describe(&onnx_format, result->written.model, memory, model, error) : RABBET_OK;
@@ -169,7 +189,7 @@ static rabbet_status choose_entry(const json_t *recipe, entry_list *entries, rab
 }
 
 static rabbet_status perform(json_t *task, mapping source, backend *vendor, progress *work, arena *memory,
-                             json_t **out_result, rabbet_error *error) {
+                             mapping *packed, json_t **out_result, rabbet_error *error) {
     progress_begin(work, RABBET_STAGE_READ);
     const model_format *format = format_named(json_text_at(task, "format"));
     if (!format)
@@ -190,7 +210,7 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     if (!paths.artefact_dir)
         return fail_memory(error);
     rewritten graph = {.written.model = source};
-    TRY(rewrite(recipe, vendor, &paths, work->sink, memory, &model, &graph, error));
+    TRY(rewrite(recipe, vendor, &paths, work->sink, memory, &model, &graph, packed, error));
     rabbet_backend_request request;
     TRY(signature_fix_shapes(chosen_entry(&model.entries), memory, json_object_get(recipe, "shapes"), error));
     TRY(recipe_to_request(recipe, &model.entries, memory, &request, error));
@@ -204,7 +224,7 @@ static rabbet_status perform(json_t *task, mapping source, backend *vendor, prog
     request.source_path = request.rewritten ? NULL : paths.source_path;
     request.source_dir = paths.source_dir;
     request.weights_path = paths.weights_path;
-    TRY(list_external(&model, &graph.written, memory, &request, error));
+    TRY(list_external(&model, &graph.written, *packed, memory, &request, error));
     const char *flaw = NULL;
     TRY(make_artefacts(vendor, format, &request, &model, work, memory, &flaw, error));
     *out_result = json_pack("{s:o, s:o, s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",
@@ -217,7 +237,9 @@ rabbet_status task_perform(json_t *task, mapping source, backend *vendor, progre
                            rabbet_error *error) {
     *out_result = NULL;
     arena memory = {0};
-    rabbet_status status = perform(task, source, vendor, work, &memory, out_result, error);
+    mapping packed = {0};
+    rabbet_status status = perform(task, source, vendor, work, &memory, &packed, out_result, error);
+    file_unmap(&packed);
     arena_free(&memory);
     return status;
 }

@@ -82,6 +82,14 @@ onnx_value *onnx_new_constant(onnx_model *model, rabbet_dtype dtype, onnx_shape 
     return value;
 }
 
+void onnx_set_external_bytes(onnx_model *model, onnx_value *value, onnx_range range) {
+    if (model->exhausted)
+        return;
+    Onnx__Tensor *message = value->constant->message;
+    message->dims[0] = value->shape.sizes[0] = (int64_t)range.length;
+    model->exhausted = !onnx_tensor_point_at(message, range, model->memory);
+}
+
 void onnx_seek(onnx_model *model, onnx_node *place, const char *origin) {
     model->cursor = place;
     model->origin = origin;

@@ -234,6 +234,8 @@ const char *onnx_node_metadata(const onnx_node *node, const char *key);
 onnx_value *onnx_new_value(onnx_model *model, rabbet_dtype dtype, onnx_shape shape);
 /** An initializer of the main graph, which subgraphs can read too. */
 onnx_value *onnx_new_constant(onnx_model *model, rabbet_dtype dtype, onnx_shape shape, const void *data);
+/** Makes an initializer from onnx_new_constant the vector of uint8 that lies in a range of an external file. */
+void onnx_set_external_bytes(onnx_model *model, onnx_value *value, onnx_range range);
 /** Has new nodes go before `place`, and be named after `origin`. */
 void onnx_seek(onnx_model *model, onnx_node *place, const char *origin);
 /** Adds a node at the cursor. Trailing NULL inputs are dropped. */

@@ -33,6 +33,8 @@ rabbet_status onnx_visit(ProtobufCMessage *root, const ProtobufCMessageDescripto
 onnx_tensor onnx_tensor_view(Onnx__Tensor *message);
 /** Borrows the shape and the elements. */
 Onnx__Tensor onnx_tensor_message(const rabbet_tensor *values);
+/** Makes the tensor external, borrowing the name of the file. False if memory ran out. */
+bool onnx_tensor_point_at(Onnx__Tensor *message, onnx_range range, arena *memory);
 
 /** NULL if the node lacks it. */
 const Onnx__Attribute *onnx_attribute_message(const onnx_node *node, const char *name);

@@ -59,6 +59,7 @@ typedef struct parsed_name {
 typedef struct matcher {
     onnx_model *model;
     const onnx_pattern *pattern;
+    void *user;
     parsed_step steps[MOST_STEPS];
     size_t step_count;
     parsed_name names[MOST_NAMES];
@@ -144,6 +145,10 @@ static void parse(matcher *work) {
     for (size_t i = 0; i < work->result_count; i++)
         work->names[work->results[i].name].is_result = true;
     work->near = distinct / 2 + 1;
+}
+
+void *onnx_match_user(const onnx_match *match) {
+    return match->work->user;
 }
 
 onnx_value *onnx_bound(const onnx_match *match, const char *name) {
@@ -392,12 +397,13 @@ static near_miss *try_root(matcher *work, onnx_node *root) {
     return miss;
 }
 
-void onnx_replace_all(onnx_model *model, const onnx_pattern *pattern, const observer *sink) {
+void onnx_replace_all(onnx_model *model, const onnx_pattern *pattern, const observer *sink, void *user) {
     matcher *work = onnx_array(model, 1, sizeof *work);
     if (!work)
         return;
     work->model = model;
     work->pattern = pattern;
+    work->user = user;
     parse(work);
     near_miss *misses = NULL;
     near_miss **end = &misses;

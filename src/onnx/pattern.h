@@ -48,7 +48,10 @@ typedef struct onnx_pattern {
  * Replaces every match in every graph of a model whose types have been inferred. A near miss, which has the pattern's
  * shape or most of it and still does not match, is logged to `sink` with its reason. `sink` may be NULL.
  */
-void onnx_replace_all(onnx_model *model, const onnx_pattern *pattern, const observer *sink);
+void onnx_replace_all(onnx_model *model, const onnx_pattern *pattern, const observer *sink, void *user);
+
+/** What was passed to onnx_replace_all. */
+void *onnx_match_user(const onnx_match *match);
 
 /** The value that a name stands for. NULL if the node left it out, or it is of an alternative that was not taken. */
 onnx_value *onnx_bound(const onnx_match *match, const char *name);

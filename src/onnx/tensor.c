@@ -12,6 +12,7 @@
 #include "tensor/tensor.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -220,6 +221,17 @@ rabbet_status onnx_tensor_inline(const onnx_tensor *tensor, const char *folder, 
     rabbet_status status = onnx_tensor_replace(tensor, values, memory, error);
     rabbet_tensor_release(values);
     return status;
+}
+
+bool onnx_tensor_point_at(Onnx__Tensor *message, onnx_range range, arena *memory) {
+    const char *pairs[] = {"location", range.file,
+                           "offset",   arena_format(memory, "%" PRIu64, range.offset),
+                           "length",   arena_format(memory, "%" PRIu64, range.length)};
+    message->external_data = onnx_entries_make(memory, pairs, message->n_external_data = 3);
+    message->has_raw_data = false;
+    message->has_data_location = true;
+    message->data_location = ONNX_EXTERNAL_LOCATION;
+    return pairs[3] && pairs[5] && message->external_data;
 }
 
 void onnx_tensor_relocate(const onnx_tensor *tensor, const char *file) {

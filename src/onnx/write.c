@@ -6,7 +6,6 @@
 #include "onnx/messages.h"
 #include "onnx/operators/operators.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -205,15 +204,17 @@ static Onnx__Graph *write_graph(writer *work, const onnx_graph *graph) {
     message.initializer = pointer_array(work, graph->initializers.count);
     if (work->exhausted)
         return NULL;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (!is_built || work->needed[graph->inputs.items[i]->id])
-            message.input[message.n_input++] = declaration_of(work, graph->inputs.items[i], is_built);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const onnx_value *input = graph->inputs.items[i];
+        if (work->needed[input->id] || (!is_built && (graph->owner || !input->constant)))
+            message.input[message.n_input++] = declaration_of(work, input, is_built);
+    }
     for (size_t i = 0; i < graph->exit->input_count; i++)
         message.output[message.n_output++] = declaration_of(work, graph->exit->inputs[i], is_built);
     for (size_t i = 0; i < graph->initializers.count; i++) {
         const onnx_value *weight = graph->initializers.items[i];
-        /* A weight that is listed as an input must stay, or it would become a real input. */
-        if (!weight->constant || (!work->needed[weight->id] && !weight->is_input))
+        /* A weight that is listed as a subgraph's input must stay, since those inputs go by their places. */
+        if (!weight->constant || (!work->needed[weight->id] && !(weight->is_input && graph->owner)))
             continue;
         Onnx__Tensor *tensor = copy_of(work, weight->constant->message, sizeof *tensor);
         if (tensor)
@@ -278,15 +279,10 @@ static int largest_first(const void *left, const void *right) {
 
 static rabbet_status move_out(Onnx__Tensor *tensor, const char *file, uint64_t offset, arena *memory,
                               onnx_written *written, rabbet_error *error) {
-    const char *pairs[] = {"location", file,
-                           "offset",   arena_format(memory, "%" PRIu64, offset),
-                           "length",   arena_format(memory, "%zu", tensor->raw_data.len)};
     written->pieces[written->piece_count++] = (onnx_piece){file, offset, {tensor->raw_data.data, tensor->raw_data.len}};
-    tensor->external_data = onnx_entries_make(memory, pairs, tensor->n_external_data = 3);
-    tensor->has_raw_data = false;
-    tensor->has_data_location = true;
-    tensor->data_location = ONNX_EXTERNAL_LOCATION;
-    return file && pairs[3] && pairs[5] && tensor->external_data ? RABBET_OK : fail_memory(error);
+    return file && onnx_tensor_point_at(tensor, (onnx_range){file, offset, tensor->raw_data.len}, memory)
+               ? RABBET_OK
+               : fail_memory(error);
 }
 
 static rabbet_status move_weights_out(const Onnx__Graph *graph, onnx_write_options options, size_t excess,

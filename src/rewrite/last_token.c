@@ -1,6 +1,6 @@
-/* The pass that computes a decoder's logits for the last position alone.
+/* The passes that compute a decoder's logits for the last position alone.
  *
- * It works back from the logits over every node that treats each position by itself and serves nothing else: the head,
+ * They work back from the logits over every node that treats each position by itself and serves nothing else: the head,
  * and often the last layer's MLP. The values that enter those nodes are cut to their last position. In a model
  * with a mask, that is each row's last position that the mask shows, since a batch may be padded on the right.
  */
@@ -23,7 +23,9 @@ enum {
 
 typedef struct narrowing {
     onnx_model *model;
+    /** One of these is set: the output to cut, or the model's own node that takes the last position. */
     onnx_value *logits;
+    const onnx_node *pruner;
     /** The input that tells padding from tokens, or NULL. */
     onnx_value *mask;
     /** The model's attention takes only the sum of each row of the mask. */
@@ -79,7 +81,8 @@ static bool serves_only_the_last(const narrowing *state, const onnx_node *node) 
         for (const onnx_use *use = node->outputs[i] ? node->outputs[i]->uses : NULL; use; use = use->next) {
             if (use->node == node->graph->exit
                     ? node->outputs[i] != state->logits
-                    : use->node->mark != NARROWED || !carries_positions(use->node, use->index))
+                    : use->node != state->pruner &&
+                          (use->node->mark != NARROWED || !carries_positions(use->node, use->index)))
                 return false;
             is_used = true;
         }
@@ -147,6 +150,19 @@ static void narrow(const narrowing *state, onnx_node *node) {
             onnx_declare_size(node->outputs[i], POSITION_AXIS, 1);
 }
 
+static void mark_narrowed(const narrowing *state) {
+    ONNX_EACH_NODE (node, state->model)
+        node->mark = 0;
+    ONNX_EACH_BACKWARDS (node, state->model->graph)
+        node->mark = treats_positions_apart(node) && serves_only_the_last(state, node) ? NARROWED : 0;
+}
+
+static void narrow_marked(const narrowing *state) {
+    ONNX_EACH_IN_GRAPH (node, state->model->graph)
+        if (node->mark == NARROWED)
+            narrow(state, node);
+}
+
 /* Where not even the last node can be narrowed, it gives all the positions, and they are cut afterwards. */
 static rabbet_status cut_logits(const narrowing *state, rabbet_error *error) {
     onnx_model *model = state->model;
@@ -209,14 +225,47 @@ rabbet_status keep_last_token(onnx_model *model, const rewrite_settings *setting
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "keeping the last token of a model with a mask needs opset %d or later, and it has %d",
                     GATHER_ELEMENTS_OPSET, (int)model->opset);
-    ONNX_EACH_NODE (node, model)
-        node->mark = 0;
-    ONNX_EACH_BACKWARDS (node, graph)
-        node->mark = treats_positions_apart(node) && serves_only_the_last(&state, node) ? NARROWED : 0;
+    mark_narrowed(&state);
     if (state.logits->producer->mark != NARROWED)
         return cut_logits(&state, error);
-    ONNX_EACH_IN_GRAPH (node, graph)
-        if (node->mark == NARROWED)
-            narrow(&state, node);
+    narrow_marked(&state);
+    return RABBET_OK;
+}
+
+static bool takes_last_position(const onnx_node *node) {
+    int64_t index;
+    size_t count;
+    return onnx_is(node, "", "Gather") && onnx_int(node, "axis", 0) == POSITION_AXIS && onnx_input(node, 0) &&
+           node->inputs[0]->shape.rank == RANK && onnx_read_integers(onnx_input(node, 1), 1, &index, &count) &&
+           count == 1 && index == -1;
+}
+
+/* Slice lacks some of the other types. */
+static bool reads_floats(const onnx_node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (carries_positions(node, i) && !(DTYPE_BIT(onnx_dtype(node->inputs[i])) & FLOAT_TYPES))
+            return false;
+    return true;
+}
+
+/* Where the model itself keeps only the very last position, as a pruned export does, this has it do so sooner. No
+ * output changes, and no mask has a part in it. */
+rabbet_status prune_before_head(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
+    (void)settings;
+    (void)error;
+    narrowing state = {.model = model};
+    ONNX_EACH_IN_GRAPH (node, model->graph)
+        state.pruner = takes_last_position(node) ? node : state.pruner;
+    if (!state.pruner)
+        return RABBET_OK;
+    mark_narrowed(&state);
+    bool pays = false;
+    ONNX_EACH_IN_GRAPH (node, model->graph) {
+        if (node->mark == NARROWED && !reads_floats(node))
+            return RABBET_OK;
+        pays |= node->mark == NARROWED && is_projection(node);
+    }
+    if (pays)
+        narrow_marked(&state);
     return RABBET_OK;
 }

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "kernels/matmul/matmul.h"
 #include "onnx/cut.h"
 #include "onnx/infer.h"
 #include "rewrite/passes.h"
@@ -33,7 +34,8 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
                            rabbet_error *error) {
     bool fuses = settings->runs_own_operators && settings->speed_passes;
     /* Adapters were matched to the graph as it came, so they go first. A watched value has one more use, which keeps a
-     * fusion from swallowing it. A whole layer goes before its parts, so that only what it leaves is taken singly. */
+     * fusion from swallowing it. A whole layer goes before its parts, so that only what it leaves is taken singly.
+     * Products, attention and norms go last, since the other passes know the vendor's operators and not ours. */
     const struct {
         const char *name;
         bool is_wanted;
@@ -49,7 +51,12 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
         {"linear_attention", fuses, .pattern = &linear_attention_pattern},
         {"gated_delta_net", fuses, .pattern = &delta_net_pattern},
         {"rms_norm", fuses, .pattern = &rms_norm_pattern},
+        {"pruned_head", fuses, .run = prune_before_head},
         {"last_token", settings->last_token, .run = keep_last_token},
+        {"packed_products", fuses && matmul_is_fast(), .run = pack_products},
+        {"attention", fuses && matmul_is_fast(), .pattern = &attention_pattern},
+        {"norms", fuses, .run = take_norms},
+        {"around_products", fuses, .run = fuse_around_products},
     };
     _Static_assert(COUNT_OF(passes) <= MOST_REWRITES, "the result has room for every name");
 
@@ -62,7 +69,7 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
             continue;
         rabbet_status status = RABBET_OK;
         if (passes[i].pattern)
-            onnx_replace_all(model, passes[i].pattern, settings->sink);
+            onnx_replace_all(model, passes[i].pattern, settings->sink, NULL);
         else
             status = passes[i].run(model, settings, error);
         TRY(model->exhausted ? fail_memory(error) : status);

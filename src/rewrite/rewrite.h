@@ -6,11 +6,16 @@
 #include "base/observer.h"
 #include "onnx/file.h"
 
+/** The name by which a rewritten model refers to the file of its packed weights. */
+#define PACKED_FILE_NAME "rabbet-packed.bin"
+
 typedef struct rewrite_settings {
     /** The backend runs rabbet's own operators on this device, and the others that ONNX Runtime adds to ONNX's. */
     bool runs_own_operators;
     /** The caller allows the passes that only gain speed. */
     bool speed_passes;
+    /** Products with quantised weights may round their activations to int8, whatever the model says. */
+    bool allows_int8;
     bool last_token;
     /** From lora_plan_slots and lora_plan_merge, or NULL. */
     const json_t *slots;
@@ -26,6 +31,8 @@ typedef struct rewrite_settings {
     const struct workaround_table *workarounds;
     /** Where the external data is; NULL if there is none. */
     const char *source_dir;
+    /** An empty file, open for writing, which takes each matrix as soon as it is packed. */
+    int packed_file;
     /** Hears why a pattern did not match. May be NULL. */
     const observer *sink;
 } rewrite_settings;

@@ -7,6 +7,7 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "cache/eviction.h"
+#include "kernels/isa.h"
 #include "platform/machine.h"
 #include "runtime/model.h"
 
@@ -86,6 +87,10 @@ rabbet_status rabbet_context_create(const rabbet_context_options *given, rabbet_
     if (!out_context)
         return fail(error, RABBET_INVALID_ARGUMENT, "out_context is NULL");
     *out_context = NULL;
+    if (!isa_cap_is_valid())
+        return fail(error, RABBET_INVALID_ARGUMENT,
+                    ISA_CAP_VARIABLE " is '%.200s'; it must name an instruction set, such as AVX2 or plain",
+                    getenv(ISA_CAP_VARIABLE));
     rabbet_context_options options;
     TRY(sized_copy(&options, sizeof options, given, "rabbet_context_options", error));
     if (options.threads > LIMIT_THREADS)

@@ -3,6 +3,7 @@
 
 #include "adapter/modules.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "compile/recipe.h"
 #include "executorch/program.h"
 #include "formats/metadata.h"
@@ -121,9 +122,11 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     if (request.plain_form && plain_form_cost)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "each open of '%s' has %s %s: %s", plan->source->name,
                      info->backend, plain_form_cost, json_text_at(facts, "plain_form"));
-    if (strcmp(info->precision, request.precision) != 0)
-        observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes in %s on this device, not %s",
-                     info->backend, info->precision, request.precision);
+    if (recipe_allows_int8(plan->recipe) && text_in_list("packed_products", info->rewrites))
+        info->precision = "int8";
+    if (strcmp(info->precision, json_text_at(plan->recipe, "precision")) != 0)
+        observer_log(&model->context->sink, RABBET_LOG_WARNING, "%s computes this model in %s on this device, not %s",
+                     info->backend, info->precision, json_text_at(plan->recipe, "precision"));
     TRY(signature_show_aliases(chosen_entry(&model->entries), &model->memory, error));
     TRY(note_placement(model, plan, error));
     return prepare_for_adapters(model, plan->adapters, error);

@@ -62,7 +62,7 @@ def test_version_is_printed(rabbet):
         ("run m --json=yes", "--json takes no value"),
         ("run m --threads -1", "--threads -1: expected a whole number"),
         ("run m --seed 99999999999999999999", "expected a whole number"),
-        ("run m --precision int8", "expected f32, f16 or bf16"),
+        ("run m --precision int4", "expected f32, f16, bf16 or int8"),
         ("run m --sandbox maybe", "expected best, full or off"),
         ("run m --option key", "expected a name, '=' and a value"),
         ("run m --shape 1x3", "such as input_ids=1x128"),

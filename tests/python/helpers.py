@@ -5,11 +5,23 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 from cli import models
-from cli.driver import ROOT, output_of
+from cli.driver import ROOT, Command, output_of
 from onnx import helper, numpy_helper
 
 from adapter import peft_folder
+
+needs_fast_products = pytest.mark.skipif(
+    not {"avx2", "asimddp"} & set(Path("/proc/cpuinfo").read_text().split()),
+    reason="this CPU leaves products and attention to the vendor",
+)
+
+
+def operators_of(model, *flags) -> list[str]:
+    """The operators that run on ONNX Runtime, sorted, as a profile names them."""
+    report = Command(Path.cwd()).json("bench", model, "--backend=onnxruntime", "--profile", "--runs=1", *flags)
+    return sorted(row["op"] for row in report["operators"])
 
 
 def run_python(source: str, *arguments) -> str:

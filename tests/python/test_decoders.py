@@ -7,6 +7,7 @@ import onnx
 import pytest
 from cli import models
 from cli.driver import BACKENDS, ROOT, shared_folder
+from helpers import needs_fast_products
 from onnx import helper, numpy_helper
 
 import rabbet
@@ -380,10 +381,11 @@ def test_any_model_whose_shapes_vary_levels_off_on_openvino():
     assert resident_megabytes() - before < 60
 
 
-def test_a_windowed_cache_takes_no_padding():
-    session = load("gemma3-window")[0].session(state=True)
-    with pytest.raises(errors.RunFailedError, match="too small for sequence_length"):
-        feed(session, [[1, 1, 0]], attention_mask=[[1, 1, 0]])
+@needs_fast_products
+def test_a_windowed_cache_takes_padding_on_the_right():
+    model, ids, logits, limit = load("gemma3-window")
+    found = feed(model.session(state=True), ids[[0, 0], :30], attention_mask=1 * (np.arange(30) < [[30], [11]]))
+    assert distance(found[0], logits[0, :30]) < limit and distance(found[1, :11], logits[0, :11]) < limit
 
 
 def test_state_of_version_2_keeps_the_tokens_that_a_switch_needs():

@@ -58,7 +58,7 @@ TEST(test_precision_that_was_not_honoured_is_reported) {
     test->options.precision = "f16";
     expect_ok(open_path(test, "models/increment.onnx"));
     assert_string_equal(model_info(test)->precision, "f32");
-    expect(logged(test, "warning: double computes in f32"));
+    expect(logged(test, "warning: double computes this model in f32"));
 }
 
 static void open_prewarmed(fixture *test, const char *path, const char *name, const rabbet_tensor *tensor) {

@@ -12,7 +12,7 @@ _rabbet() {
     *:--backend:*) words="auto onnxruntime litert openvino coreml rknn" ;;
     *:--against:*) words="reference onnxruntime litert openvino coreml rknn" ;;
     *:--device:*) words="cpu gpu npu" ;;
-    *:--precision:*) words="f32 f16 bf16" ;;
+    *:--precision:*) words="f32 f16 bf16 int8" ;;
     *) words= ;;
     esac
     COMPREPLY=($(compgen -W "$words" -- "$word"))

@@ -26,12 +26,12 @@ rabbet_status parse_text(const char *text, void *field, arena *memory, rabbet_er
 
 rabbet_status parse_precision(const char *text, void *field, arena *memory, rabbet_error *error) {
     static const char *const spellings[][3] = {
-        {"f32", "fp32", "float32"}, {"f16", "fp16", "float16"}, {"bf16", "bf16", "bfloat16"}};
+        {"f32", "fp32", "float32"}, {"f16", "fp16", "float16"}, {"bf16", "bf16", "bfloat16"}, {"int8", "i8", "int8"}};
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         for (size_t j = 0; j < COUNT_OF(spellings[i]); j++)
             if (strcasecmp(text, spellings[i][j]) == 0)
                 return parse_text(spellings[i][0], field, memory, error);
-    return fail(error, RABBET_INVALID_ARGUMENT, "expected f32, f16 or bf16");
+    return fail(error, RABBET_INVALID_ARGUMENT, "expected f32, f16, bf16 or int8");
 }
 
 rabbet_status parse_sandbox(const char *text, void *field, arena *memory, rabbet_error *error) {

@@ -98,7 +98,7 @@ static const flag all_flags[] = {
     {"format", "NAME", parse_format, AT(format), FLAGS_OPEN, "openvino-blob or coreml-blob; others are recognised"},
     {"threads", "N", parse_threads, AT(threads), FLAGS_OPEN | FLAGS_GDN, "default: one for each core"},
     {"spin", NULL, NULL, AT(spin), FLAGS_OPEN, "let idle threads spin between runs"},
-    {"precision", "NAME", parse_precision, AT(precision), FLAGS_OPEN, "f32 (default), f16 or bf16"},
+    {"precision", "NAME", parse_precision, AT(precision), FLAGS_OPEN, "f32 (default), f16, bf16 or int8"},
     {"option", "KEY=VALUE", parse_pair, AT(vendor_options), FLAGS_OPEN, "a setting for the vendor's runtime"},
     {"shape", "NAME=1x128", parse_shape, AT(shapes), FLAGS_OPEN, "fix an input's dynamic shape"},
     {"no-optimize", NULL, NULL, AT(no_optimize), FLAGS_OPEN, "turn the vendor's optimiser off"},

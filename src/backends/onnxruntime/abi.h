@@ -193,7 +193,9 @@ typedef struct ortc_custom_op {
     X(408, OrtStatus *, EpAssignedSubgraph_GetEpName, const OrtEpAssignedSubgraph *, const char **) \
     X(409, OrtStatus *, EpAssignedSubgraph_GetNodes, const OrtEpAssignedSubgraph *, const OrtEpAssignedNode *const **, \
       size_t *) \
-    X(412, OrtStatus *, EpAssignedNode_GetOperatorType, const OrtEpAssignedNode *, const char **)
+    X(412, OrtStatus *, EpAssignedNode_GetOperatorType, const OrtEpAssignedNode *, const char **) \
+    X(414, OrtStatus *, GetTensorElementTypeAndShapeDataReference, const OrtValue *, unsigned *, const int64_t **, \
+      size_t *)
 
 /* And for ORTC_PROFILE_API_VERSION. */
 #define ORTC_PROFILE_FUNCTIONS(X) \

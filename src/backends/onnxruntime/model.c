@@ -46,11 +46,13 @@ static void fix_dimensions(settings *config, const rabbet_backend_request *reque
     }
 }
 
-/* Unless the vendor finds all the files of a model that is in memory, it is handed them all, to copy. */
+/* Unless the vendor finds all the files of a model that is in memory, it is handed them all. It may read them in place,
+ * so `files` must stay mapped until its session is released. */
 static rabbet_status lend_files(settings *config, mapping *files, rabbet_error *error) {
     const rabbet_backend_request *request = config->request;
     if (request->source_dir)
         settings_set(config, "session.model_external_initializers_file_folder_path", request->source_dir);
+    settings_set(config, "session.use_external_initializer_file_buffers_directly", "1");
     bool in_folder = source_files_are_in_folder(request);
     for (size_t i = 0; !in_folder && i < request->source_file_count; i++) {
         mapping lent;

@@ -39,25 +39,43 @@ static rabbet_status make_output(const own_call *call, size_t index, const size_
 
 static rabbet_status share(const own_call *call, own_task *task, void *user, size_t count, rabbet_error *error) {
     const ort_call *self = (const ort_call *)call;
-    return count ? ort_check(self->api, self->api->KernelContext_ParallelFor(self->context, task, count, 0, user),
-                             RABBET_RUN_FAILED, error)
-                 : RABBET_OK;
+    if (count == 1)
+        task(user, 0);
+    return count > 1 ? ort_check(self->api, self->api->KernelContext_ParallelFor(self->context, task, count, 0, user),
+                                 RABBET_RUN_FAILED, error)
+                     : RABBET_OK;
 }
 
-static rabbet_status read_type(const ortc_api *api, const OrtTensorTypeAndShapeInfo *info, own_tensor *out,
-                               rabbet_error *error) {
-    int64_t sizes[ONNX_MOST_AXES];
-    unsigned type;
-    TRY(ort_check(api, api->GetTensorElementType(info, &type), RABBET_RUN_FAILED, error));
-    TRY(ort_check(api, api->GetDimensionsCount(info, &out->rank), RABBET_RUN_FAILED, error));
-    if (out->rank > ONNX_MOST_AXES)
-        return fail(error, RABBET_TENSOR_MISMATCH, "an input has rank %zu", out->rank);
-    TRY(ort_check(api, api->GetDimensions(info, sizes, out->rank), RABBET_RUN_FAILED, error));
+static rabbet_status set_type(own_tensor *out, unsigned type, const int64_t *sizes, size_t rank, rabbet_error *error) {
+    if (rank > ONNX_MOST_AXES)
+        return fail(error, RABBET_TENSOR_MISMATCH, "an input has rank %zu", rank);
     out->dtype = dtype_from_onnx(type);
+    out->rank = rank;
     out->count = 1;
-    for (size_t axis = 0; axis < out->rank; axis++)
+    for (size_t axis = 0; axis < rank; axis++)
         out->count *= out->shape[axis] = (size_t)sizes[axis];
     return RABBET_OK;
+}
+
+/* Before release 1.24, the only way to learn a shape has the vendor allocate. */
+static rabbet_status read_type(const ortc_api *api, const OrtValue *value, own_tensor *out, rabbet_error *error) {
+    unsigned type = 0;
+    size_t rank = 0;
+    int64_t copied[ONNX_MOST_AXES];
+    const int64_t *sizes = copied;
+    OrtStatus *failure;
+    if (api->GetTensorElementTypeAndShapeDataReference) {
+        failure = api->GetTensorElementTypeAndShapeDataReference(value, &type, &sizes, &rank);
+    } else {
+        OrtTensorTypeAndShapeInfo *info = NULL;
+        failure = api->GetTensorTypeAndShape(value, &info);
+        failure = failure ? failure : api->GetTensorElementType(info, &type);
+        failure = failure ? failure : api->GetDimensionsCount(info, &rank);
+        failure = failure ? failure : api->GetDimensions(info, copied, ONNX_MOST_AXES);
+        api->ReleaseTensorTypeAndShapeInfo(info);
+    }
+    TRY(ort_check(api, failure, RABBET_RUN_FAILED, error));
+    return set_type(out, type, sizes, rank, error);
 }
 
 static rabbet_status read_inputs(ort_call *self, rabbet_error *error) {
@@ -67,16 +85,12 @@ static rabbet_status read_inputs(ort_call *self, rabbet_error *error) {
     for (size_t i = 0; i < count && i < OWN_MOST_INPUTS; i++) {
         own_tensor *input = &self->call.inputs[i];
         const OrtValue *value;
-        OrtTensorTypeAndShapeInfo *info;
         TRY(ort_check(api, api->KernelContext_GetInput(self->context, i, &value), RABBET_RUN_FAILED, error));
         input->present = value != NULL;
         if (!value)
             continue;
         TRY(ort_check(api, api->GetTensorMutableData((OrtValue *)value, &input->data), RABBET_RUN_FAILED, error));
-        TRY(ort_check(api, api->GetTensorTypeAndShape(value, &info), RABBET_RUN_FAILED, error));
-        rabbet_status status = read_type(api, info, input, error);
-        api->ReleaseTensorTypeAndShapeInfo(info);
-        TRY(status);
+        TRY(read_type(api, value, input, error));
     }
     return RABBET_OK;
 }

@@ -13,9 +13,11 @@ enum {
     LARGEST_COUNT = 1 << 24
 };
 
-extern const own_operator own_activation, own_delta_layer, own_delta_net, own_linear_attention;
-const own_operator *const own_operators[] = {&own_activation, &own_delta_layer, &own_delta_net, &own_linear_attention,
-                                             NULL};
+extern const own_operator own_activation, own_cached_attention, own_delta_layer, own_delta_net, own_linear_attention,
+    own_packed_gather, own_packed_matmul, own_residual_rms_norm, own_rms_norm;
+const own_operator *const own_operators[] = {
+    &own_activation,    &own_cached_attention, &own_delta_layer,       &own_delta_net, &own_linear_attention,
+    &own_packed_gather, &own_packed_matmul,    &own_residual_rms_norm, &own_rms_norm,  NULL};
 
 const own_operator *own_operator_find(const char *name) {
     const own_operator *const *kind = own_operators;
@@ -43,7 +45,7 @@ bool own_has_shape(const own_tensor *value, const size_t *shape, size_t rank) {
 }
 
 rabbet_status own_refuse_shapes(rabbet_error *error) {
-    return fail(error, RABBET_TENSOR_MISMATCH, "the shapes of the inputs do not fit one another and the head counts");
+    return fail(error, RABBET_TENSOR_MISMATCH, "the shapes of the inputs do not fit one another and the attributes");
 }
 
 rabbet_status own_check_count(const char *name, int64_t count, rabbet_error *error) {

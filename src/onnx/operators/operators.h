@@ -1,7 +1,7 @@
 /* rabbet's own operators, which passes put into a graph and a backend runs on rabbet's kernels.
  *
- * Each is one own_operator in a file of its own, and one line of the table in operators.c. Inference, the sharing of
- * state and the backends all read that table. An operator checks every shape when it runs, since a pass knows few.
+ * Each is one own_operator in a file of this folder, and one line of the table in operators.c. Inference, the sharing
+ * of state and the backends all read that table. An operator checks every shape when it runs, since a pass knows few.
  */
 #ifndef RABBET_ONNX_OPERATORS_OPERATORS_H
 #define RABBET_ONNX_OPERATORS_OPERATORS_H
@@ -15,7 +15,7 @@
 
 enum {
     OWN_MOST_INPUTS = 16,
-    OWN_MOST_ATTRIBUTES = 8
+    OWN_MOST_ATTRIBUTES = 12
 };
 
 /** An input of one run. One that is left out has rank 0 and no elements. */

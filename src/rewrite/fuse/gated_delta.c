@@ -18,15 +18,6 @@ enum {
 
 static const char not_float32[] = "it is not known to be in float32";
 
-/* Integer inputs are offsets, whose type the operator checks. */
-static bool is_float32(const onnx_node *node) {
-    for (size_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && onnx_dtype(node->inputs[i]) != RABBET_FLOAT32 &&
-            onnx_dtype(node->inputs[i]) != RABBET_INT32)
-            return false;
-    return true;
-}
-
 static const onnx_step linear_attention_steps[] = {
     {"y present_state", MICROSOFT "LinearAttention", RECURRENCE_INPUTS, RECURRENCE_ATTRIBUTES},
     {"y present_state", "LinearAttention", RECURRENCE_INPUTS, RECURRENCE_ATTRIBUTES " v_num_heads=*"},
