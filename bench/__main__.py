@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import adapters, cache, gdn, gdn_model, graphs, python_package, spine, staging, state, tuning
+from . import adapters, cache, gdn, graphs, language, perplexity, python_package, spine, staging, state, tuning
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
@@ -13,10 +13,11 @@ BENCHMARKS = {
     "run": spine.runs,
     "overhead": spine.overhead,
     "staging": staging.staging,
-    "decode": state.decode,
+    "language": language.speed,
+    "language-open": language.opens,
+    "perplexity": perplexity.compare,
     "stream": state.stream,
     "gdn": gdn.gdn,
-    "gdn-model": gdn_model.whole_model,
     "adapters": adapters.adapters,
     "graphs": graphs.graphs,
     "tune": tuning.tuning,

@@ -45,15 +45,19 @@ static size_t decode(size_t count) {
 int main(int argc, char **argv) {
     if (argc < 4)
         subject_fail("usage: SUBJECT FOLDER THREADS MAX_LENGTH [EXTRA...]");
-    decoder_open(argv[1], (int)strtol(argv[2], NULL, 10), (int)strtol(argv[3], NULL, 10), argv + 4);
-    puts("{}");
+    int threads = (int)strtol(argv[2], NULL, 10);
+    decoder_start(threads, argv + 4);
+    uint64_t start = clock_ns();
+    decoder_open(argv[1], threads, (int)strtol(argv[3], NULL, 10), argv + 4);
+    printf("{\"open_ms\": %f}\n", ns_to_ms(clock_ns() - start));
     char line[64];
     while (fflush(stdout) == 0 && fgets(line, sizeof line, stdin)) {
         size_t count = strtoul(line + strcspn(line, " "), NULL, 10);
         if (count < 1 || count > MOST_TOKENS)
             subject_fail("expected prefill N or decode N");
         count = line[0] == 'p' ? prefill(count) : decode(count);
-        printf("{\"ms\": %f, \"peak_mb\": %f, \"tokens\": [", sort_for_median(times, count), memory_mb("VmHWM:"));
+        printf("{\"ms\": %f, \"peak_mb\": %f, \"private_mb\": %f, \"tokens\": [", sort_for_median(times, count),
+               memory_mb("VmHWM:"), memory_mb("RssAnon:"));
         for (size_t i = 0; i < count; i++)
             printf("%s%d", i ? ", " : "", tokens[i]);
         puts("]}");

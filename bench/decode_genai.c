@@ -30,12 +30,17 @@ static void check(const void *result) {
         subject_fail(api.ResultGetError(result));
 }
 
-void decoder_open(const char *folder, int threads, int max_length, char **extra) {
+void decoder_start(int threads, char **extra) {
+    (void)threads;
     void *library =
         extra[0] && extra[1] && dlopen(extra[0], RTLD_NOW | RTLD_GLOBAL) ? dlopen(extra[1], RTLD_NOW) : NULL;
     if (!library)
         subject_fail("cannot load ONNX Runtime and onnxruntime-genai");
     GENAI_FUNCTIONS(FIND)
+}
+
+void decoder_open(const char *folder, int threads, int max_length, char **extra) {
+    (void)extra;
     /* The end token is one that the model does not choose, so that generation goes on. */
     char overlay[512];
     snprintf(overlay, sizeof overlay,

@@ -1,4 +1,4 @@
-/* Greedy generation through rabbet. Any extra argument asks for the last token's logits alone. */
+/* Greedy generation through rabbet. */
 #include "decode.h"
 
 #include "with_adapter.h"
@@ -17,15 +17,24 @@ static void check(rabbet_status status) {
         subject_fail(error.message);
 }
 
+static const char *backend(void) {
+    return getenv("BENCH_BACKEND") ? getenv("BENCH_BACKEND") : "onnxruntime";
+}
+
+void decoder_start(int threads, char **extra) {
+    (void)extra;
+    rabbet_context_options settings = {.struct_size = sizeof settings, .threads = (uint32_t)threads};
+    check(rabbet_context_create(&settings, &context, &error));
+    check(rabbet_context_probe_backend(context, backend(), NULL, &error));
+}
+
 void decoder_open(const char *folder, int threads, int max_length, char **extra) {
+    (void)threads;
+    (void)extra;
     char path[4096];
     snprintf(path, sizeof path, "%s/model.onnx", folder);
-    rabbet_context_options settings = {.struct_size = sizeof settings, .threads = (uint32_t)threads};
-    rabbet_open_options options = {.struct_size = sizeof options,
-                                   .backend = getenv("BENCH_BACKEND") ? getenv("BENCH_BACKEND") : "onnxruntime",
-                                   .last_token = extra[0] != NULL};
+    rabbet_open_options options = {.struct_size = sizeof options, .backend = backend()};
     rabbet_state_options state = {.struct_size = sizeof state, .max_length = (uint64_t)max_length};
-    check(rabbet_context_create(&settings, &context, &error));
     check(open_with_adapter(context, path, options, &model, &session, &error));
     check(rabbet_session_keep_state(session, &state, &error));
 }
@@ -36,14 +45,7 @@ static int32_t feed(int64_t *ids, size_t count) {
     check(rabbet_session_run(session, &error));
     const rabbet_tensor *logits = rabbet_session_output(session, "logits");
     const float *last = (const float *)logits->data + (logits->shape[1] - 1) * logits->shape[2];
-    float best = last[0];
-    chosen = 0;
-    for (int64_t i = 1; i < logits->shape[2]; i++) {
-        if (last[i] > best) {
-            best = last[i];
-            chosen = i;
-        }
-    }
+    chosen = highest_logit(last, (int32_t)logits->shape[2]);
     return (int32_t)chosen;
 }
 

@@ -68,11 +68,22 @@ def build_with_genai(source: str, target: Path, *options: str, precision: str = 
         subprocess.run([*command, "--extra_options", "hf_token=false", *options], check=True, stdout=sys.stderr)
 
 
+def smollm_repository(size: str) -> str:
+    return f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+
+
 def smollm(precision: str = "int4") -> Path:
     return cached(
         f"smollm2-135m-{precision}",
-        partial(build_with_genai, "HuggingFaceTB/SmolLM2-135M-Instruct", precision=precision),
+        partial(build_with_genai, smollm_repository("135M"), precision=precision),
     )
+
+
+def pruned_smollm(size: str, accuracy_level: int = 4) -> Path:
+    """In int4, with logits for the last token alone, which is onnxruntime-genai's fastest export."""
+    name = f"smollm2-{size.lower()}-int4-pruned" + ("" if accuracy_level == 4 else f"-level-{accuracy_level}")
+    options = "prune_lm_head=true", f"accuracy_level={accuracy_level}"
+    return cached(name, lambda target: build_with_genai(smollm_repository(size), target, *options))
 
 
 def silero() -> Path:
