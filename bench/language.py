@@ -124,7 +124,7 @@ def opens(settings: Settings) -> None:
     print_heading("Opening a language model, and its memory after a prompt", "case", *columns)
     for case in (case for case in CASES if settings.match in case.name and case.repository):
         weights = compile_ahead(settings, case.folder())
-        starts = genai_decoder, partial(rabbet_decoder, settings)
+        starts: list[Callable[[Path, int, int], Subject]] = [genai_decoder, partial(rabbet_decoder, settings)]
         for prompt in (8, *case.prompts):
             times: list[list[float]] = [[], []]
             answers = []

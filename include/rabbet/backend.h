@@ -112,6 +112,8 @@ typedef struct rabbet_backend_request {
 
     /** Only for a backend that has the private extension for it: compile into, or load, the plain form. */
     bool plain_form;
+    /** Likewise: load the source that the request describes, as it does for a compile, and not the artefacts. */
+    bool loads_source;
 } rabbet_backend_request;
 
 /** Out parameters are set only on success. Slots marked optional may be NULL. */

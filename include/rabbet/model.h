@@ -90,7 +90,7 @@ typedef struct rabbet_open_options {
     bool require_device;
     /** Fail when the result cannot be stored in the cache. */
     bool require_cache;
-    /** Compile even if the cache remembers that this compile crashed, was refused or fell back to the plain form. */
+    /** Compile even if the cache remembers that this compile crashed, was refused or took a plainer form. */
     bool retry_compile;
 
     rabbet_sandbox sandbox;
@@ -115,7 +115,8 @@ typedef struct rabbet_open_options {
 
     /** Run once before the open ends. A failure of that run is only logged. */
     bool prewarm;
-    /** They imply that run. Their data is borrowed like a source's bytes. Others are zeros, of size 1 where dynamic. */
+    /** They imply that run, and the check of a compile uses them. Their data is borrowed like a source's bytes. Others
+     * are zeros, of size 1 where dynamic. */
     const rabbet_named_tensor *prewarm_inputs;
     size_t prewarm_input_count;
 
@@ -124,6 +125,9 @@ typedef struct rabbet_open_options {
     /** Inner tensors for the event callback. An ONNX model's become outputs, which may keep it from fusing there. */
     const char *const *watch;
     size_t watch_count;
+
+    /** Skip the check of a compile, which runs its result beside the plainest form on the same backend. */
+    bool no_check;
 } rabbet_open_options;
 
 /** How an open really went. It lives as long as the model. */
@@ -168,6 +172,10 @@ typedef struct rabbet_model_info {
     uint64_t runtime_load_ns;
     /** 64 hex digits that stand for the source's content, external files included, whatever its path or the options. */
     const char *digest;
+    /** How the check of the compile went, whenever that was: "agrees", "unchecked" or "off". */
+    const char *check;
+    /** A sentence that says on what it agrees or why it is unchecked, and names any form that was dropped. */
+    const char *check_detail;
 } rabbet_model_info;
 
 /** What an ONNX or ORT file says of itself. A text is "" where it says nothing, as in all other formats. */

@@ -152,6 +152,7 @@ OpenOptions = sized(
     profile=c_bool,
     watch=POINTER(c_char_p),
     watch_count=c_size_t,
+    no_check=c_bool,
 )
 ModelInfo = sized(
     "rabbet_model_info",
@@ -162,7 +163,7 @@ ModelInfo = sized(
     rewrite_count=c_size_t,
     **each(c_bool, "optimized tuned adapter_merged"),
     runtime_load_ns=c_uint64,
-    digest=c_char_p,
+    **each(c_char_p, "digest check check_detail"),
 )
 Metadata = sized(
     "rabbet_metadata",

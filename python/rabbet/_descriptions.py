@@ -56,6 +56,8 @@ class ModelInfo:
     adapter_merged: bool
     tuned: bool
     digest: str = ""
+    check: str = "off"
+    check_detail: str = ""
 
 
 @dataclass(frozen=True)

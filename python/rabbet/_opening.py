@@ -34,6 +34,7 @@ class OpenOptions(TypedDict, total=False):
     shapes: Mapping[str, Sequence[int]]
     no_optimize: bool
     no_rewrite: bool
+    no_check: bool
     last_token: bool
     prewarm: bool
     require_cache: bool

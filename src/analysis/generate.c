@@ -14,13 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    SET_MILD,
-    SET_TIES,
-    SET_LARGE,
-    SET_POSITIVE
-};
-
 const char *generated_set_name(size_t set) {
     static const char *const names[GENERATED_SETS] = {"mild values", "ties", "large values", "positive values"};
     return names[set];
@@ -85,11 +78,11 @@ static void follow(tracer *trace, const onnx_value *value, bool is_changed, int 
         follow_use(trace, use, is_changed, depth);
 }
 
-static integer_use trace_input(const study *work, const char *name) {
-    const onnx_value *input = work->onnx ? onnx_find_input(work->onnx, name) : NULL;
-    tracer trace = {.seen = input && input->uses ? calloc(work->onnx->values.count, sizeof(bool)) : NULL};
+static integer_use trace_input(const onnx_model *model, const port *described) {
+    const onnx_value *input = model ? onnx_find_input(model, described->info.name) : NULL;
+    tracer trace = {.seen = input && input->uses ? calloc(model->values.count, sizeof(bool)) : NULL};
     if (!trace.seen)
-        return (integer_use){.is_delicate = true};
+        return (integer_use){.bound = described->table_size, .is_delicate = !described->table_size};
     follow(&trace, input, false, 0);
     free(trace.seen);
     return trace.use;
@@ -121,15 +114,67 @@ static double draw_integer(size_t set, double fraction, rabbet_dtype dtype, inte
                                            : 1 + floor((has_negatives ? 2 * fraction - 1 : fraction) * most);
 }
 
-static size_t settle_shape(const rabbet_port *input, const name_map *symbols, int64_t dynamic_size,
-                           int64_t *out_shape) {
-    size_t rank = port_sample_shape(input, dynamic_size, out_shape);
-    for (size_t axis = 0; input->rank == rank && axis < rank; axis++) {
-        const int64_t *size = name_map_get(symbols, input->symbols[axis]);
+/** One choice of the sizes that a model leaves open. */
+typedef struct size_choice {
+    /** For the first of several axes, and one that is called a batch. */
+    int64_t batch;
+    /** For the first other dimension, and what each further one adds. A fault can hide behind equal sizes. */
+    int64_t size;
+    int64_t step;
+    /** The batch is also the only open axis of a tensor of three or more, as in recurrent state. */
+    bool has_batch_in_state;
+} size_choice;
+
+/* Sequences, images, sound, and then what suits models that need some sizes to be equal or exact. */
+static const size_choice size_choices[] = {{2, 5, 2, false}, {2, 32, 32, false}, {2, 512, 0, true}, {1, 16, 0, false},
+                                           {1, 3, 0, false}, {1, 1, 0, false},   {1, 224, 0, false}};
+
+enum {
+    /** A choice that would make a dynamic input larger than this is passed over. */
+    MOST_GENERATED_ELEMENTS = 1 << 22,
+    /** After this many, sizes repeat. */
+    DISTINCT_SIZES = 4,
+    SMALLEST_IMAGE = 64,
+    IMAGE_STEP = 32
+};
+
+typedef struct sizing {
+    const size_choice *choice;
+    /** From a symbol to its size, as an int64_t. */
+    name_map symbols;
+    size_t named_count;
+} sizing;
+
+/* Dimensions that have no name of their own go by their axis, so that a mask still fits its tokens. */
+static int64_t choose_size(sizing *sizes, const rabbet_port *input, size_t axis, size_t open_axes) {
+    const size_choice *choice = sizes->choice;
+    const char *symbol = port_shared_symbol(input, axis);
+    if ((axis == 0 && input->rank > 1) || (symbol && strcasestr(symbol, "batch")) ||
+        (choice->has_batch_in_state && open_axes == 1 && input->rank > 2))
+        return choice->batch;
+    size_t place = symbol ? sizes->named_count++ : axis - (axis > 0) - (axis > 1 && input->rank > 3);
+    /* A network that halves an image five times leaves nothing of a small one. */
+    if (choice == size_choices && input->rank == 4 && open_axes - (input->shape[0] == RABBET_DYNAMIC) >= 2)
+        return SMALLEST_IMAGE + IMAGE_STEP * (int64_t)(place % DISTINCT_SIZES);
+    return choice->size + choice->step * (int64_t)(place % DISTINCT_SIZES);
+}
+
+/* Gives the number of elements if any size was open, and otherwise 0. */
+static double settle_shape(sizing *sizes, const rabbet_port *input, int64_t *out_shape, size_t *out_rank) {
+    size_t rank = *out_rank = port_sample_shape(input, sizes->choice->size, out_shape);
+    size_t open_axes = 0;
+    double count = 1;
+    for (size_t axis = 0; input->rank == rank && axis < rank; axis++)
+        open_axes += input->shape[axis] == RABBET_DYNAMIC;
+    for (size_t axis = 0; open_axes && axis < rank; count *= (double)out_shape[axis++]) {
+        const char *symbol = port_shared_symbol(input, axis);
+        const int64_t *size = symbol ? name_map_get(&sizes->symbols, symbol) : NULL;
+        for (size_t earlier = 0; symbol && earlier < axis; earlier++)
+            size = text_equal(port_shared_symbol(input, earlier), symbol) ? &out_shape[earlier] : size;
         if (input->shape[axis] == RABBET_DYNAMIC)
-            out_shape[axis] = size ? *size : axis == 0 && rank > 1 ? 1 : dynamic_size;
+            out_shape[axis] = size ? *size : choose_size(sizes, input, axis, open_axes);
     }
-    return rank;
+    return open_axes ? count : 0;
 }
 
 static rabbet_status note_symbols(const rabbet_port *input, const rabbet_tensor *tensor, name_map *symbols,
@@ -141,11 +186,11 @@ static rabbet_status note_symbols(const rabbet_port *input, const rabbet_tensor 
     return RABBET_OK;
 }
 
-static void fill(const study *work, const char *name, size_t set, uint64_t *state, rabbet_tensor *tensor) {
+static void fill(const onnx_model *model, const port *described, size_t set, uint64_t *state, rabbet_tensor *tensor) {
     rabbet_dtype dtype;
     size_t count = element_view(tensor, &dtype);
-    bool is_mask = name_has_word(name, "mask");
-    integer_use use = dtype_is_exact(dtype) ? trace_input(work, name) : (integer_use){0};
+    bool is_mask = name_has_word(described->info.name, "mask");
+    integer_use use = dtype_is_exact(dtype) ? trace_input(model, described) : (integer_use){0};
     for (size_t i = 0; i < count; i++) {
         double fraction = next_fraction(state);
         double value = is_mask                 ? 1
@@ -157,51 +202,73 @@ static void fill(const study *work, const char *name, size_t set, uint64_t *stat
     }
 }
 
-/*
- * Adds the inputs that `opened` needs and `inputs` lacks. A size that nothing settles is `dynamic_size`, except for the
- * first of several axes, which is 1.
- */
-static rabbet_status generate_inputs(study *work, const trial *opened, size_t set, int64_t dynamic_size,
-                                     tensor_set *inputs, rabbet_error *error) {
-    const port_list *ports = &opened->ports.inputs;
-    uint64_t state = work->check.seed * GENERATED_SETS + set;
-    name_map symbols = {0};
-    TRY(study_parse(work, error));
+/* Mixes the shapes into `fingerprint`. RABBET_LIMIT_EXCEEDED if the choice makes an input too large. */
+static rabbet_status add_missing(const input_maker *maker, size_t set, const size_choice *choice, tensor_set *inputs,
+                                 uint64_t *fingerprint, rabbet_error *error) {
+    const port_list *ports = maker->ports;
+    uint64_t state = maker->seed * GENERATED_SETS + set;
+    sizing sizes = {.choice = choice};
     for (size_t i = 0; i < ports->count; i++)
-        TRY(note_symbols(ports->ports[i], tensor_set_find(inputs, ports->ports[i]->name), &symbols, &inputs->memory,
-                         error));
+        TRY(note_symbols(ports->ports[i], tensor_set_find(inputs, ports->ports[i]->name), &sizes.symbols,
+                         &inputs->memory, error));
     for (size_t i = 0; i < ports->count; i++) {
         const rabbet_port *input = ports->ports[i];
         int64_t shape[RABBET_MAX_RANK];
+        size_t rank;
         rabbet_tensor *tensor;
-        if (tensor_set_find(inputs, input->name) || name_map_get(&opened->optional_inputs, input->name))
+        if (tensor_set_find(inputs, input->name) || name_map_get(maker->optional_inputs, input->name))
             continue;
-        TRY(tensor_create(input->dtype, settle_shape(input, &symbols, dynamic_size, shape), shape, &tensor, error));
-        fill(work, input->name, set % GENERATED_SETS, &state, tensor);
+        if (settle_shape(&sizes, input, shape, &rank) > MOST_GENERATED_ELEMENTS && choice->size > 1)
+            return fail(error, RABBET_LIMIT_EXCEEDED, "the input '%s' would be too large", input->name);
+        for (size_t axis = 0; axis < rank; axis++)
+            *fingerprint = *fingerprint * 1000003 + (uint64_t)shape[axis];
+        TRY(tensor_create(input->dtype, rank, shape, &tensor, error));
+        fill(maker->onnx, port_at(ports, i), set % GENERATED_SETS, &state, tensor);
         TRY(tensor_set_take(inputs, input->name, tensor, error));
-        TRY(note_symbols(input, tensor, &symbols, &inputs->memory, error));
+        TRY(note_symbols(input, tensor, &sizes.symbols, &inputs->memory, error));
     }
     return RABBET_OK;
 }
 
+rabbet_status generate_inputs(input_maker *maker, size_t set, input_test *test, void *user, tensor_set *inputs,
+                              rabbet_error *error) {
+    uint64_t tried[COUNT_OF(size_choices)] = {0};
+    rabbet_error first = {0};
+    for (size_t i = 0; i < COUNT_OF(size_choices); i++) {
+        tensor_set_auto complete = {0};
+        if (maker->sizes_that_work && maker->sizes_that_work != i + 1)
+            continue;
+        TRY(tensor_set_copy_all(&complete, inputs, error));
+        uint64_t fingerprint = 1;
+        rabbet_status status = add_missing(maker, set, &size_choices[i], &complete, &fingerprint, error);
+        bool is_new = status != RABBET_LIMIT_EXCEEDED;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            is_new &= tried[earlier] != fingerprint;
+        if (!is_new)
+            continue;
+        TRY(status);
+        tried[i] = fingerprint;
+        status = test(user, &complete, error);
+        if (status == RABBET_OK) {
+            maker->sizes_that_work = i + 1;
+            return tensor_set_copy_all(inputs, &complete, error);
+        }
+        if (status != RABBET_RUN_FAILED && status != RABBET_TENSOR_MISMATCH)
+            return status;
+        first = first.message[0] ? first : *error;
+    }
+    return fail(error, RABBET_RUN_FAILED, "%s", first.message);
+}
+
 rabbet_status generate_sample(study *work, const trial *opened, size_t index, input_test *test, void *user,
                               sample *item, rabbet_error *error) {
-    /* A sequence, a number of channels, a batch and an image. */
-    static const int64_t sizes[] = {16, 3, 1, 224};
-    rabbet_error first = {0};
-    for (size_t i = 0; i < (work->dynamic_size ? 1 : COUNT_OF(sizes)); i++) {
-        int64_t size = work->dynamic_size ? work->dynamic_size : sizes[i];
-        tensor_set_auto inputs = {0};
-        TRY(tensor_set_copy_all(&inputs, &item->inputs, error));
-        TRY(generate_inputs(work, opened, index, size, &inputs, error));
-        rabbet_status status = test(user, &inputs, i ? error : &first);
-        if (status == RABBET_OK) {
-            work->dynamic_size = size;
-            return tensor_set_copy_all(&item->inputs, &inputs, error);
-        }
-        if (status != RABBET_RUN_FAILED)
-            return i ? status : error_forward(error, status, &first);
-    }
+    TRY(study_parse(work, error));
+    input_maker maker = {&opened->ports.inputs, &opened->optional_inputs, work->onnx, work->check.seed,
+                         work->sizes_that_work};
+    rabbet_status status = generate_inputs(&maker, index, test, user, &item->inputs, error);
+    work->sizes_that_work = maker.sizes_that_work;
+    if (status != RABBET_RUN_FAILED)
+        return status;
     observer_log(&work->context->sink, RABBET_LOG_WARNING, "a sample is left out, as it does not run: %s", item->name);
-    return fail(error, SAMPLE_SKIPPED, "generated inputs do not run, so give some: %s", first.message);
+    return fail_within(error, SAMPLE_SKIPPED, "generated inputs do not run, so give some");
 }

@@ -8,17 +8,27 @@
 #include "tensor/element.h"
 #include "tensor/tensor.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
 /* What rounding to 8 bits at every layer leaves of a sound model. */
-#define QUANTISED_SHARE_OF_RANGE 0.1
-#define QUANTISED_LEAST_COSINE 0.99
+static const struct {
+    /** Of the largest expected value: how far any element may be off. */
+    double share_of_range;
+    double least_cosine;
+} allowances[] = {[NOT_QUANTISED] = {0, -1}, [QUANTISED_FINELY] = {0.1, 0.99}, [QUANTISED_COARSELY] = {0.5, 0.95}};
+
+const char *precision_of_results(const char *precision, unsigned rounding) {
+    if (rounding & ROUNDS_TO_BFLOAT16 || strcmp(precision, "bf16") == 0)
+        return "bf16";
+    return rounding & ROUNDS_TO_FLOAT16 || strcmp(precision, "f16") == 0 ? "f16" : "f32";
+}
 
 const char *lower_precision(const trial *one, const trial *other) {
-    const char *first = json_text_at(one->info, "precision");
-    const char *second = json_text_at(other->info, "precision");
-    return strcmp(first, "f32") == 0 && second[0] ? second : strcmp(second, "bf16") == 0 ? second : first;
+    const char *first = precision_of_results(json_text_at(one->info, "precision"), one->ports.rounding);
+    const char *second = precision_of_results(json_text_at(other->info, "precision"), other->ports.rounding);
+    return strcmp(first, "f32") == 0 || strcmp(second, "bf16") == 0 ? second : first;
 }
 
 static bool has_scales(const rabbet_port *info, const rabbet_tensor *tensor) {
@@ -59,8 +69,11 @@ static tolerance choose_tolerance(const standard *rule, const rabbet_port *info,
     tolerance allowed = tolerance_for_values(dtype, sizes);
     for (size_t i = 0; is_scaled && i < info->channel_count; i++)
         allowed.absolute = fmax(allowed.absolute, (steps + 0.5) * info->scales[i]);
-    if (rule->is_quantised)
-        allowed.absolute = fmax(allowed.absolute, QUANTISED_SHARE_OF_RANGE * sizes.largest);
+    if (rule->quantisation)
+        allowed.absolute = fmax(allowed.absolute, allowances[rule->quantisation].share_of_range * sizes.largest);
+    /* A cosine that is given alone is the whole test. Only a NaN or an infinity is still too far. */
+    if (check->min_cosine && !check->atol && !check->rtol && !check->steps)
+        return (tolerance){.absolute = DBL_MAX, .steps = is_scaled ? UINT32_MAX : 0};
     return (tolerance){check->atol ? *check->atol : allowed.absolute, check->rtol ? *check->rtol : allowed.relative,
                        steps};
 }
@@ -68,9 +81,11 @@ static tolerance choose_tolerance(const standard *rule, const rabbet_port *info,
 static void give_verdict(const standard *rule, const rabbet_tensor *actual, const rabbet_tensor *expected,
                          finding *result) {
     comparison *found = &result->measures;
-    double least_cosine = rule->check->min_cosine ? *rule->check->min_cosine
-                          : rule->is_quantised    ? QUANTISED_LEAST_COSINE
-                                                  : -1;
+    const rabbet_check_options *check = rule->check;
+    bool has_own_criterion = check->atol || check->rtol || check->steps;
+    double least_cosine = check->min_cosine   ? *check->min_cosine
+                          : has_own_criterion ? -1
+                                              : allowances[rule->quantisation].least_cosine;
     char *verdict = result->verdict;
     result->passed = found->same_shape && !found->disagreeing && found->cosine >= fmin(least_cosine, 1) - 1e-12;
     if (!found->same_shape) {

@@ -27,20 +27,15 @@ typedef struct search {
     arena memory;
 } search;
 
-/* A part has its own fixed shapes, and neither state nor an adapter. Every position is kept, so that parts fit. */
-static rabbet_status run_model(const trial_settings *settings, onnx_model *model, bool is_part,
-                               const tensor_set *inputs, arena *memory, tensor_set *outputs, rabbet_error *error) {
+rabbet_status run_variation(const trial_settings *settings, onnx_model *model, const tensor_set *inputs, arena *memory,
+                            tensor_set *outputs, rabbet_error *error) {
     onnx_written written;
     trial_auto run = {0};
     TRY(onnx_write(model, (onnx_write_options){.limit = SIZE_MAX}, memory, &written, error));
     trial_settings changed = *settings;
     changed.model = written.model;
-    changed.no_cache = changed.is_quiet = true;
+    changed.no_cache = changed.is_quiet = changed.open.no_check = true;
     changed.open.last_token = false;
-    if (is_part) {
-        changed.open.shape_count = changed.open.watch_count = 0;
-        changed.state = NULL;
-    }
     TRY(trial_start(&run, &changed, error));
     return trial_run(&run, inputs, outputs, NULL, error);
 }
@@ -107,31 +102,37 @@ static rabbet_status run_part(search *hunt, const trial_settings *settings, size
         if (tensor_set_find(&hunt->truth, name))
             TRY(tensor_set_copy(&inputs, name, tensor_set_find(&hunt->truth, name), error));
     }
+    /* A part has its own fixed shapes, and no state. */
+    trial_settings alone = *settings;
+    alone.open.shape_count = alone.open.watch_count = 0;
+    alone.state = NULL;
     if (part->graph->exit->input_count)
-        TRY(run_model(settings, part, true, &inputs, memory, &outputs, error));
+        TRY(run_variation(&alone, part, &inputs, memory, &outputs, error));
     for (size_t i = 0; i < outputs.count; i++)
         *out_faulty |= differs(hunt, &outputs, outputs.items[i].name);
     return RABBET_OK;
 }
 
-/* A part that cannot be made or run tells nothing, unless a run that fails is the fault. */
+static bool reference_agrees(search *hunt, size_t first, size_t last) {
+    arena memory = {0};
+    rabbet_error error;
+    bool is_faulty = false;
+    rabbet_status status = run_part(hunt, &hunt->work->reference_settings, first, last, &memory, &is_faulty, &error);
+    arena_free(&memory);
+    return status == RABBET_OK && !is_faulty;
+}
+
+/* A part that cannot be made or run tells nothing, unless a run that fails is the fault. A part's shapes are fixed, so
+ * what failed in a run may fail as the part compiles. */
 static bool part_is_faulty(search *hunt, size_t first, size_t last) {
     arena memory = {0};
     rabbet_error error;
     bool is_faulty = false;
     rabbet_status status = run_part(hunt, hunt->settings, first, last, &memory, &is_faulty, &error);
     arena_free(&memory);
-    return is_faulty || status_is_finding(status) || (status == RABBET_RUN_FAILED && !hunt->fault->outputs.count);
-}
-
-/* Whether the part alone shows the fault: it goes wrong here, and not on the reference. */
-static bool part_reproduces(search *hunt, size_t first, size_t last) {
-    rabbet_error error;
-    bool is_faulty = false;
-    return part_is_faulty(hunt, first, last) &&
-           run_part(hunt, &hunt->work->reference_settings, first, last, &hunt->memory, &is_faulty, &error) ==
-               RABBET_OK &&
-           !is_faulty;
+    if (is_faulty || status_is_finding(status) || hunt->fault->outputs.count)
+        return is_faulty || status_is_finding(status);
+    return status == RABBET_RUN_FAILED || (status == RABBET_COMPILE_FAILED && reference_agrees(hunt, first, last));
 }
 
 /* The latest start of a faulty part that ends at `last`, given that the one from the first node is faulty. Short parts
@@ -170,7 +171,7 @@ static size_t find_last(search *hunt) {
 /* A part has no state, so it is given what the session filled in: a decoder's cache, mask and positions. */
 static rabbet_status learn_truth(search *hunt, onnx_model *exposed, rabbet_error *error) {
     const tensor_set *inputs = &hunt->fault->inputs;
-    if (run_model(&hunt->work->reference_settings, exposed, false, inputs, &hunt->memory, &hunt->truth, error) !=
+    if (run_variation(&hunt->work->reference_settings, exposed, inputs, &hunt->memory, &hunt->truth, error) !=
         RABBET_OK)
         return fail_within(error, RABBET_NOT_FOUND, "the reference cannot show its tensors");
     for (size_t i = hunt->truth.count; i-- > 0;) {
@@ -194,16 +195,20 @@ static rabbet_status find_part(search *hunt, size_t *out_first, size_t *out_last
     TRY(learn_truth(hunt, exposed, error));
     *out_last = SIZE_MAX;
     if (hunt->fault->outputs.count &&
-        run_model(hunt->settings, exposed, false, inputs, &hunt->memory, &outputs, error) == RABBET_OK)
+        run_variation(hunt->settings, exposed, inputs, &hunt->memory, &outputs, error) == RABBET_OK)
         TRY(trace_back(hunt, &outputs, &(name_map){0}, out_last, error));
-    bool survives = *out_last != SIZE_MAX;
-    *out_method = survives ? "exposure" : "bisection";
+    /* A vendor may overwrite an exposed tensor that it has computed rightly, so a node counts only once a part that
+     * ends in it goes wrong alone. */
     *out_first = *out_last;
-    if (survives && (!can_cut || part_is_faulty(hunt, *out_last, *out_last) || !part_is_faulty(hunt, 0, *out_last)))
+    *out_method = "exposure";
+    if (*out_last != SIZE_MAX && (!can_cut || part_is_faulty(hunt, *out_last, *out_last)))
         return RABBET_OK;
-    if (!survives && !(can_cut && part_is_faulty(hunt, 0, hunt->node_count - 1)))
-        return fail(error, RABBET_NOT_FOUND, "it agrees with the reference once the graph is taken apart");
-    *out_last = survives ? *out_last : find_last(hunt);
+    if (*out_last == SIZE_MAX || !part_is_faulty(hunt, 0, *out_last)) {
+        if (!can_cut || !part_is_faulty(hunt, 0, hunt->node_count - 1))
+            return fail(error, RABBET_NOT_FOUND, "it agrees with the reference once the graph is taken apart");
+        *out_method = "bisection";
+        *out_last = find_last(hunt);
+    }
     *out_first = find_first(hunt, *out_last);
     return RABBET_OK;
 }
@@ -221,18 +226,22 @@ static rabbet_status locate(search *hunt, const char *repro_dir, json_t **out_fo
         hunt->node_count++;
     TRY(trace_back(hunt, NULL, &hunt->suspects, &first, error));
     TRY(find_part(hunt, &first, &last, &method, error));
-    json_t *reproduces = repro_dir ? json_boolean(part_reproduces(hunt, first, last)) : json_null();
+    json_t *reproduces = repro_dir
+                             ? json_boolean(part_is_faulty(hunt, first, last) && reference_agrees(hunt, first, last))
+                             : json_null();
     rabbet_status status = cut_part(hunt, first, last, &hunt->memory, &part, error);
     json_t *nodes = json_array();
-    for (const onnx_node *node = status == RABBET_OK ? part->graph->first : NULL;
-         node && !onnx_is_exit(node) && json_array_size(nodes) < MOST_LISTED_NODES; node = node->next)
-        nodes = json_push(nodes, node_to_json(node));
+    json_int_t part_size = 0;
+    for (const onnx_node *node = status == RABBET_OK ? part->graph->first : NULL; node && !onnx_is_exit(node);
+         node = node->next)
+        if (part_size++ < MOST_LISTED_NODES)
+            nodes = json_push(nodes, node_to_json(node));
     const onnx_node *culprit = hunt->graph->first;
     for (size_t i = 0; i < last; i++)
         culprit = culprit->next;
     *out_found = node_to_json(culprit);
-    if (json_object_update_new(
-            *out_found, json_pack("{s:s, s:o, s:o}", "method", method, "part", nodes, "reproduces", reproduces)) != 0)
+    if (json_object_update_new(*out_found, json_pack("{s:s, s:o, s:I, s:o}", "method", method, "part", nodes,
+                                                     "part_size", part_size, "reproduces", reproduces)) != 0)
         return fail_memory(error);
     if (repro_dir && status == RABBET_OK)
         status = onnx_save_test(part, study_folder(hunt->work, &folder), &hunt->truth, repro_dir, &hunt->memory, error);

@@ -13,10 +13,15 @@ typedef struct fault_case {
 
 /**
  * For a run in which a trial with `settings` differs from the reference, or crashes. The result is {node, op,
- * method, part: [{node, op}], reproduces}. `repro_dir` may be NULL. RABBET_NOT_FOUND says why no node can be named.
+ * method, part: [{node, op}], part_size, reproduces}. `repro_dir` may be NULL. RABBET_NOT_FOUND says why no node can be
+ * named.
  */
 rabbet_status locate_divergence(study *work, const trial_settings *settings, const standard *rule,
                                 const fault_case *fault, const char *repro_dir, json_t **out_found,
                                 rabbet_error *error);
+
+/** Runs an edited copy of the model once, uncached and unchecked, keeping every position of a decoder. */
+rabbet_status run_variation(const trial_settings *settings, onnx_model *model, const tensor_set *inputs, arena *memory,
+                            tensor_set *outputs, rabbet_error *error);
 
 #endif

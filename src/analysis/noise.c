@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "tensor/dtype.h"
 #include "tensor/tensor.h"
 
 #include <math.h>
@@ -56,32 +57,38 @@ static rabbet_status jitter_weight(const onnx_tensor *weight, void *user, rabbet
     return status;
 }
 
-static rabbet_status start_jittered(study *work, uint32_t round, arena *memory, trial *run, rabbet_error *error) {
-    onnx_model *model;
+rabbet_status jitter_model(onnx_model *model, const char *folder, int round, mapping *out_file, rabbet_error *error) {
     onnx_written written;
+    TRY(onnx_each_tensor(model, jitter_weight, &(jittering){folder, model->memory, (uint32_t)round}, error));
+    TRY(onnx_write(model, (onnx_write_options){0}, model->memory, &written, error));
+    *out_file = written.model;
+    return RABBET_OK;
+}
+
+static rabbet_status start_jittered(study *work, int round, arena *memory, trial *run, rabbet_error *error) {
+    onnx_model *model;
     path_buffer folder;
-    TRY(study_read_onnx(work, memory, &model, error));
-    TRY(onnx_each_tensor(model, jitter_weight, &(jittering){study_folder(work, &folder), memory, round}, error));
-    TRY(onnx_write(model, (onnx_write_options){0}, memory, &written, error));
     trial_settings settings = work->reference_settings;
-    settings.model = written.model;
     settings.no_cache = true;
+    TRY(study_read_onnx(work, memory, &model, error));
+    TRY(jitter_model(model, study_folder(work, &folder), round, &settings.model, error));
     return trial_start(run, &settings, error);
 }
 
-static rabbet_status run_jittered(study *work, uint32_t round, const tensor_set *inputs, tensor_set *outputs,
+static rabbet_status run_in_study(void *user, int round, const tensor_set *inputs, tensor_set *outputs,
                                   rabbet_error *error) {
-    tensor_set_auto moved = {0};
-    TRY(tensor_set_copy_all(&moved, inputs, error));
-    for (size_t i = 0; i < moved.count; i++)
-        jitter((rabbet_tensor *)moved.items[i].tensor, round);
-    if (work->source->format != &onnx_format)
-        return study_run_reference(work, &moved, outputs, error);
+    study *work = user;
+    if (round == NO_JITTER || work->source->format != &onnx_format)
+        return study_run_reference(work, inputs, outputs, error);
     arena memory = {0};
     trial *run = &work->jittered[round];
     rabbet_status status = trial_is_ready(run) ? RABBET_OK : start_jittered(work, round, &memory, run, error);
     arena_free(&memory);
-    return status == RABBET_OK ? trial_run(run, &moved, outputs, NULL, error) : status;
+    return status == RABBET_OK ? trial_run(run, inputs, outputs, NULL, error) : status;
+}
+
+noise_source study_noise_source(study *work) {
+    return (noise_source){run_in_study, work, &work->check};
 }
 
 /** The furthest that one output moved when the reference ran again, or ran with its floats changed a little. */
@@ -89,6 +96,8 @@ typedef struct output_noise {
     double rel_l2;
     double max_abs;
     bool is_random;
+    /** Its shape or its integers changed, which no distance measures. */
+    bool jumps;
 } output_noise;
 
 static rabbet_status note_distances(const tensor_set *first, const tensor_set *second, bool is_repeat,
@@ -109,23 +118,30 @@ static rabbet_status note_distances(const tensor_set *first, const tensor_set *s
             furthest->rel_l2 = fmax(furthest->rel_l2, found.rel_l2);
             furthest->max_abs = fmax(furthest->max_abs, found.max_abs);
         }
+        furthest->jumps |= other && (!found.same_shape || (dtype_is_exact(other->dtype) && found.disagreeing));
         furthest->is_random |= is_repeat && other && (!found.same_shape || found.disagreeing);
         noise->is_random |= furthest->is_random;
     }
     return RABBET_OK;
 }
 
-static rabbet_status measure(study *work, const tensor_set *inputs, self_noise *noise, rabbet_error *error) {
+static rabbet_status measure(const noise_source *reference, const tensor_set *inputs, self_noise *noise,
+                             rabbet_error *error) {
     tensor_set_auto first = {0};
     tensor_set_auto second = {0};
     noise->is_measured = true;
-    TRY(study_run_reference(work, inputs, &first, error));
-    TRY(study_run_reference(work, inputs, &second, error));
+    TRY(reference->run(reference->user, NO_JITTER, inputs, &first, error));
+    TRY(reference->run(reference->user, NO_JITTER, inputs, &second, error));
     TRY(note_distances(&first, &second, true, noise, error));
-    for (uint32_t round = 0; round < JITTER_ROUNDS && !noise->is_random; round++) {
-        TRY(run_jittered(work, round, inputs, &second, error));
+    for (int round = 0; round < JITTER_ROUNDS && !noise->is_random; round++) {
+        tensor_set_auto moved = {0};
+        TRY(tensor_set_copy_all(&moved, inputs, error));
+        for (size_t i = 0; i < moved.count; i++)
+            jitter((rabbet_tensor *)moved.items[i].tensor, (uint32_t)round);
+        TRY(reference->run(reference->user, round, &moved, &second, error));
         TRY(note_distances(&first, &second, false, noise, error));
     }
+    noise->is_complete = true;
     return RABBET_OK;
 }
 
@@ -134,9 +150,9 @@ void self_noise_clear(self_noise *noise) {
     *noise = (self_noise){0};
 }
 
-rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const char *output, self_noise *noise,
-                                  finding *result, rabbet_error *error) {
-    if (!noise->is_measured && measure(work, inputs, noise, error) == RABBET_OUT_OF_MEMORY)
+rabbet_status weigh_against_noise(const noise_source *reference, const tensor_set *inputs, const char *output,
+                                  self_noise *noise, finding *result, rabbet_error *error) {
+    if (!noise->is_measured && measure(reference, inputs, noise, error) == RABBET_OUT_OF_MEMORY)
         return RABBET_OUT_OF_MEMORY;
     const output_noise *found = name_map_get(&noise->by_output, output);
     output_noise own = found ? *found : (output_noise){0};
@@ -144,12 +160,13 @@ rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const c
         result->measures.rel_l2 <= NOISE_MARGIN * own.rel_l2 && result->measures.max_abs <= NOISE_MARGIN * own.max_abs;
     result->noise = own.rel_l2;
     result->is_random = own.is_random;
+    result->is_unsteady = own.jumps || (is_within && result->measures.same_shape);
     if (result->is_random) {
         result->verdict[0] = '\0';
         text_append(result->verdict, sizeof result->verdict, "CANNOT BE CHECKED: the reference is random%s",
                     is_within ? ", and the difference is within its own" : "");
     } else if (is_within && !result->is_exact) {
-        const rabbet_check_options *check = &work->check;
+        const rabbet_check_options *check = reference->check;
         result->passed = !check->atol && !check->rtol && !check->min_cosine && !check->steps &&
                          result->measures.rel_l2 <= MOST_EXCUSED_L2;
         result->verdict[result->passed ? 0 : strlen(result->verdict)] = '\0';
@@ -159,13 +176,19 @@ rabbet_status weigh_against_noise(study *work, const tensor_set *inputs, const c
     return RABBET_OK;
 }
 
+bool draws_random_numbers(const onnx_node *node) {
+    double is_training;
+    return onnx_is(node, "", "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike") ||
+           (onnx_is(node, "", "Dropout") && onnx_input(node, 2) &&
+            !(onnx_read_scalar(node->inputs[2], &is_training) && is_training == 0));
+}
+
 json_t *list_random_nodes(study *work) {
     json_t *nodes = study_parse(work, NULL) == RABBET_OK ? json_array() : NULL;
     if (!work->onnx)
         return nodes;
     ONNX_EACH_NODE (node, work->onnx)
-        if (onnx_is(node, "", "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike") ||
-            (onnx_is(node, "", "Dropout") && onnx_input(node, 2)))
+        if (draws_random_numbers(node))
             nodes = json_push(nodes, node_to_json(node));
     return nodes;
 }

@@ -127,7 +127,7 @@ void study_choose_reference(study *work, const char *backend_name) {
     open->require_device = false;
     open->precision = "f32";
     open->vendor_option_count = 0;
-    open->no_optimize = open->no_rewrite = !backend_name;
+    open->no_optimize = open->no_rewrite = open->no_check = !backend_name;
 }
 
 rabbet_status study_start_reference(study *work, rabbet_error *error) {

@@ -52,8 +52,8 @@ typedef struct study {
     trial_settings reference_settings;
     /** The reference with the last bits of its weights changed. */
     trial jittered[JITTER_ROUNDS];
-    /** The size that generated inputs have where the model leaves it open; 0 until one has worked. */
-    int64_t dynamic_size;
+    /** As in an input_maker. */
+    size_t sizes_that_work;
 } study;
 
 /** With no `supply`, the samples are the options'. End it even after a failure. It must not move, and it

@@ -3,9 +3,11 @@
 
 #include "analysis/bridge.h"
 #include "analysis/generate.h"
+#include "analysis/growth.h"
 #include "analysis/locate.h"
 #include "analysis/onnx_test.h"
 #include "analysis/tally.h"
+#include "base/checked.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/sized.h"
@@ -33,6 +35,11 @@ typedef struct verification {
     /** Of the first sample that differs. */
     fault_case fault;
     bool has_fault;
+    /** Against another model: the first sample that differs, or else the last, as each side takes it. */
+    tensor_set own_inputs;
+    tensor_set other_inputs;
+    /** From an input's name to the shape that was generated for it, or NULL. */
+    json_t *generated_shapes;
 } verification;
 
 static rabbet_status choose_reference(verification *check, rabbet_error *error) {
@@ -61,13 +68,15 @@ static rabbet_status choose_reference(verification *check, rabbet_error *error) 
     return settings->other_path ? study_start_reference(work, error) : fail_memory(error);
 }
 
-static bool has_quantised_port(const signature *ports) {
+static quantisation quantisation_of(const signature *ports) {
     const port_list *lists[] = {&ports->inputs, &ports->outputs};
     for (size_t side = 0; side < 2; side++)
         for (size_t i = 0; i < lists[side]->count; i++)
             if (lists[side]->ports[i]->channel_count)
-                return true;
-    return false;
+                return QUANTISED_FINELY;
+    if (ports->rounding & (ROUNDS_ACTIVATIONS | ROUNDS_WEIGHTS_BELOW_BYTES))
+        return QUANTISED_COARSELY;
+    return ports->rounding & ROUNDS_WEIGHTS ? QUANTISED_FINELY : NOT_QUANTISED;
 }
 
 /* Without a subject there is nothing to compare, but locating still needs inputs, and so ports. */
@@ -85,9 +94,9 @@ static rabbet_status start(verification *check, rabbet_error *error) {
     if (!check->opened)
         return RABBET_OK;
     check->sides = (bridge){check->options, &check->opened->ports, &work->reference.ports};
-    check->rule = (standard){.check = &work->check,
-                             .is_quantised = check->options->against_model && (has_quantised_port(check->sides.own) ||
-                                                                               has_quantised_port(check->sides.other))};
+    check->rule = (standard){.check = &work->check};
+    if (check->options->against_model)
+        check->rule.quantisation = size_max(quantisation_of(check->sides.own), quantisation_of(check->sides.other));
     check->tallies = arena_array(&work->memory, check->opened->ports.outputs.count, sizeof *check->tallies);
     return check->tallies ? RABBET_OK : fail_memory(error);
 }
@@ -123,6 +132,7 @@ static rabbet_status judge_sample(verification *check, const char *name, const t
                                   const tensor_set *outputs, const tensor_set *expected, rabbet_error *error) {
     const port_list *ports = &check->subject.ports.outputs;
     self_noise_auto noise = {0};
+    noise_source reference = study_noise_source(check->work);
     for (size_t i = 0; i < ports->count; i++) {
         const rabbet_port *info = ports->ports[i];
         const rabbet_tensor *actual = tensor_set_find(outputs, info->name);
@@ -131,7 +141,7 @@ static rabbet_status judge_sample(verification *check, const char *name, const t
             continue;
         TRY(judge_output(&check->rule, info, actual, tensor_set_find(expected, info->name), &result, error));
         if (!result.passed && !check->options->against_model)
-            TRY(weigh_against_noise(check->work, inputs, info->name, &noise, &result, error));
+            TRY(weigh_against_noise(&reference, inputs, info->name, &noise, &result, error));
         if (!result.passed && !check->has_fault &&
             !name_map_add(&check->fault.outputs, &check->work->memory, info->name))
             return fail_memory(error);
@@ -140,18 +150,35 @@ static rabbet_status judge_sample(verification *check, const char *name, const t
     return check->fault.outputs.count ? note_fault(check, inputs, error) : RABBET_OK;
 }
 
+static json_t *shapes_to_json(const tensor_set *tensors) {
+    json_t *shapes = json_object();
+    for (size_t i = 0; i < tensors->count; i++)
+        json_object_set_new(shapes, tensors->items[i].name,
+                            json_sizes(tensors->items[i].tensor->shape, tensors->items[i].tensor->rank));
+    return shapes;
+}
+
 static rabbet_status check_sample(verification *check, size_t index, rabbet_error *error) {
     sample_auto item = {0};
     tensor_set_auto inputs = {0};
     tensor_set_auto outputs = {0};
     reference_run other __attribute__((cleanup(reference_run_clear))) = {.check = check};
     TRY(study_load_sample(check->work, index, check->opened, &item, error));
+    /* A quantiser chose its scales for ordinary values, so extreme ones would condemn a sound conversion. */
+    if (item.is_generated && check->rule.quantisation && (index == SET_TIES || index == SET_LARGE))
+        return RABBET_OK;
     bool is_stored = item.expected.count && !check->options->against && !check->options->against_model;
     if (item.is_generated)
         TRY(generate_sample(check->work, check->opened, index, run_reference, &other, &item, error));
     else if (!is_stored)
         TRY(run_reference(&other, &item.inputs, error));
     TRY(bridge_inputs(&check->sides, false, &item.inputs, &inputs, error));
+    if (item.is_generated && !check->generated_shapes)
+        check->generated_shapes = shapes_to_json(&item.inputs);
+    if (check->options->locate && check->options->against_model && !check->has_fault) {
+        TRY(tensor_set_copy_all(&check->own_inputs, &inputs, error));
+        TRY(tensor_set_copy_all(&check->other_inputs, &other.inputs, error));
+    }
     check->samples_run++;
     check->used_expected |= is_stored;
     check->used_reference |= !is_stored;
@@ -194,15 +221,19 @@ static rabbet_status add_location(verification *check, json_t *report, rabbet_er
         settings.open.no_optimize = !json_is_true(json_object_get(info, "optimized"));
     }
     check->rule.precision = check->rule.precision ? check->rule.precision : "f32";
-    rabbet_status status = locate_divergence(check->work, &settings, &check->rule, &check->fault,
-                                             check->options->repro_dir, &found, error);
+    bool is_converted = check->options->against_model;
+    rabbet_status status = is_converted ? find_error_growth(check->work, &settings, &check->own_inputs,
+                                                            &check->other_inputs, &found, error)
+                                        : locate_divergence(check->work, &settings, &check->rule, &check->fault,
+                                                            check->options->repro_dir, &found, error);
     if (status == RABBET_NOT_FOUND && !check->used_reference)
         error_prefix(error, status, "expected outputs have no inner tensors, so the reference stood in");
     if (status == RABBET_NOT_FOUND)
         return json_object_set_new(report, "not_located", json_readable(error->message)) == 0 ? RABBET_OK
                                                                                               : fail_memory(error);
     TRY(status);
-    return json_object_set(report, "first_divergence", found) == 0 ? RABBET_OK : fail_memory(error);
+    return json_object_set(report, is_converted ? "error_growth" : "first_divergence", found) == 0 ? RABBET_OK
+                                                                                                   : fail_memory(error);
 }
 
 /* Without an optimiser to turn off, the reference may be the very thing that is being checked. */
@@ -266,16 +297,18 @@ static rabbet_status make_report(verification *check, json_t **out_report, rabbe
     }
     bool failed = check->failure.status != RABBET_OK;
     *out_report = check->subject.info ? json_copy(check->subject.info) : json_object();
-    json_t *fields = json_pack("{s:b, s:o, s:o, s:o, s:I, s:b, s:O?, s:o, s:o, s:n}", "passed", !failed && !differing,
-                               "summary", summarize(check, differing, is_random), "outputs", outputs, "unchecked",
-                               unchecked, "samples", (json_int_t)check->samples_run, "generated", check->used_generated,
-                               "against", check->used_reference ? check->work->reference.info : NULL, "failure",
-                               failed ? json_readable(check->failure.message) : json_null(), "random_nodes",
-                               is_random ? list_random_nodes(check->work) : json_array(), "first_divergence");
+    json_t *fields =
+        json_pack("{s:b, s:o, s:o, s:o, s:I, s:b, s:O?, s:o, s:o, s:n, s:O?}", "passed", !failed && !differing,
+                  "summary", summarize(check, differing, is_random), "outputs", outputs, "unchecked", unchecked,
+                  "samples", (json_int_t)check->samples_run, "generated", check->used_generated, "against",
+                  check->used_reference ? check->work->reference.info : NULL, "failure",
+                  failed ? json_readable(check->failure.message) : json_null(), "random_nodes",
+                  is_random ? list_random_nodes(check->work) : json_array(), "first_divergence", "generated_shapes",
+                  check->generated_shapes);
     if (json_object_update_new(*out_report, fields) != 0)
         return fail_memory(error);
-    return check->options->locate && check->has_fault && !is_random ? add_location(check, *out_report, error)
-                                                                    : RABBET_OK;
+    bool can_locate = check->has_fault || (check->options->against_model && !failed);
+    return check->options->locate && can_locate && !is_random ? add_location(check, *out_report, error) : RABBET_OK;
 }
 
 rabbet_status verify_study(study *work, const rabbet_verify_options *given, json_t **out_report, rabbet_error *error) {
@@ -288,8 +321,8 @@ rabbet_status verify_study(study *work, const rabbet_verify_options *given, json
     options.against_preprocessing = &sides[1];
     TRY(bridge_check(&options, error));
     options.locate |= options.repro_dir != NULL;
-    if (options.locate && options.against_model)
-        return fail(error, RABBET_INVALID_ARGUMENT, "a node can be located only against the same model");
+    if (options.repro_dir && options.against_model)
+        return fail(error, RABBET_INVALID_ARGUMENT, "a part can be saved only against the same model");
     if (options.repro_dir && work->settings.open.adapter_count)
         return fail(error, RABBET_INVALID_ARGUMENT, "a part cannot be saved with an adapter");
     if (options.repro_dir)
@@ -302,5 +335,8 @@ rabbet_status verify_study(study *work, const rabbet_verify_options *given, json
         status = make_report(&check, out_report, error);
     trial_end(&check.subject);
     tensor_set_clear(&check.fault.inputs);
+    tensor_set_clear(&check.own_inputs);
+    tensor_set_clear(&check.other_inputs);
+    json_decref(check.generated_shapes);
     return status;
 }

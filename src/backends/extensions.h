@@ -31,11 +31,23 @@ typedef struct backend_capabilities {
 #define WORKAROUNDS_EXTENSION "workarounds"
 
 /**
- * The backend has a second form of artefact, which is as near to the source as it can be. It is slower to open, and is
- * made when the usual form fails to compile or to load back. A compile that knows that the usual form would give wrong
- * results returns RABBET_UNSUPPORTED. The table is a string that says what an open of the plain form has to do.
+ * The backend has a second form of artefact, the plain one, which is as near to the source as it can be. It is slower
+ * to open, and is made when the usual form fails to compile, to load back or to pass the check. A compile that knows
+ * that the usual form would give wrong results returns RABBET_UNSUPPORTED.
+ *
+ * The backend also loads a request with `loads_source`, as the plain form and without writing one. That is the check's
+ * reference.
  */
-#define PLAIN_FORM_EXTENSION "plain_form"
+#define FORMS_EXTENSION "forms"
+
+typedef struct forms_extension {
+    /** What an open of the plain form has to do, as a verb and its object. */
+    const char *plain_form_cost;
+    /** The reference also has the optimiser off, which makes that a form to step down to. */
+    bool reference_is_unoptimized;
+    /** In that case: two values of one vendor option, which lie between the whole optimiser and none. */
+    rabbet_option lower_levels[2];
+} forms_extension;
 
 #define STATE_EXTENSION "state"
 

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 bool source_files_are_in_folder(const rabbet_backend_request *request) {
     for (size_t i = 0; i < request->source_file_count; i++) {
@@ -106,4 +107,14 @@ rabbet_status source_copy(const rabbet_backend_request *request, path_buffer *ou
     rabbet_status status = write_relocated(&job, out_path->text, error);
     arena_free(&job.memory);
     return status;
+}
+
+static void remove_if_copy(void *user, const char *path) {
+    (void)user;
+    if (strncmp(path_last_part(path), "source", strlen("source")) == 0)
+        unlink(path);
+}
+
+void source_copy_remove(const char *artefact_dir) {
+    (void)folder_visit(artefact_dir, remove_if_copy, NULL, NULL);
 }

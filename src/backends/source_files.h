@@ -19,6 +19,9 @@ rabbet_status source_file_map(const rabbet_backend_request *request, size_t inde
 /** Copies the source and its weights into the artefact folder, where a vendor that opens `out_path` finds them all. */
 rabbet_status source_copy(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error);
 
+/** Removes what source_copy wrote, if anything. */
+void source_copy_remove(const char *artefact_dir);
+
 /** Where source_copy puts the model, under the extension by which vendors know its format. */
 rabbet_status source_copy_path(const rabbet_backend_request *request, path_buffer *out_path, rabbet_error *error);
 

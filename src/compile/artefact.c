@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cache/eviction.h"
 #include "cache/sweep.h"
+#include "compile/forms.h"
 #include "compile/miss.h"
 #include "compile/recipe.h"
 #include "compile/refusal.h"
@@ -32,9 +33,10 @@ static rabbet_status look_up(attempt *job, rabbet_error *error) {
     progress_begin(environment->work, RABBET_STAGE_LOOKUP);
     rabbet_status status = cache_find(environment->cache_dir, &job->key, environment->threads, environment->work,
                                       &job->result->entry, error);
-    /* The plain form is the memory of a compile that failed, so a retry drops it as it does a refusal. */
+    /* A plainer form is the memory of a compile that failed, so a retry drops it as it does a refusal. */
     if (status == RABBET_OK && environment->retry &&
-        json_is_string(json_object_get(job->result->entry.facts, "plain_form"))) {
+        (json_is_string(json_object_get(job->result->entry.facts, "plain_form")) ||
+         json_object_get(job->result->entry.facts, "stepped_down"))) {
         cache_entry_close(&job->result->entry);
         job->flaw = "compile retried";
         status = RABBET_NOT_FOUND;
@@ -65,7 +67,7 @@ static rabbet_status compile(attempt *job, rabbet_error *error) {
     job->result->outcome = "off";
     int watched = folder_open(folder);
     rabbet_status status =
-        source_compile(job->source, job->environment, job->vendor, job->recipe, folder, &entry->facts, error);
+        compile_fastest_form(job->source, job->environment, job->vendor, job->recipe, folder, &entry->facts, error);
     bool compiled = status == RABBET_OK;
     if (compiled)
         status = cache_vet(folder, error);

@@ -47,10 +47,11 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
     for (size_t i = 0; i < options->watch_count; i++)
         if (!options->watch[i] || !options->watch[i][0] || !text_is_utf8(options->watch[i]))
             return fail(error, RABBET_INVALID_ARGUMENT, "a tensor to watch needs a name, in UTF-8");
-    *out_choices = json_pack(
-        "{s:o, s:s, s:b, s:b, s:O, s:O, s:o}", "entry", options->entry ? json_readable(options->entry) : json_null(),
-        "precision", precision, "rewrite", !options->no_rewrite, "last_token", options->last_token, "options",
-        vendor_options, "shapes", shapes, "watch", json_readable_array(options->watch, options->watch_count));
+    *out_choices =
+        json_pack("{s:b, s:o, s:s, s:b, s:b, s:O, s:O, s:o}", "check", !options->no_check, "entry",
+                  options->entry ? json_readable(options->entry) : json_null(), "precision", precision, "rewrite",
+                  !options->no_rewrite, "last_token", options->last_token, "options", vendor_options, "shapes", shapes,
+                  "watch", json_readable_array(options->watch, options->watch_count));
     return *out_choices ? RABBET_OK : fail_memory(error);
 }
 
@@ -112,6 +113,7 @@ rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena
         .entry_count = entries->count,
         .entry = entries->chosen,
         .optimize = json_is_true(json_object_get(recipe, "optimize")),
+        .plain_form = json_is_true(json_object_get(recipe, "plain_form")),
         .fixed_shapes = json_object_size(json_object_get(recipe, "shapes")) > 0,
         .watch = watch,
         .watch_count = json_array_size(names),

@@ -24,6 +24,9 @@ typedef struct compile_environment {
     /** Forget a remembered refusal instead of repeating it. */
     bool retry;
     progress *work;
+    /** The caller's own inputs, for the check of a compile. */
+    const rabbet_named_tensor *check_inputs;
+    size_t check_input_count;
 } compile_environment;
 
 typedef struct source_file {

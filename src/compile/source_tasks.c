@@ -5,9 +5,11 @@
 #include "base/json.h"
 #include "base/source_digest.h"
 #include "formats/file_tree.h"
+#include "formats/onnx/genai_config.h"
 
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     OUTPUT_PER_SOURCE_BYTE = 16
@@ -40,8 +42,13 @@ static rabbet_status run_here(const model_source *source, progress *work, json_t
     mapping mapped = {0};
     if (!source->bytes.bytes)
         TRY(file_map(source->file, source->name, &mapped, error));
-    rabbet_status status =
-        task_perform(task, source->bytes.bytes ? source->bytes : mapped, vendor, work, out_result, error);
+    task_run run = {
+        .task = task, .source = source->bytes.bytes ? source->bytes : mapped, .vendor = vendor, .work = work};
+    rabbet_status status = task_perform(&run, out_result, error);
+    task_end(&run);
+    if (status == RABBET_OK && vendor && !json_object_get(*out_result, "check"))
+        status = facts_set_check(*out_result, CHECK_UNCHECKED, "without a worker, a crash would be the application's",
+                                 error);
     progress_end(work, "");
     file_unmap(&mapped);
     if (status == RABBET_OK && json_object_set_new(*out_result, "isolation", json_string("none")) != 0)
@@ -160,6 +167,10 @@ static rabbet_status run_on_files(model_source *source, const compile_environmen
         readable = json_push(readable, json_path(source->folder));
     for (size_t i = 0; i < source->file_count; i++)
         readable = json_push(readable, json_path(source->files[i].path));
+    path_buffer config;
+    if (order.vendor && source->path && genai_config_path(source->path, &config, NULL) == RABBET_OK &&
+        access(config.text, R_OK) == 0)
+        readable = json_push(readable, json_path(config.text));
     order.readable = readable;
     return readable ? run_task(source, environment, &order, out_result, error) : fail_memory(error);
 }
@@ -183,12 +194,18 @@ rabbet_status source_compile(model_source *source, const compile_environment *en
     task_paths paths;
     TRY(find_paths(source, &paths, error));
     paths.artefact_dir = artefact_dir;
+    paths.model_path = source->path;
     if (source->attachment.bytes) {
         path_buffer path;
         TRY(path_format(&path, error, "%s/" TASK_ATTACHMENT, artefact_dir));
         TRY(file_create(path.text, source->attachment.bytes, source->attachment.size, error));
     }
-    json_auto_t *task = task_for_compiling(recipe, &paths);
-    return run_on_files(source, environment, (worker_order){.task = task, .vendor = vendor, .output_dir = artefact_dir},
+    json_auto_t *task = task_for_compiling(recipe, &paths, environment->threads);
+    return run_on_files(source, environment,
+                        (worker_order){.task = task,
+                                       .vendor = vendor,
+                                       .output_dir = artefact_dir,
+                                       .inputs = environment->check_inputs,
+                                       .input_count = environment->check_input_count},
                         out_facts, error);
 }

@@ -27,10 +27,12 @@ json_t *task_for_surveying(const char *source_dir) {
                      json_path(source_dir));
 }
 
-json_t *task_for_compiling(json_t *recipe, const task_paths *paths) {
-    return json_pack("{s:s, s:O, s:o, s:o, s:o, s:o}", "format", json_text_at(recipe, "format"), "recipe", recipe,
-                     "artefact_dir", json_path(paths->artefact_dir), "source_path", json_path(paths->source_path),
-                     "source_dir", json_path(paths->source_dir), "weights_path", json_path(paths->weights_path));
+json_t *task_for_compiling(json_t *recipe, const task_paths *paths, uint32_t threads) {
+    return json_pack("{s:s, s:O, s:o, s:o, s:o, s:o, s:o, s:i}", "format", json_text_at(recipe, "format"), "recipe",
+                     recipe, "artefact_dir", json_path(paths->artefact_dir), "source_path",
+                     json_path(paths->source_path), "source_dir", json_path(paths->source_dir), "weights_path",
+                     json_path(paths->weights_path), "model_path", json_path(paths->model_path), "threads",
+                     (int)threads);
 }
 
 task_paths task_get_paths(const json_t *task, arena *memory) {
@@ -39,6 +41,7 @@ task_paths task_get_paths(const json_t *task, arena *memory) {
         .source_path = json_path_value(json_object_get(task, "source_path"), memory),
         .source_dir = json_path_value(json_object_get(task, "source_dir"), memory),
         .weights_path = json_path_value(json_object_get(task, "weights_path"), memory),
+        .model_path = json_path_value(json_object_get(task, "model_path"), memory),
     };
 }
 
@@ -103,18 +106,21 @@ static rabbet_status compile_and_load_back(backend *vendor, const model_format *
     return load_back(runner_for(vendor, format), &request, error);
 }
 
+const forms_extension *task_forms(const backend *vendor, const model_format *format) {
+    return format == &executorch_format || format->is_blob ? NULL : backend_extension(&vendor->table, FORMS_EXTENSION);
+}
+
 /* Makes the backend's usual form, or else its plain one. `out_flaw` is then why the usual one would not do. */
 static rabbet_status make_artefacts(backend *vendor, const model_format *format, rabbet_backend_request *request,
                                     description *model, progress *work, arena *memory, const char **out_flaw,
                                     rabbet_error *error) {
     rabbet_status status = compile_and_load_back(vendor, format, *request, model, work, memory, error);
-    bool has_plain_form =
-        backend_extension(&vendor->table, PLAIN_FORM_EXTENSION) && format != &executorch_format && !format->is_blob;
     /* Passing a limit is not the form's fault: the entry would outlast the limit, which is no part of its key. */
     bool is_the_forms_fault =
         status == RABBET_COMPILE_FAILED || status == RABBET_UNSUPPORTED || status == RABBET_CORRUPT_DATA;
-    if (!has_plain_form || !is_the_forms_fault || failure_blames_machine(error->message) ||
-        failure_may_pass(error->message) || folder_is_full(request->artefact_dir))
+    if (request->plain_form || !task_forms(vendor, format) || !is_the_forms_fault ||
+        failure_blames_machine(error->message) || failure_may_pass(error->message) ||
+        folder_is_full(request->artefact_dir))
         return status;
     *out_flaw = arena_string(memory, error->message);
     if (!*out_flaw)
@@ -140,11 +146,14 @@ static rabbet_status create_packed_file(const task_paths *paths, int *out_file, 
     return *out_file >= 0 && unlink(path.text) == 0 ? RABBET_OK : fail_system(error, "cannot make '%s'", path.text);
 }
 
-/* Describes the model anew if a pass changes it. The caller unmaps `out_packed`. */
-static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const task_paths *paths, const observer *sink,
-                             arena *memory, description *model, rewritten *result, mapping *out_packed,
+/* Describes the model anew if a pass changes it. */
+static rabbet_status rewrite(const task_run *run, const json_t *recipe, arena *memory, prepared_source *out,
                              rabbet_error *error) {
+    const backend *vendor = run->vendor;
+    const task_paths *paths = &run->paths;
+    rewritten *result = &out->graph;
     rewrite_settings settings = {
+        .optimizes = json_is_true(json_object_get(recipe, "optimize")),
         .speed_passes = json_is_true(json_object_get(recipe, "rewrite")),
         .runs_own_operators =
             strcmp(json_text_at(recipe, "device"), "cpu") == 0 && capabilities_of(&vendor->table).runs_own_operators,
@@ -158,7 +167,8 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
         .workarounds = backend_extension(&vendor->table, WORKAROUNDS_EXTENSION),
         .source_dir = paths->source_dir,
         .packed_file = -1,
-        .sink = sink,
+        .merge_values = run->attachment,
+        .sink = run->work->sink,
     };
     bool is_onnx = strcmp(json_text_at(recipe, "format"), onnx_format.name) == 0;
     if (!is_onnx && json_array_size(settings.watch) && !capabilities_of(&vendor->table).watches_tensors)
@@ -167,17 +177,14 @@ static rabbet_status rewrite(const json_t *recipe, const backend *vendor, const 
         return settings.last_token
                    ? fail(error, RABBET_INVALID_ARGUMENT, "only an ONNX model can be cut to its last token")
                    : RABBET_OK;
-    rabbet_status status = settings.merge ? take_attachment(paths, &settings.merge_values, error) : RABBET_OK;
-    if (status == RABBET_OK)
-        status = create_packed_file(paths, &settings.packed_file, error);
+    rabbet_status status = create_packed_file(paths, &settings.packed_file, error);
     if (status == RABBET_OK)
         status = rewrite_onnx(result->written.model, &settings, memory, result, error);
     if (status == RABBET_OK)
-        status = file_map(settings.packed_file, PACKED_FILE_NAME, out_packed, error);
+        status = file_map(settings.packed_file, PACKED_FILE_NAME, &out->packed, error);
     file_close(&settings.packed_file);
-    file_unmap(&settings.merge_values);
     TRY(status);
-    return result->count ? format_describe(&onnx_format, result->written.model, memory, model, error) : RABBET_OK;
+    return result->count ? format_describe(&onnx_format, result->written.model, memory, &out->model, error) : RABBET_OK;
 }
 
 static rabbet_status choose_entry(const json_t *recipe, entry_list *entries, rabbet_error *error) {
@@ -188,58 +195,102 @@ static rabbet_status choose_entry(const json_t *recipe, entry_list *entries, rab
     return obstacle ? fail(error, RABBET_UNSUPPORTED, "%s", obstacle) : RABBET_OK;
 }
 
-static rabbet_status perform(json_t *task, mapping source, backend *vendor, progress *work, arena *memory,
-                             mapping *packed, json_t **out_result, rabbet_error *error) {
-    progress_begin(work, RABBET_STAGE_READ);
-    const model_format *format = format_named(json_text_at(task, "format"));
-    if (!format)
-        return fail(error, RABBET_INVALID_ARGUMENT, "the task names no format");
-    description model;
-    TRY(format_describe(format, source, memory, &model, error));
-    task_paths paths = task_get_paths(task, memory);
-    if (json_object_get(task, "survey"))
-        return survey_onnx(source, paths.source_dir, memory, out_result, error);
-    json_t *recipe = json_object_get(task, "recipe");
-    if (!recipe)
-        return list_files(&model, out_result, error);
-    TRY(choose_entry(recipe, &model.entries, error));
+rabbet_status task_prepare(task_run *run, json_t *recipe, mapping source, arena *memory, prepared_source *out,
+                           rabbet_error *error) {
+    const model_format *format = format_named(json_text_at(recipe, "format"));
+    rabbet_backend_request *request = &out->request;
+    *out = (prepared_source){.graph.written.model = source};
+    TRY(format_describe(format, source, memory, &out->model, error));
+    TRY(choose_entry(recipe, &out->model.entries, error));
     if (format->is_blob && json_object_size(json_object_get(recipe, "shapes")))
         return fail(error, RABBET_INVALID_ARGUMENT, "a blob is compiled already, so its shapes cannot be fixed");
-
-    progress_begin(work, RABBET_STAGE_REWRITE);
-    if (!paths.artefact_dir)
-        return fail_memory(error);
-    rewritten graph = {.written.model = source};
-    TRY(rewrite(recipe, vendor, &paths, work->sink, memory, &model, &graph, packed, error));
-    rabbet_backend_request request;
-    TRY(signature_fix_shapes(chosen_entry(&model.entries), memory, json_object_get(recipe, "shapes"), error));
-    TRY(recipe_to_request(recipe, &model.entries, memory, &request, error));
-
+    progress_begin(run->work, RABBET_STAGE_REWRITE);
+    TRY(rewrite(run, recipe, memory, out, error));
+    TRY(signature_fix_shapes(chosen_entry(&out->model.entries), memory, json_object_get(recipe, "shapes"), error));
+    TRY(recipe_to_request(recipe, &out->model.entries, memory, request, error));
     /* Compiling gains little from threads, and the artefact must not depend on how many there are. */
-    request.threads = 1;
-    request.rewritten = graph.count > 0;
-    request.source = graph.written.model.bytes;
-    request.source_size = graph.written.model.size;
-    request.artefact_dir = paths.artefact_dir;
-    request.source_path = request.rewritten ? NULL : paths.source_path;
-    request.source_dir = paths.source_dir;
-    request.weights_path = paths.weights_path;
-    TRY(list_external(&model, &graph.written, *packed, memory, &request, error));
-    const char *flaw = NULL;
-    TRY(make_artefacts(vendor, format, &request, &model, work, memory, &flaw, error));
-    *out_result = json_pack("{s:o, s:o, s:o, s:o}", "entries", entry_list_to_json(&model.entries), "rewrites",
-                            json_readable_array(graph.names, graph.count), "metadata",
-                            metadata_to_json(&model.metadata), "plain_form", flaw ? json_readable(flaw) : json_null());
-    return *out_result ? RABBET_OK : fail_memory(error);
+    request->threads = 1;
+    request->rewritten = out->graph.count > 0;
+    request->source = out->graph.written.model.bytes;
+    request->source_size = out->graph.written.model.size;
+    request->artefact_dir = run->paths.artefact_dir;
+    request->source_path = request->source == run->source.bytes ? run->paths.source_path : NULL;
+    request->source_dir = run->paths.source_dir;
+    request->weights_path = run->paths.weights_path;
+    return list_external(&out->model, &out->graph.written, out->packed, memory, request, error);
 }
 
-rabbet_status task_perform(json_t *task, mapping source, backend *vendor, progress *work, json_t **out_result,
-                           rabbet_error *error) {
+json_t *task_facts(const prepared_source *prepared, const char *flaw) {
+    const rewritten *graph = &prepared->graph;
+    return json_pack("{s:o, s:o, s:b, s:b, s:o, s:o}", "entries", entry_list_to_json(&prepared->model.entries),
+                     "rewrites", json_readable_array(graph->names, graph->count), "has_speed_passes",
+                     graph->has_speed_passes, "optimized", prepared->request.optimize, "metadata",
+                     metadata_to_json(&prepared->model.metadata), "plain_form",
+                     flaw ? json_readable(flaw) : json_null());
+}
+
+rabbet_status facts_set_check(json_t *facts, const char *outcome, const char *detail, rabbet_error *error) {
+    return json_object_update_new(facts,
+                                  json_pack("{s:s, s:o}", "check", outcome, "check_detail", json_readable(detail))) == 0
+               ? RABBET_OK
+               : fail_memory(error);
+}
+
+/* Gives the facts their check where that takes no run. */
+static rabbet_status settle_check(const json_t *recipe, const forms_extension *forms, json_t *facts,
+                                  rabbet_error *error) {
+    if (!json_is_true(json_object_get(recipe, "check")))
+        return facts_set_check(facts, CHECK_OFF, "the check was turned off", error);
+    if (!forms)
+        return facts_set_check(facts, CHECK_UNCHECKED, "the backend has no plainer form of it to compare with", error);
+    if (strcmp(json_text_at(recipe, "device"), "cpu") != 0)
+        return facts_set_check(facts, CHECK_UNCHECKED, "the device is not the worker's to use", error);
+    if (json_is_string(json_object_get(facts, "plain_form")) && !forms->reference_is_unoptimized)
+        return facts_set_check(facts, CHECK_AGREES, "it is itself the plainest form", error);
+    return RABBET_OK;
+}
+
+static rabbet_status compile_source(task_run *run, const model_format *format, json_t *recipe, arena *memory,
+                                    prepared_source *prepared, json_t **out_facts, rabbet_error *error) {
+    if (!run->paths.artefact_dir)
+        return fail_memory(error);
+    if (json_object_get(recipe, "merge"))
+        TRY(take_attachment(&run->paths, &run->attachment, error));
+    TRY(task_prepare(run, recipe, run->source, memory, prepared, error));
+    const char *flaw = prepared->request.plain_form ? "the usual form failed its check" : NULL;
+    TRY(make_artefacts(run->vendor, format, &prepared->request, &prepared->model, run->work, memory, &flaw, error));
+    *out_facts = task_facts(prepared, flaw);
+    return *out_facts ? settle_check(recipe, task_forms(run->vendor, format), *out_facts, error) : fail_memory(error);
+}
+
+static rabbet_status read_source(const task_run *run, const model_format *format, arena *memory, json_t **out_result,
+                                 rabbet_error *error) {
+    description model;
+    TRY(format_describe(format, run->source, memory, &model, error));
+    return json_object_get(run->task, "survey")
+               ? survey_onnx(run->source, run->paths.source_dir, memory, out_result, error)
+               : list_files(&model, out_result, error);
+}
+
+rabbet_status task_perform(task_run *run, json_t **out_result, rabbet_error *error) {
     *out_result = NULL;
+    progress_begin(run->work, RABBET_STAGE_READ);
+    const model_format *format = format_named(json_text_at(run->task, "format"));
+    json_t *recipe = json_object_get(run->task, "recipe");
+    if (!format)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the task names no format");
+    run->paths = task_get_paths(run->task, &run->memory);
+    run->threads = (uint32_t)json_integer_value(json_object_get(run->task, "threads"));
     arena memory = {0};
-    mapping packed = {0};
-    rabbet_status status = perform(task, source, vendor, work, &memory, &packed, out_result, error);
-    file_unmap(&packed);
+    prepared_source prepared = {0};
+    rabbet_status status = recipe ? compile_source(run, format, recipe, &memory, &prepared, out_result, error)
+                                  : read_source(run, format, &memory, out_result, error);
+    file_unmap(&prepared.packed);
     arena_free(&memory);
     return status;
+}
+
+void task_end(task_run *run) {
+    file_unmap(&run->attachment);
+    arena_free(&run->memory);
 }

@@ -2,12 +2,16 @@
  *
  * The two talk through a channel. The parent sends one order: {version, source, task, backend, readable, limits}. The
  * worker sends {isolation} before it looks at the model, then {stage} as each stage begins, and replies with {result}.
+ *
+ * Before it checks a compile, it sends the result so far as {compiled}, and then {runs_reference} as it turns from one
+ * form to the other. So a check that crashes or takes too long costs no compile, and says whose fault it was.
  */
 #ifndef RABBET_COMPILE_WORKER_H
 #define RABBET_COMPILE_WORKER_H
 
 #include "compile/task.h"
 #include "rabbet/model.h"
+#include "tensor/tensor_set.h"
 
 typedef struct worker_settings {
     /** NULL to search. */
@@ -28,6 +32,9 @@ typedef struct worker_order {
     json_t *readable;
     /** The folder whose size is limited, or NULL. */
     const char *output_dir;
+    /** For the check. */
+    const rabbet_named_tensor *inputs;
+    size_t input_count;
 } worker_order;
 
 /** `named` is the caller's path for it, or NULL. */
@@ -52,7 +59,18 @@ bool path_list_add(path_list *list, arena *memory, const char *path);
 /** Adds the files and folders that those variables name. False when memory has run out. */
 bool worker_inherited_paths(arena *memory, path_list *paths);
 
-/** The worker's main function. */
-int worker_serve(void);
+typedef struct check_outcome {
+    /** CHECK_AGREES, CHECK_DIFFERS or CHECK_UNCHECKED. */
+    const char *outcome;
+    char detail[1024];
+} check_outcome;
+
+/** Checks the artefacts that `facts` describe. `given` has the caller's inputs, if any. */
+typedef check_outcome worker_check(task_run *task, json_t *facts, const tensor_set *given);
+/** For that function: tells the parent whether the reference or the compiled model is about to be loaded and run. */
+void worker_announce_reference(bool is_reference);
+
+/** The worker's main function. The check needs sessions, which lie above this folder, so it is passed in. */
+int worker_serve(worker_check *check);
 
 #endif

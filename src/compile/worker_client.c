@@ -1,6 +1,7 @@
 /* The parent's side: start a worker, follow it, hold it to its limits, and explain how it ended. */
 #include "compile/worker.h"
 
+#include "backends/source_files.h"
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -17,7 +18,10 @@
 #include <string.h>
 
 enum {
-    SIZE_CHECK_MS = 50
+    SIZE_CHECK_MS = 50,
+    /** The check of a compile may take this long, and so many times as long as the compile did. */
+    LEAST_CHECK_MS = 10000,
+    CHECK_TIMES_COMPILE = 4
 };
 
 typedef struct conversation {
@@ -30,6 +34,10 @@ typedef struct conversation {
     /** A vendor that is refused memory may skip an optimisation and go on, and that result must not be cached. */
     bool ran_short;
     json_t *isolation;
+    /** The facts of the finished compile, once the worker has begun its check. */
+    json_t *compiled;
+    /** The check is running the compiled model, and not the reference. */
+    bool runs_compiled;
     json_t *reply;
 } conversation;
 
@@ -72,7 +80,8 @@ static rabbet_status send_order(conversation *talk, rabbet_error *error) {
                   sink->log && sink->log_level > RABBET_LOG_WARNING ? sink->log_level : RABBET_LOG_WARNING,
                   "full_sandbox", talk->settings->sandbox == RABBET_SANDBOX_FULL, "memory_bytes",
                   as_limit(talk->settings->memory_bytes), "output_bytes", as_limit(talk->settings->output_bytes));
-    return channel_request(&talk->link, order, NULL, 0, talk->settings->timeout_ms, error);
+    return channel_request(&talk->link, order, talk->order->inputs, talk->order->input_count,
+                           talk->settings->timeout_ms, error);
 }
 
 static bool tells_of_no_memory(const char *text) {
@@ -112,6 +121,15 @@ static void begin_stage(conversation *talk, rabbet_stage stage) {
     snprintf(talk->link.activity, sizeof talk->link.activity, "in the %s stage", rabbet_stage_name(stage));
 }
 
+/* What a vendor says of inputs that were made up is not for the application's log. */
+static void begin_check(conversation *talk, json_t *facts) {
+    child_channel *link = &talk->link;
+    uint64_t spent_ms = clock_ns() / NS_PER_MS - link->start_ms;
+    talk->compiled = json_incref(facts);
+    link->sink = NULL;
+    link->limit_ms = size_min(link->limit_ms, spent_ms + LEAST_CHECK_MS + CHECK_TIMES_COMPILE * spent_ms);
+}
+
 /* A model may have taken over the worker, so a field counts only if it is well formed. */
 static rabbet_status await_reply(conversation *talk, rabbet_error *error) {
     while (!talk->reply) {
@@ -121,7 +139,11 @@ static rabbet_status await_reply(conversation *talk, rabbet_error *error) {
         rabbet_stage current = talk->work->stage;
         if (stage >= RABBET_STAGE_READ && stage > current && stage <= RABBET_STAGE_CHECK)
             begin_stage(talk, (rabbet_stage)stage);
-        talk->ran_short |= strstr(json_text_at(message, "log"), "bad_alloc") != NULL;
+        talk->ran_short |= !talk->compiled && strstr(json_text_at(message, "log"), "bad_alloc") != NULL;
+        if (!talk->compiled && json_is_object(json_object_get(message, "compiled")))
+            begin_check(talk, json_object_get(message, "compiled"));
+        if (json_object_get(message, "runs_reference"))
+            talk->runs_compiled = json_is_false(json_object_get(message, "runs_reference"));
         if (!talk->isolation)
             talk->isolation = json_incref(json_object_get(message, "isolation"));
         if (json_object_get(message, "status"))
@@ -164,6 +186,19 @@ static rabbet_status take_reply(const conversation *talk, json_t **out_result, r
     return RABBET_OK;
 }
 
+/* The artefacts were whole before the check began. Only a crash of the compiled model is held against them. */
+static rabbet_status survive_check(conversation *talk, rabbet_status status, rabbet_error *error) {
+    bool differs = talk->runs_compiled && status == RABBET_COMPILE_CRASHED && !tells_of_no_memory(talk->link.printed);
+    char detail[sizeof error->message] = "";
+    text_append(detail, sizeof detail, "%s: %s", differs ? "it crashes" : "the check did not end",
+                status == RABBET_TIMED_OUT ? "it ran out of time" : error->message);
+    if (!json_is_string(json_object_get(talk->compiled, "plain_form")))
+        source_copy_remove(talk->order->output_dir);
+    TRY(facts_set_check(talk->compiled, differs ? CHECK_DIFFERS : CHECK_UNCHECKED, detail, error));
+    talk->reply = json_pack("{s:s, s:O}", "status", rabbet_status_name(RABBET_OK), "result", talk->compiled);
+    return talk->reply ? RABBET_OK : fail_memory(error);
+}
+
 rabbet_status worker_run(const worker_settings *settings, const worker_order *order, progress *work,
                          json_t **out_result, rabbet_error *error) {
     *out_result = NULL;
@@ -180,12 +215,15 @@ rabbet_status worker_run(const worker_settings *settings, const worker_order *or
     if (status == RABBET_OK)
         status = await_reply(&talk, error);
     channel_close(&talk.link);
+    if (talk.compiled && order->output_dir && status != RABBET_OK && status != RABBET_CANCELLED)
+        status = survive_check(&talk, status, error);
     if (status == RABBET_OK)
         status = take_reply(&talk, out_result, error);
     else if (talk.link.has_died)
         status = explain_death(&talk, status, error);
     progress_end(work, "");
     json_decref(talk.isolation);
+    json_decref(talk.compiled);
     json_decref(talk.reply);
     return status;
 }

@@ -30,6 +30,7 @@ typedef struct worker {
     observer sink;
     registry backends;
     backend *vendor;
+    tensor_set inputs;
 } worker;
 
 static rabbet_status start_backend(worker *self, rabbet_error *error) {
@@ -157,7 +158,11 @@ static rabbet_status confine(worker *self, rabbet_error *error) {
     return RABBET_OK;
 }
 
-static rabbet_status serve(worker *self, json_t **out_result, rabbet_error *error) {
+void worker_announce_reference(bool is_reference) {
+    channel_notify(json_pack("{s:b}", "runs_reference", is_reference));
+}
+
+static rabbet_status serve(worker *self, worker_check *check, json_t **out_result, rabbet_error *error) {
     const char *version = json_text_at(self->order, "version");
     if (strcmp(version, RABBET_VERSION) != 0)
         return fail(error, RABBET_WORKER_UNAVAILABLE, "the worker is version %s, but the library is %s", RABBET_VERSION,
@@ -176,19 +181,25 @@ static rabbet_status serve(worker *self, json_t **out_result, rabbet_error *erro
         TRY(start_backend(self, error));
     TRY(confine(self, error));
     progress work = {.sink = &self->sink, .announce = forward_stage};
-    return task_perform(self->task, source, self->vendor, &work, out_result, error);
+    task_run run = {.task = self->task, .source = source, .vendor = self->vendor, .work = &work};
+    TRY(task_perform(&run, out_result, error));
+    if (!self->recipe || json_object_get(*out_result, "check"))
+        return RABBET_OK;
+    channel_notify(json_pack("{s:O}", "compiled", *out_result));
+    check_outcome found = check(&run, *out_result, &self->inputs);
+    return facts_set_check(*out_result, found.outcome, found.detail, error);
 }
 
-int worker_serve(void) {
+int worker_serve(worker_check *check) {
     static worker self;
     channel_become_child(&self.link);
-    if (channel_receive(&self.link, &self.order, NULL, NULL) != RABBET_OK) {
+    if (channel_receive(&self.link, &self.order, &self.inputs, NULL) != RABBET_OK) {
         fputs("rabbet-worker is started by the rabbet library, not by hand\n", stderr);
         return 2;
     }
     rabbet_error error = {0};
     json_t *result = NULL;
-    rabbet_status status = serve(&self, &result, &error);
+    rabbet_status status = serve(&self, check, &result, &error);
     error.message[sizeof error.message - 1] = '\0';
     channel_reply(status, &error, json_pack("{s:o*}", "result", result), NULL, 0);
     return 0;

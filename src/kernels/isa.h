@@ -48,6 +48,11 @@ bool isa_supported(isa_level level);
 /** The same, and the cap allows it. */
 bool isa_available(isa_level level);
 
+/** The CPU multiplies bytes in pairs whose sum saturates at 16 bits. */
+static inline bool isa_saturates_byte_products(void) {
+    return isa_supported(ISA_AVX2) && !isa_supported(ISA_AVX_VNNI) && !isa_supported(ISA_AVX512_VNNI);
+}
+
 const char *isa_name(isa_level level);
 
 /** False if the cap is set to something that is no level's name. It then has no effect. */

@@ -173,7 +173,11 @@ onnx_value *emit_along(onnx_model *model, onnx_value *vector, size_t axis, size_
 
 onnx_value *emit_reduce(onnx_model *model, const char *op_type, onnx_value *x, const int64_t *axes, size_t count,
                         bool keep_dimensions) {
-    onnx_node *node = onnx_add_node(model, "", op_type, ONNX_VALUES(x, emit_integers(model, axes, count)));
+    bool takes_input = model->opset >= (strcmp(op_type, "ReduceSum") == 0 ? 13 : 18);
+    onnx_value *inputs[] = {x, takes_input ? emit_integers(model, axes, count) : NULL};
+    onnx_node *node = onnx_add_node(model, "", op_type, inputs, 1 + takes_input);
+    if (!takes_input)
+        onnx_set_ints(model, node, "axes", axes, count);
     onnx_set_int(model, node, "keepdims", keep_dimensions);
     return emit_inferred(model, node);
 }

@@ -226,18 +226,22 @@ static Onnx__Graph *write_graph(writer *work, const onnx_graph *graph) {
     return copy_of(work, &message, sizeof message);
 }
 
+/* Adds the domain, or changes its version. */
 static void import(writer *work, Onnx__Model *message, const char *domain, int64_t version) {
     Onnx__OperatorSet set = ONNX__OPERATOR_SET__INIT;
     set.domain = (char *)domain;
     set.has_version = true;
     set.version = version;
     Onnx__OperatorSet **sets = pointer_array(work, message->n_opset_import + 1);
-    if (!sets || onnx_imported_version(message->opset_import, message->n_opset_import, domain))
+    if (!sets || onnx_imported_version(message->opset_import, message->n_opset_import, domain) == version)
         return;
+    size_t count = 0;
     for (size_t i = 0; i < message->n_opset_import; i++)
-        sets[i] = message->opset_import[i];
-    sets[message->n_opset_import++] = copy_of(work, &set, sizeof set);
+        if (strcmp(onnx_domain_name(message->opset_import[i]->domain), domain) != 0)
+            sets[count++] = message->opset_import[i];
+    sets[count++] = copy_of(work, &set, sizeof set);
     message->opset_import = sets;
+    message->n_opset_import = count;
 }
 
 static rabbet_status write_messages(const onnx_model *model, arena *memory, Onnx__Model *message, rabbet_error *error) {

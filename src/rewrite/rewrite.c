@@ -41,22 +41,23 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
         bool is_wanted;
         rewrite_pass *run;
         const onnx_pattern *pattern;
+        bool is_for_speed;
     } passes[] = {
         {"lora_merge", settings->merge, .run = merge_adapter},
         {"lora_slots", settings->slots, .run = graft_slots},
         {"lora_inputs", settings->lora_inputs, .run = expose_lora_inputs},
         {"watch", json_array_size(settings->watch), .run = expose_watched},
         {"vendor_gaps", settings->workarounds, .run = apply_workarounds},
-        {"gated_delta_layer", fuses, .pattern = &delta_layer_pattern},
-        {"linear_attention", fuses, .pattern = &linear_attention_pattern},
-        {"gated_delta_net", fuses, .pattern = &delta_net_pattern},
-        {"rms_norm", fuses, .pattern = &rms_norm_pattern},
-        {"pruned_head", fuses, .run = prune_before_head},
+        {"gated_delta_layer", fuses, .pattern = &delta_layer_pattern, .is_for_speed = true},
+        {"linear_attention", fuses, .pattern = &linear_attention_pattern, .is_for_speed = true},
+        {"gated_delta_net", fuses, .pattern = &delta_net_pattern, .is_for_speed = true},
+        {"rms_norm", fuses, .pattern = &rms_norm_pattern, .is_for_speed = true},
+        {"pruned_head", fuses, .run = prune_before_head, .is_for_speed = true},
         {"last_token", settings->last_token, .run = keep_last_token},
-        {"packed_products", fuses && matmul_is_fast(), .run = pack_products},
-        {"attention", fuses && matmul_is_fast(), .pattern = &attention_pattern},
-        {"norms", fuses, .run = take_norms},
-        {"around_products", fuses, .run = fuse_around_products},
+        {"packed_products", fuses && matmul_is_fast(), .run = pack_products, .is_for_speed = true},
+        {"attention", fuses && matmul_is_fast(), .pattern = &attention_pattern, .is_for_speed = true},
+        {"norms", fuses, .run = take_norms, .is_for_speed = true},
+        {"around_products", fuses, .run = fuse_around_products, .is_for_speed = true},
     };
     _Static_assert(COUNT_OF(passes) <= MOST_REWRITES, "the result has room for every name");
 
@@ -75,6 +76,7 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
         TRY(model->exhausted ? fail_memory(error) : status);
         if (model->changed) {
             out->names[out->count++] = passes[i].name;
+            out->has_speed_passes |= passes[i].is_for_speed;
             model->changed = false;
             onnx_infer(model);
         }

@@ -12,6 +12,8 @@
 typedef struct rewrite_settings {
     /** The backend runs rabbet's own operators on this device, and the others that ONNX Runtime adds to ONNX's. */
     bool runs_own_operators;
+    /** The vendor's optimiser will run. */
+    bool optimizes;
     /** The caller allows the passes that only gain speed. */
     bool speed_passes;
     /** Products with quantised weights may round their activations to int8, whatever the model says. */
@@ -46,6 +48,8 @@ typedef struct rewritten {
     onnx_written written;
     const char *names[MOST_REWRITES];
     size_t count;
+    /** One of those is there only for speed. */
+    bool has_speed_passes;
 } rewritten;
 
 /** The result lives in `memory`. */

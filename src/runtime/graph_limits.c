@@ -20,7 +20,7 @@ static dtype_set lost_types(const workaround_table *table, const operator_kind *
     /* Quantising to 32 bits adds in 64. */
     bool adds_in_long = strcmp(kind->name, "quantizeLinear") == 0;
     dtype_set narrowed = LONG_TYPES | (adds_in_long ? WORD_TYPES : 0);
-    return workarounds_refused_types(table, kind->op_type) | (table->narrows_integers ? narrowed : 0);
+    return workarounds_refused_types(table, kind->op_type) | (table->needs_guards ? narrowed : 0);
 }
 
 rabbet_status rabbet_context_operand_limits(rabbet_context *context, const char *backend_name,

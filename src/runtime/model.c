@@ -78,6 +78,11 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     TRY(entry_list_from_json(json_object_get(facts, "entries"), &model->memory, &model->entries, error));
     model->ports = chosen_entry(&model->entries);
     TRY(recipe_to_request(plan->recipe, &model->entries, &model->memory, &request, error));
+    if (plan->in_place_of_artefacts) {
+        request = *plan->in_place_of_artefacts;
+        request.loads_source = true;
+    }
+    request.optimize = !json_is_false(json_object_get(facts, "optimized"));
     request.threads = plan->threads;
     request.rewritten = json_array_size(json_object_get(facts, "rewrites")) > 0;
     request.plain_form = json_is_string(json_object_get(facts, "plain_form"));
@@ -99,11 +104,13 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
         .miss_reason = compiled->miss_reason,
         .optimized = request.optimize,
         .digest = model->content.hex,
+        .check = arena_string(&model->memory, json_text_at(facts, "check")),
+        .check_detail = arena_string(&model->memory, json_text_at(facts, "check_detail")),
     };
     model->content = plan->source->content;
     model->source_path = plan->source->path ? arena_string(&model->memory, plan->source->path) : NULL;
-    if (!info->format || !info->device || !info->device_name || !info->isolation ||
-        (plan->source->path && !model->source_path))
+    if (!info->format || !info->device || !info->device_name || !info->isolation || !info->check ||
+        !info->check_detail || (plan->source->path && !model->source_path))
         return fail_memory(error);
     const state_extension *extras = backend_extension(model->table, STATE_EXTENSION);
     if (extras)
@@ -118,10 +125,13 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     rabbet_status status = model->table->load_model(runtime, &request, &model->loaded, &info->precision, error);
     fork_delay_end();
     TRY(status);
-    const char *plain_form_cost = backend_extension(model->table, PLAIN_FORM_EXTENSION);
-    if (request.plain_form && plain_form_cost)
+    const forms_extension *forms = backend_extension(model->table, FORMS_EXTENSION);
+    if (json_object_get(facts, "stepped_down"))
+        observer_log(&model->context->sink, RABBET_LOG_WARNING, "'%s' on %s: %s", plan->source->name, info->backend,
+                     info->check_detail);
+    else if (request.plain_form && forms)
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "each open of '%s' has %s %s: %s", plan->source->name,
-                     info->backend, plain_form_cost, json_text_at(facts, "plain_form"));
+                     info->backend, forms->plain_form_cost, json_text_at(facts, "plain_form"));
     if (recipe_allows_int8(plan->recipe) && text_in_list("packed_products", info->rewrites))
         info->precision = "int8";
     if (strcmp(info->precision, json_text_at(plan->recipe, "precision")) != 0)

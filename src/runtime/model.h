@@ -57,6 +57,8 @@ typedef struct model_plan {
     bool profile;
     const adapting *adapters;
     const model_source *source;
+    /** For the check's reference: a request whose source is loaded. Otherwise NULL. */
+    const rabbet_backend_request *in_place_of_artefacts;
 } model_plan;
 
 /** Loads the artefact into the application, and takes over its hold on the cache, or if need be its files. */

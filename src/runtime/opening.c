@@ -72,7 +72,10 @@ static rabbet_status take_options(opening *task, const rabbet_open_options *opti
     };
     TRY(recipe_from_options(options, &task->choices, error));
     TRY(adapting_init(&task->adapters, options, &task->memory, error));
-    return copy_prewarm(task, options, error);
+    TRY(copy_prewarm(task, options, error));
+    task->environment.check_inputs = task->prewarm_inputs;
+    task->environment.check_input_count = task->prewarm_input_count;
+    return RABBET_OK;
 }
 
 rabbet_status opening_init(opening *task, rabbet_context *context, const rabbet_source *source,

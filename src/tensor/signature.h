@@ -29,6 +29,8 @@ typedef struct port {
     int64_t window;
     /** For an input: the model's attention takes the sums of its rows for the lengths of the sequences. */
     bool is_summed_mask;
+    /** For an input of TFLite that holds indices: the rows of the smallest table that it indexes. Otherwise 0. */
+    int64_t table_size;
     /** The name that callers are to see in place of the one that the vendor does; or NULL. */
     const char *alias;
 } port;
@@ -42,6 +44,17 @@ typedef struct port_list {
     /** Sorted, once the signature is finished. */
     struct port_name *names;
 } port_list;
+
+/** What a model rounds on purpose, which decides how close two correct runs of it can be. */
+enum {
+    ROUNDS_WEIGHTS = 1,
+    /** To integers. */
+    ROUNDS_ACTIVATIONS = 2,
+    ROUNDS_TO_FLOAT16 = 4,
+    ROUNDS_TO_BFLOAT16 = 8,
+    /** It comes with ROUNDS_WEIGHTS. */
+    ROUNDS_WEIGHTS_BELOW_BYTES = 16
+};
 
 /** One entry of a model. */
 typedef struct signature {
@@ -59,6 +72,8 @@ typedef struct signature {
     int64_t rotary_switch;
     /** It measures the longest row's real tokens for that, and not the padded length. */
     bool switch_counts_positions;
+    /** Flags from the enumeration above. */
+    unsigned rounding;
     /** An input can be fixed to any shape, whatever the model declares. */
     bool resizable;
     /** The public view, once the signature is finished. */
@@ -71,6 +86,10 @@ typedef struct entry_list {
     /** The one that was asked for. */
     size_t chosen;
 } entry_list;
+
+static inline const signature *signature_of(const rabbet_entry *entry) {
+    return (const signature *)((const char *)entry - offsetof(signature, info));
+}
 
 static inline port *port_at(const port_list *list, size_t index) {
     return (port *)list->ports[index];

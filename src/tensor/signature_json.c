@@ -18,10 +18,11 @@ static json_t *port_to_json(const port *item) {
     json_t *channels = json_array();
     for (size_t i = 0; i < info->channel_count; i++)
         channels = json_push(channels, json_pack("[f, i]", (double)info->scales[i], info->zero_points[i]));
-    return json_pack("{s:s, s:s, s:o, s:o, s:i, s:i, s:s?, s:I, s:s?, s:b}", "name", info->name, "dtype",
+    return json_pack("{s:s, s:s, s:o, s:o, s:i, s:i, s:s?, s:I, s:s?, s:b, s:I}", "name", info->name, "dtype",
                      rabbet_dtype_name(info->dtype), "dimensions", dimensions_to_json(info), "channels", channels,
                      "channel_axis", (int)info->channel_axis, "shared", item->shared, "shared_with", item->shared_with,
-                     "window", (json_int_t)item->window, "alias", item->alias, "is_summed_mask", item->is_summed_mask);
+                     "window", (json_int_t)item->window, "alias", item->alias, "is_summed_mask", item->is_summed_mask,
+                     "table_size", (json_int_t)item->table_size);
 }
 
 static json_t *list_to_json(const port_list *list) {
@@ -32,11 +33,12 @@ static json_t *list_to_json(const port_list *list) {
 }
 
 json_t *signature_to_json(const signature *ports) {
-    return json_pack("{s:s?, s:o, s:o, s:o, s:b, s:b, s:I, s:b}", "name", ports->name, "obstacle",
+    return json_pack("{s:s?, s:o, s:o, s:o, s:b, s:b, s:I, s:b, s:i}", "name", ports->name, "obstacle",
                      ports->obstacle ? json_readable(ports->obstacle) : json_null(), "inputs",
                      list_to_json(&ports->inputs), "outputs", list_to_json(&ports->outputs), "has_variables",
                      ports->has_variables, "sums_mask", ports->sums_mask, "rotary_switch",
-                     (json_int_t)ports->rotary_switch, "switch_counts_positions", ports->switch_counts_positions);
+                     (json_int_t)ports->rotary_switch, "switch_counts_positions", ports->switch_counts_positions,
+                     "rounding", (int)ports->rounding);
 }
 
 static rabbet_status channels_from_json(const json_t *json, arena *memory, port *target, rabbet_error *error) {
@@ -71,6 +73,7 @@ static rabbet_status port_from_json(const json_t *json, arena *memory, port_list
     json_int_t shared = json_integer_value(json_object_get(json, "shared"));
     if (shared == SHARING_OVERWRITES || shared == SHARING_APPENDS)
         TRY(port_set_sharing(added, memory, (sharing)shared, json_text_at(json, "shared_with"), error));
+    added->table_size = count_at(json, "table_size");
     added->window = count_at(json, "window");
     added->is_summed_mask = json_is_true(json_object_get(json, "is_summed_mask")) && rank == 2;
     TRY(port_set_alias(added, memory, json_text_at(json, "alias"), error));
@@ -93,6 +96,7 @@ static rabbet_status text_from_json(const json_t *json, arena *memory, const cha
 rabbet_status signature_from_json(const json_t *json, arena *memory, signature *out_ports, rabbet_error *error) {
     *out_ports = (signature){.has_variables = json_is_true(json_object_get(json, "has_variables")),
                              .sums_mask = json_is_true(json_object_get(json, "sums_mask")),
+                             .rounding = (unsigned)count_at(json, "rounding"),
                              .rotary_switch = count_at(json, "rotary_switch"),
                              .switch_counts_positions = json_is_true(json_object_get(json, "switch_counts_positions"))};
     TRY(text_from_json(json_object_get(json, "name"), memory, &out_ports->name, error));

@@ -54,7 +54,7 @@ def test_other_preprocessing_or_another_output_differs(rabbet, flags):
     [
         ("--map y=nothing", "nothing"),
         ("--against-mean 1,2 --map y=dimmed", "has 3 channels"),
-        ("--locate", "same model"),
+        ("--save-repro part", "same model"),
     ],
 )
 def test_what_cannot_be_bridged_is_named(rabbet, flags, words):
@@ -83,3 +83,42 @@ def test_only_a_whole_word_makes_an_input_a_mask(rabbet):
         nodes = [helper.make_node(op, ["masked_image"] * 2, ["y"])]
         save(nodes, [port("masked_image", "f4", [8])], [port("y", "f4", [8])], path=op)
     rabbet("verify", "Max", "--against-model", "Mul", codes=[DISAGREE])
+
+
+def save_layers(path, rounds_badly=None):
+    """Three products in a row. With a layer to round badly, all have weights of 8 bits, and that one's are coarse."""
+    nodes, weights = [], []
+    for layer, values in enumerate(np.random.default_rng(1).normal(size=(3, 32, 32)).astype("f4")):
+        if rounds_badly is None:
+            weights.append(numpy_helper.from_array(values, f"w{layer}"))
+        else:
+            scale = np.float32(0.2 if layer == rounds_badly else 0.04)
+            codes = np.rint(values / scale).astype("i1")
+            weights += [numpy_helper.from_array(codes, f"q{layer}"), numpy_helper.from_array(scale, f"s{layer}")]
+            nodes.append(helper.make_node("DequantizeLinear", [f"q{layer}", f"s{layer}"], [f"w{layer}"]))
+        nodes.append(helper.make_node("MatMul", [f"t{layer}", f"w{layer}"], [f"t{layer + 1}"], f"layer {layer}"))
+    return save(nodes, [port("t0", "f4", [4, 32])], [port("t3", "f4", [4, 32])], weights, path=path)
+
+
+def test_quantised_weights_behind_float_ports_choose_the_tolerance(rabbet):
+    line = ("verify", save_layers("int8.onnx", rounds_badly=1), "--against-model", save_layers("float.onnx"))
+    [found] = rabbet.json(*line)["outputs"]
+    assert 0.01 < found["rel_l2"] < 0.1
+    rabbet(*line, "--min-cosine", 0.9999, codes=[DISAGREE])
+    rabbet(*line, "--rtol", 1e-3, "--atol", 1e-3, codes=[DISAGREE])
+    layers = rabbet.json(*line, "--locate")["error_growth"]["layers"]
+    assert layers[0]["node"] == "layer 1" and layers[0]["growth"] > 2 * layers[1]["growth"]
+
+
+def test_a_cosine_that_is_given_replaces_the_tolerances(rabbet):
+    for path, gain in {"one.onnx": 1, "other.onnx": 2}.items():
+        weights = [numpy_helper.from_array(np.float32(gain), "gain")]
+        save(
+            [helper.make_node("Mul", ["x", "gain"], ["y"])],
+            [port("x", "f4", [8])],
+            [port("y", "f4", [8])],
+            weights,
+            path,
+        )
+    rabbet("verify", "one.onnx", "--against-model", "other.onnx", codes=[DISAGREE])
+    rabbet("verify", "one.onnx", "--against-model", "other.onnx", "--min-cosine", 0.999)

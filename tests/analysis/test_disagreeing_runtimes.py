@@ -1,105 +1,88 @@
-"""Models that one runtime refuses, dies on or gets wrong, from $RABBET_TEST_DATA/disagree."""
+"""Models that one runtime refuses, dies on or gets wrong, from $RABBET_TEST_DATA."""
 
 import json
+import platform
 
 import numpy as np
 import onnx
 import pytest
-from cli.driver import DISAGREE, UNDER_ASAN, only_in_full, shared_folder
-from cli.models import misoptimised
+from cli.driver import BACKENDS, DISAGREE, ERROR, UNDER_ASAN, only_in_full, output_of, shared_folder
 from onnx import numpy_helper
 
-FAULTS = [
-    ("deep_resize_antialias", "openvino"),
-    ("hardmax_ties", "openvino"),
-    ("int64_hash_bucket", "openvino"),
-    ("int_reciprocal_times", "onnxruntime"),
-    ("qdq_matmul_saturates", "onnxruntime"),
-    ("transpose_cast_matmul", "onnxruntime"),
-]
-
-FAILURES = [
-    ("determinant", "openvino", "Det"),
-    ("global_lp_pool", "onnxruntime", "GlobalLpPool"),
-    ("transpose_cast_matmul", "onnxruntime", "crashed in the compile stage"),
-]
-
-
-def verify(case: str, data_set: int = 0) -> tuple:
-    folder = shared_folder("disagree") / case
-    model = misoptimised(folder / "model.onnx") if case == "int_reciprocal_times" else folder / "model.onnx"
-    return "verify", model, "--data", folder / f"test_data_set_{data_set}"
+# The backends that refuse each case, with words of their reasons. The others must get it right.
+REFUSALS = {
+    "disagree/deep_resize_antialias": {"openvino": "Resize node 'Resize_12'"},
+    "disagree/determinant": {"openvino": "Det"},
+    "disagree/global_lp_pool": {"onnxruntime": "GlobalLpPool"},
+    "disagree/hardmax_ties": {},
+    "disagree/int64_hash_bucket": {"openvino": "32 bits in which it computes at the node 'Mul_0'"},
+    "disagree/int_reciprocal_times": {},
+    "disagree/qdq_matmul_saturates": {},
+    "disagree/transpose_cast_matmul": {},
+    "faults/dq_matmul_quantises_input": {},
+    "faults/float64_infinity": {"openvino": "computes float64 as float32"},
+    "faults/float64_sub_to_float": {"openvino": "computes float64 as float32"},
+    "faults/fp16_if_then_resize": {"openvino": "ignores antialias"},
+    "faults/ov_lstm_reverse": {"openvino": "reverses an input"},
+    "faults/rms_norm_broadcast_scale": {"openvino": "does not broadcast an RMS norm"},
+    "faults/uint8_add_wraps": {},
+}
 
 
-@pytest.mark.parametrize(("case", "backend", "reason"), FAILURES)
-def test_a_named_backend_that_fails_is_an_error_with_the_reason(rabbet, case, backend, reason):
-    message = rabbet.error("run", *verify(case)[1:], "--backend", backend).splitlines()[-1]
-    assert f"model.onnx: {backend}: " in message and reason in message
+def model_and_data(case: str) -> tuple:
+    folder = shared_folder(case)
+    return folder / "model.onnx", "--data", folder / "test_data_set_0"
 
 
-@pytest.mark.parametrize(("case", "backend", "reason"), FAILURES)
-def test_auto_finds_a_way_and_tells_of_each_fallback(rabbet, case, backend, reason):
+def assert_right(rabbet, case: str, *flags) -> None:
+    path, _, data = model_and_data(case)
+    recorded = json.loads((path.parents[1] / "cases.json").read_text())
+    allowed = next(item for item in recorded if item["name"] == path.parent.name).get("tolerance", {})
+    for index, actual in enumerate(rabbet.outputs(path, "--data", data, *flags).values()):
+        expected = numpy_helper.to_array(onnx.load_tensor(data / f"output_{index}.pb"))
+        is_float = expected.dtype.kind == "f"
+        rtol, atol = (allowed.get("rtol", 1e-3), allowed.get("atol", 1e-4)) if is_float else (0, 0)
+        np.testing.assert_allclose(actual, expected, rtol, atol, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["auto", *BACKENDS])
+@pytest.mark.parametrize("case", REFUSALS)
+def test_each_case_is_right_or_refused_by_name(rabbet, case, backend):
+    if backend in REFUSALS[case]:
+        assert REFUSALS[case][backend] in rabbet("run", *model_and_data(case), "--backend", backend, codes=[ERROR]).err
+    else:
+        assert_right(rabbet, case, "--backend", backend)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or UNDER_ASAN, reason="it emulates an older x86 CPU, without ASan")
+def test_products_of_bytes_do_not_saturate_without_vnni(rabbet):
+    path, _, data = model_and_data("disagree/qdq_matmul_saturates")
+    line = ("qemu-x86_64", "-cpu", "Haswell", rabbet.program, "run", path, "--data", data, "--sandbox=off")
+    output_of(*line, "--output-dir=out", env=rabbet.environment)
+    expected = numpy_helper.to_array(onnx.load_tensor(data / "output_0.pb"))
+    np.testing.assert_allclose(np.load("out/y.npy"), expected, 1e-3, 1e-4)
+
+
+def test_auto_tells_of_a_fallback_cold_and_warm(rabbet):
     for cache in ("miss", "hit"):
-        result = rabbet(*verify(case), "--json")
+        result = rabbet("verify", *model_and_data("disagree/global_lp_pool"), "--json")
         assert (result.json["passed"], result.json["cache"]) == (True, cache)
-        assert ("falls back" in result.err and reason in result.err) == (backend == "onnxruntime")
+        assert "falls back" in result.err and "GlobalLpPool" in result.err
 
 
-def test_a_crash_in_the_optimiser_is_avoided_by_turning_it_off(rabbet):
-    assert rabbet.json(*verify("transpose_cast_matmul"), "--backend", "onnxruntime", "--no-optimize")["passed"]
-
-
-def recorded(case: str) -> dict:
-    return next(
-        item for item in json.loads((shared_folder("disagree") / "cases.json").read_text()) if item["name"] == case
-    )
-
-
-def skip_if_the_fault_needs_another_cpu(rabbet, case: str, backend: str) -> None:
-    if case == "qdq_matmul_saturates":
-        actual = rabbet.outputs(*verify(case)[1:], "--backend", backend)["y"]
-        if np.allclose(actual, numpy_helper.to_array(onnx.load_tensor(verify(case)[3] / "output_0.pb")), 1e-3, 1e-4):
-            pytest.skip("this CPU's 8-bit products do not saturate")
-
-
-@pytest.mark.parametrize(("case", "backend"), FAULTS)
-def test_a_fault_is_flagged_where_it_shows_located_and_saved(rabbet, case, backend):
-    skip_if_the_fault_needs_another_cpu(rabbet, case, backend)
-    report = rabbet.json(*verify(case), "--backend", backend, "--save-repro", "part", codes=[DISAGREE])
-    nodes = [recorded(case)["faulty_node"], *recorded(case)["other_nodes_involved"]]
-    assert not report["passed"] and report["first_divergence"]["node"] in nodes
-    if verify(case, 1)[3].exists():
-        assert rabbet.json(*verify(case, 1), "--backend", backend)["passed"]
+def test_a_crash_is_located_and_saved(rabbet):
+    line = ("--backend", "onnxruntime", "--no-check")
+    case = model_and_data("disagree/transpose_cast_matmul")
+    report = rabbet.json("verify", *case, *line, "--save-repro", "part", codes=[DISAGREE])
+    assert "Transpose_0" in [node["node"] for node in report["first_divergence"]["part"]]
     onnx.checker.check_model("part/model.onnx", full_check=True)
-    assert len(onnx.load("part/model.onnx").graph.node) <= 3
-    again = ("verify", "part/model.onnx", "--data", "part/test_data_set_0", "--backend")
-    rabbet(*again, backend, codes=[DISAGREE])
-    rabbet(*again, "onnxruntime", "--no-optimize")
+    rabbet("verify", "part/model.onnx", "--data", "part/test_data_set_0", *line, codes=[DISAGREE])
 
 
-@pytest.mark.parametrize(("case", "backend"), FAULTS)
-def test_generated_inputs_reach_the_fault(rabbet, case, backend):
-    skip_if_the_fault_needs_another_cpu(rabbet, case, backend)
-    rabbet(*verify(case)[:2], "--backend", backend, codes=[DISAGREE])
-
-
-def test_a_known_fault_is_worked_around_in_an_ordinary_file(rabbet):
-    folder = shared_folder("disagree") / "int_reciprocal_times"
-    report = rabbet.json("verify", folder / "model.onnx", "--data", folder / "test_data_set_0")
-    assert (report["passed"], report["rewrites"]) == (True, ["vendor_gaps"])
-
-
-def test_a_fault_that_exposure_hides_is_found_by_bisection(rabbet):
-    found = rabbet.json(*verify("int_reciprocal_times"), "--locate", codes=[DISAGREE])["first_divergence"]
-    assert (found["method"], [node["op"] for node in found["part"]]) == ("bisection", ["Div", "Mul"])
-
-
-@pytest.mark.parametrize("case", [case for case, *_ in FAULTS + FAILURES[:2]])
+@pytest.mark.parametrize("case", ["disagree/determinant", "disagree/global_lp_pool", "disagree/int64_hash_bucket"])
 def test_after_tuning_auto_is_right(rabbet, case):
-    assert rabbet.json("tune", *verify(case)[1:], "--budget", 0.3)["stored"]
-    for folder in verify(case)[3].parent.glob("test_data_set_*"):
-        [actual] = rabbet.outputs(verify(case)[1], "--data", folder).values()
-        np.testing.assert_allclose(actual, numpy_helper.to_array(onnx.load_tensor(folder / "output_0.pb")), 1e-3, 1e-4)
+    assert rabbet.json("tune", *model_and_data(case), "--budget", 0.3)["stored"]
+    assert_right(rabbet, case)
 
 
 @pytest.mark.skipif(UNDER_ASAN, reason="ASan aborts where an allocation would fail")
@@ -111,4 +94,4 @@ def test_a_compile_that_needs_too_much_memory_names_the_limit(rabbet):
 
 @only_in_full
 def test_tables_too_large_to_fold_still_run_under_auto(rabbet):
-    assert rabbet.json(*verify("fold_large_tables"))["passed"]
+    assert rabbet.json("verify", *model_and_data("disagree/fold_large_tables"))["passed"]

@@ -2,12 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 from cli import models
-from cli.driver import DISAGREE, shared_folder
+from cli.driver import DISAGREE
 from cli.models import X_INPUT, X, Y, write
 
 QUICK = ("--budget", 0.2)
@@ -16,8 +16,7 @@ QUICK = ("--budget", 0.2)
 @pytest.fixture
 def misoptimised(rabbet):
     """The default gets it wrong, so any stored choice is another."""
-    folder = shared_folder("disagree") / "int_reciprocal_times"
-    return models.misoptimised(folder / "model.onnx"), "--data", folder / "test_data_set_0"
+    return models.misoptimised()
 
 
 def test_every_kind_of_setting_is_tried_and_each_loss_has_its_reason(rabbet):
@@ -102,12 +101,11 @@ def test_startup_counts_the_open(rabbet):
 def test_an_output_that_nothing_is_expected_of_is_held_to_the_reference(rabbet, misoptimised):
     model = onnx.load("model.onnx")
     model.graph.node.append(onnx.helper.make_node("Neg", ["x"], ["negated"]))
-    model.graph.output.append(models.port("negated", "i8", [4]))
+    model.graph.output.extend(models.rows("negated"))
     onnx.save(model, "model.onnx")
-    x = np.int64([2, 3, 4, 5])
-    for name, value in {"x": x, "z": 10 * x, "negated": -x}.items():
-        write(f"data/{name}.npy", value)
-    report = rabbet.json("tune", "model.onnx", "--data", "data", "--backend", "onnxruntime", *QUICK)
+    Path("data/y.npy").unlink()
+    write("data/negated.npy", -models.OUTLIER)
+    report = rabbet.json("tune", *misoptimised, "--backend", "onnxruntime", *QUICK)
     assert not report["candidates"][0]["agrees"] and not report["chosen"]["optimize"]
 
 

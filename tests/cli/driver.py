@@ -20,6 +20,7 @@ BACKENDS = ["onnxruntime", "openvino"]
 ALL_BACKENDS = ["onnxruntime", "litert", "openvino"]
 NO_RUNTIMES = {f"RABBET_{name.upper()}_LIB": "no-such-library.so" for name in ALL_BACKENDS}
 COMMON_KEYS = {"backend", "device", "precision", "isolation", "rewrites", "cache", "runtime_load_ms", "open_ms"}
+COMMON_KEYS |= {"check", "check_detail"}
 ERROR, USAGE, DISAGREE = 1, 2, 3
 PATIENCE_SECONDS = 300
 

@@ -53,15 +53,31 @@ def copy(dtype, shape) -> Path:
     return copies({"x": (dtype, shape)}, ["y"])
 
 
-def misoptimised(source: Path) -> Path:
-    """A copy of a model that has (1 / x) * z in integers, which ONNX Runtime's optimiser takes for z / x.
+# With this option, ONNX Runtime's optimiser joins the nodes of `rounded_product` into one that rounds x to 8 bits.
+ROUNDING = ("--option", "session.qdq_matmulnbits_accuracy_level=4")
+CODES = np.random.default_rng(5).integers(-100, 100, (64, 64), np.int8) * (np.arange(64)[:, None] > 0).astype(np.int8)
+ROUNDED_WEIGHTS = [numpy_helper.from_array(CODES, "codes"), numpy_helper.from_array(np.ones((2, 64), "f4"), "scales")]
+# The weights ignore its first element, which is so large that rounding loses its neighbours.
+OUTLIER = np.float32([[1000, *np.linspace(-1, 1, 63)]])
 
-    The copy is of opset 11, which is too old for rabbet's workaround.
-    """
-    model = onnx.load(source)
-    model.opset_import[0].version = 11
-    onnx.save(model, "model.onnx")
-    return Path("model.onnx")
+
+def rows(*names: str) -> list[onnx.ValueInfoProto]:
+    return [port(name, "f4", [1, 64]) for name in names]
+
+
+def rounded_product(x="x", y="y") -> list[onnx.NodeProto]:
+    """y = x @ CODES, in a model that has ROUNDED_WEIGHTS."""
+    return [
+        helper.make_node("DequantizeLinear", ["codes", "scales"], [f"w {y}"], f"widen {y}", axis=0, block_size=32),
+        helper.make_node("MatMul", [x, f"w {y}"], [y], f"multiply {y}"),
+    ]
+
+
+def misoptimised() -> tuple:
+    """The arguments for a model that gives a wrong y, and data with the right one."""
+    write("data/x.npy", OUTLIER)
+    write("data/y.npy", OUTLIER @ CODES)
+    return save(rounded_product(), rows("x"), rows("y"), ROUNDED_WEIGHTS), "--data", "data", *ROUNDING, "--no-check"
 
 
 def import_openvino():

@@ -25,16 +25,23 @@ def assert_runs_right(rabbet, case: str, *flags) -> None:
     np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5)
 
 
-def test_a_crash_is_an_error_that_is_remembered_until_a_retry(rabbet):
-    line = ("compile", model_and_data(CRASHING)[0], "--backend", "onnxruntime")
+def test_without_the_check_a_crash_is_an_error_that_is_remembered_until_a_retry(rabbet):
+    line = ("compile", model_and_data(CRASHING)[0], "--backend", "onnxruntime", "--no-check")
     for flags, remembered in [((), False), ((), True), (("--retry-compile",), False), ((), True)]:
         message = rabbet.error(*line, *flags)
         assert "crashed in the compile stage" in message and ("at an earlier open" in message) == remembered
     assert_runs_right(rabbet, CRASHING)
 
 
+def test_a_crash_in_the_optimiser_steps_down_on_a_named_backend(rabbet):
+    for cache in "miss", "hit":
+        report = rabbet.json("verify", *model_and_data(CRASHING), "--backend", "onnxruntime")
+        assert (report["cache"], report["check"], report["optimized"]) == (cache, "agrees", True)
+        assert "crashed in the compile stage" in report["check_detail"]
+
+
 def test_verify_tells_of_a_remembered_crash_as_of_a_fresh_one(rabbet):
-    line = ("verify", *model_and_data(CRASHING), "--backend", "onnxruntime")
+    line = ("verify", *model_and_data(CRASHING), "--backend", "onnxruntime", "--no-check")
     results = [rabbet(*line, *flags, codes=(1, 3)) for flags in ((), (), ("--retry-compile",))]
     assert len({result.code for result in results}) == 1
     assert all("crashed in the compile stage" in result.out + result.err for result in results)

@@ -22,14 +22,12 @@ def unpacked(like, shape, data):
     return numpy_helper.to_array(onnx.TensorProto(data_type=like.data_type, dims=shape, raw_data=data))
 
 
-def run_onnxruntime(model, inputs, expected, optimize):
+def run_onnxruntime(model, inputs, expected):
     import onnxruntime as ort
 
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    if not optimize:
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = ort.InferenceSession(model, options)
     feeds = {}
     for tensor in inputs:
@@ -57,7 +55,7 @@ def openvino_core():
 
 
 def run_openvino(model, inputs, expected):
-    settings = {"EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+    settings = {"EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": 0}
     compiled = openvino_core().compile_model(model, "CPU", {**settings, "ENABLE_CPU_PINNING": False})
     request = compiled.create_infer_request()
     # The vendor drops unused inputs, and gives one that passes straight to an output that output's name.
@@ -84,11 +82,11 @@ def agrees(actual, expected, rtol, atol):
 
 
 def outcome(backend, folder, rtol, atol):
-    """One of right, wrong and failed. The backend "reference" is ONNX Runtime without its optimiser."""
+    """One of right, wrong and failed."""
     inputs, expected = (
         [onnx.load_tensor(path) for path in sorted(folder.glob(f"{role}_*.pb"))] for role in ("input", "output")
     )
-    run = run_openvino if backend == "openvino" else functools.partial(run_onnxruntime, optimize=backend != "reference")
+    run = run_openvino if backend == "openvino" else run_onnxruntime
     try:
         results = run(str(folder / "model.onnx"), inputs, expected)
     except Exception:

@@ -1,28 +1,35 @@
-"""ONNX's node cases: whatever a vendor passes when called directly must pass through rabbet, cold and warm."""
+"""ONNX's node cases: whatever a vendor passes when called directly passes through rabbet, cold and warm, unless the
+node is of a kind that the vendor gets wrong. Nothing is silently wrong."""
 
+import collections
 import functools
 import json
 import multiprocessing
 import random
+import re
 import subprocess
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 import direct
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from cli.driver import BUILD, DISAGREE, FULL, UNDER_ASAN, only_in_plain_full
+from cli.driver import BUILD, DISAGREE, ERROR, FULL, UNDER_ASAN, only_in_plain_full, output_of
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 RABBET = BUILD / "bin/rabbet"
 SAMPLE = 60
 SEED = 3
+KNOWN_FAULT = "it would get the .* wrong|it cannot do .* exactly|a negative pad is longer"
+# Random numbers, and casts of floats that a narrow integer cannot hold.
+UNDEFINED = "bernoulli|training_dropout|cast(like)?_FLOAT(16)?_to_U?INT[24]"
 
-# OpenVINO exports the first wrongly, and cannot report the shape of the second's result.
-ALWAYS = {"test_rotary_embedding", "test_einsum_scalar"}
+# OpenVINO exports the first wrongly, and a guard in the second's shapes would keep it from compiling.
+ALWAYS = {"test_rotary_embedding", "test_attention_4d_causal_expanded"}
 
 
 def uses_plain_tensors(case):
@@ -74,11 +81,15 @@ def rabbet_problem(backend, case, folder):
         command = [RABBET, "verify", folder / "model.onnx", "--data", folder, "--cache-dir", folder / "cache"]
         command += ["--backend", backend, "--threads=1", f"--rtol={case.rtol}", f"--atol={case.atol}", "--json"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode == ERROR and re.search(KNOWN_FAULT, result.stderr):
+            return None
         if result.returncode != 0:
             return f"{case.name}, cache {outcome}: exit {result.returncode}: {result.stderr}{result.stdout}"
         report = json.loads(result.stdout)
         if report["cache"] != outcome or report["unchecked"]:
             return f"{case.name}: expected a {outcome} with every output checked, got {report}"
+        if "dropped" in report["check_detail"]:
+            return f"{case.name}: a false alarm: {report['check_detail']}"
     return None
 
 
@@ -97,23 +108,39 @@ def test_what_the_vendor_passes_passes_through_rabbet(backend, tmp_path):
     assert not failed, "\n".join(failed)
 
 
-def verify_against_reference(folder):
+def is_rounding(actual, expected):
+    """One step of an integer, or a few of a float at the size of the largest."""
+    if actual.shape != expected.shape:
+        return False
+    if expected.dtype.kind in "iub":
+        return np.abs(actual.astype("f8") - expected).max() <= (expected.dtype.itemsize <= 2 and expected.dtype != bool)
+    epsilon = float(ml_dtypes.finfo(expected.dtype).eps)
+    largest = np.abs(expected[np.isfinite(expected)]).max(initial=1).astype("f8")
+    return np.allclose(actual.astype("f8"), expected.astype("f8"), 0, 4 * epsilon * largest, equal_nan=True)
+
+
+def result_through_rabbet(backend, case, folder):
+    """One of right, rounded, wrong and failed."""
     command = [RABBET, "verify", folder / "model.onnx", "--data", folder, "--cache-dir", folder / "cache"]
-    command += ["--backend=openvino", "--against=reference", "--threads=1"]
-    return subprocess.run(command, capture_output=True, check=False).returncode
+    command += ["--backend", backend, "--threads=1"]
+    code = subprocess.run([*command, f"--rtol={case.rtol}", f"--atol={case.atol}"], capture_output=True).returncode
+    if code != DISAGREE:
+        return "right" if code == 0 else "failed"
+    command[1] = "run"
+    report = json.loads(output_of(*command, "--output-dir", folder / "out", "--json"))
+    actual = [np.load(output["file"]) for output in report["outputs"]]
+    expected = [numpy_helper.to_array(onnx.load_tensor(path)) for path in sorted(folder.glob("output_*.pb"))]
+    return "rounded" if all(map(is_rounding, actual, expected)) else "wrong"
 
 
 @only_in_plain_full
-def test_verify_flags_what_openvino_gets_wrong_and_little_else(tmp_path):
-    reference, vendor = Vendor("reference"), Vendor("openvino")
-    codes = {"right": {}, "wrong": {}}
+@pytest.mark.parametrize("backend", ["auto", "openvino"])
+def test_nothing_is_silently_wrong(backend, tmp_path):
+    results = collections.defaultdict(list)
     for case in chosen_cases():
-        folder = tmp_path / case.name
-        write_case(case, folder)
-        if reference.outcome(case, folder) == "right" and (found := vendor.outcome(case, folder)) in codes:
-            codes[found][case.name] = verify_against_reference(folder)
-    missed = {name: code for name, code in codes["wrong"].items() if code != DISAGREE}
-    alarms = {name: code for name, code in codes["right"].items() if code != 0}
-    print(f"missed {missed} of {len(codes['wrong'])}; false alarms {alarms} of {len(codes['right'])}")
-    assert codes["wrong"] and len(missed) <= 0.05 * len(codes["wrong"])
-    assert len(alarms) <= 0.01 * len(codes["right"])
+        if not re.search(UNDEFINED, case.name):
+            write_case(case, tmp_path / case.name)
+            results[result_through_rabbet(backend, case, tmp_path / case.name)].append(case.name)
+    print(backend, {result: len(names) for result, names in results.items()})
+    assert results["wrong"] == []
+    assert len(results["right"]) >= (0.87 if backend == "auto" else 0.6) * len(chosen_cases())

@@ -1,5 +1,6 @@
 /* The worker as it is on macOS: a process of its own, without Landlock or seccomp, in which Core ML can make folders.
  */
+#include "analysis/check.h"
 #include "compile/worker.h"
 #include "platform/sandbox.h"
 
@@ -17,5 +18,5 @@ rabbet_status sandbox_restrict_calls(const sandbox_policy *policy, sandbox_outco
 }
 
 int main(void) {
-    _exit(worker_serve());
+    _exit(worker_serve(check_compile));
 }

@@ -13,6 +13,9 @@ WORDS = np.array([[2**24 + 1, -5, 2**30 + 3], [-(2**29) - 1, 7, 2**25 + 1]], np.
 DIVISORS = np.array([[1, 2, 3], [7, -2, 1]], np.int32)
 UNSIGNED = np.array([[2**32 - 1, 5, 2**31], [0, 2**31 + 1, 7]], np.uint32)
 LONGS = np.array([[2**60 + 1, 2, 4], [-(2**55) - 1, 0, 0]], np.int64)
+BYTES = np.array([[200, 16, 3], [255, 0, 17]], np.uint8)
+TIES = np.array([[1, 3, 3], [2, 2, 2], [0, -1, 0]], np.float32)
+ONE = "one = Constant <value = int32 {1}> ()"
 BRANCHES = """c = Constant <value = bool {1}> ()
     y = If (c) <then_branch = g () => (bool[N, 3] p) { p = Greater (a, b) },
                 else_branch = h () => (bool[N, 3] q) { q = Less (a, b) }>"""
@@ -32,6 +35,10 @@ CASES = {
     "pad": (f"{PADS} y = Pad (a, pads)", (13,), (WORDS,), np.pad(WORDS, ((1, 0), (0, 2)))),
     "unsigned order": ("y = Less (a, b)", (13, 21), (UNSIGNED, UNSIGNED[::-1]), UNSIGNED[::-1] > UNSIGNED),
     "unsigned argmax": ("y = ArgMax <axis = 1, keepdims = 0> (a)", (13,), (UNSIGNED,), UNSIGNED.argmax(1)),
+    "reciprocal": (f"{ONE} r = Div (one, b) y = Mul (r, a)", (9, 21), (WORDS, DIVISORS), (DIVISORS == 1) * WORDS),
+    "remainder": ("y = Mod (a, b)", (13,), (WORDS, DIVISORS), WORDS % DIVISORS),
+    "bytes wrap": ("y = Mul (a, a)", (14,), (BYTES,), BYTES * BYTES),
+    "hardmax": ("y = Hardmax (a)", (11, 13, 21), (TIES,), np.eye(3, dtype=np.float32)[TIES.argmax(1)]),
     "unsigned cast": ("y = Cast <to = 1> (a)", (13,), (UNSIGNED,), UNSIGNED.astype(np.float32)),
 }
 
@@ -100,3 +107,18 @@ def test_arithmetic_on_shapes_is_left_as_it_is(rabbet, backend):
         y = ReduceProd <keepdims = 0> (half)"""
     assert result_of(rabbet, backend, nodes, 17, (FLOATS,), np.int32(1)) == 1
     assert rabbet.json("compile", "model.onnx", "--backend", backend)["rewrites"] == []
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("operator", ["Expm1", "Log1p"])
+def test_operators_of_opset_29_keep_their_precision_near_zero(rabbet, operator, dtype):
+    x = np.array([[1e-12, -3e-8, 2e-5], [0.4, -0.9, 20], [0, np.inf, np.nan]], dtype)
+    actual = result_of(rabbet, "onnxruntime", f"y = {operator} (a)", 29, (x,), x)
+    np.testing.assert_allclose(actual, getattr(np, operator.lower())(x), rtol=4 * np.finfo(dtype).eps)
+
+
+def test_a_last_window_does_not_start_in_the_padding(rabbet, backend):
+    text = """<ir_version: 8, opset_import: ["" : 11]> main (float[1, 1, 4] a) => (float[1, 1, n] y)
+        { y = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (a) }"""
+    onnx.save(parser.parse_model(text), "model.onnx")
+    assert rabbet.outputs("model.onnx", "--backend", backend, "--input=a=[[[1,2,3,4]]]")["y"].tolist() == [[[1, 3]]]

@@ -78,6 +78,19 @@ TEST(test_prewarm_runs_once_on_zeros_of_size_one_where_dynamic) {
     assert_int_equal(test->event_counts[RABBET_STAGE_RUN], 1);
 }
 
+TEST(test_check_runs_on_the_prewarm_inputs) {
+    test->options.backend = "onnxruntime";
+    float x[] = {1, 2, 3, 4, 5, 6};
+    int64_t shape[] = {2, 3};
+    const rabbet_named_tensor inputs[] = {{"x", VIEW(RABBET_FLOAT32, x, sizeof x, 6)},
+                                          {"shape", VIEW(RABBET_INT64, shape, sizeof shape, 2)}};
+    test->options.prewarm_inputs = inputs;
+    test->options.prewarm_input_count = 2;
+    expect_ok(open_path(test, "models/reshape.onnx"));
+    assert_string_equal(model_info(test)->check, "agrees");
+    expect(strstr(model_info(test)->check_detail, "the prewarm inputs"));
+}
+
 TEST(test_prewarm_runs_on_the_inputs_given) {
     open_prewarmed(test, "models/increment.onnx", "x", VECTOR(4, 5));
     expect(logged(test, "ran on 2 values that total 9"));

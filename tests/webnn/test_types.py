@@ -163,7 +163,9 @@ def test_integers_are_exact_or_refused(backend, dtype):
     for file in Path("saved").glob("*.onnx"):
         onnx.checker.check_model(file, full_check=True)
     lines = run_cases([case.json for case in doubtful], "--backend", backend) if doubtful else []
-    assert [line for line in lines if not (line.startswith("refused") and "exactly" in line)] == []
+    assert [
+        line for line in lines if not (line.startswith("refused") and ("exactly" in line or "32 bits" in line))
+    ] == []
 
 
 def special_floats(case: Case, dtype: str):

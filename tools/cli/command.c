@@ -95,6 +95,7 @@ void show_open(invocation *call) {
                          json_number_value(json_object_get(info, "open_ms")), json_text_at(info, "cache"),
                          reason[0] ? ": " : "", reason, json_text_at(info, "isolation"),
                          json_number_value(json_object_get(info, "runtime_load_ms"))));
+    table_row(rows, "check: %s (%s)", json_text_at(info, "check"), json_text_at(info, "check_detail"));
 }
 
 uint64_t seconds_to_ms(double seconds) {
@@ -119,6 +120,7 @@ rabbet_open_options invocation_open_options(invocation *call) {
         .no_optimize = options->no_optimize,
         .retry_compile = options->retry_compile,
         .no_rewrite = options->no_rewrite,
+        .no_check = options->no_check,
         .last_token = options->last_token,
 
         .prewarm = options->prewarm,

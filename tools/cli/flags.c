@@ -103,6 +103,7 @@ static const flag all_flags[] = {
     {"shape", "NAME=1x128", parse_shape, AT(shapes), FLAGS_OPEN, "fix an input's dynamic shape"},
     {"no-optimize", NULL, NULL, AT(no_optimize), FLAGS_OPEN, "turn the vendor's optimiser off"},
     {"no-rewrite", NULL, NULL, AT(no_rewrite), FLAGS_OPEN, "skip rabbet's own speed passes"},
+    {"no-check", NULL, NULL, AT(no_check), FLAGS_OPEN, "skip the check of a compile"},
     {"last-token", NULL, NULL, AT(last_token), FLAGS_OPEN, "give a decoder's logits for the last position only"},
     {"prewarm", NULL, NULL, AT(prewarm), FLAGS_OPEN, "run once on zeros while opening"},
     {"lora", "PATH", parse_text, AT(lora), FLAGS_OPEN | FLAGS_INSPECT, "an adapter: PEFT's folder, or a file"},

@@ -68,6 +68,7 @@ typedef struct flags {
     bool no_optimize;
     bool retry_compile;
     bool no_rewrite;
+    bool no_check;
     bool last_token;
     bool prewarm;
     const char *lora;

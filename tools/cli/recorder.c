@@ -115,5 +115,7 @@ json_t *recorder_show_profile(const recorder *events, table *rows) {
                       json_text_at(totals[i], "device"), table_text(rows, "%.3f", number_at(totals[i], "ms")),
                       table_text(rows, "%.1f%%", 100 * number_at(totals[i], "share")));
     }
+    if (count > SHOWN_OPERATORS)
+        table_row(rows, "%s", table_text(rows, "and %zu more, which --json lists", count - SHOWN_OPERATORS));
     return list;
 }

@@ -2,6 +2,7 @@
 #include "analysis/tally.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/checking.h"
 
 #include <string.h>
@@ -60,9 +61,42 @@ static void show_location(invocation *call) {
     for (size_t i = 0; json_array_size(part) > 1 && i < json_array_size(part); i++)
         table_row(rows, " it takes %s (%s)", json_text_at(json_array_get(part, i), "node"),
                   json_text_at(json_array_get(part, i), "op"));
+    json_int_t left_out = json_integer_value(json_object_get(found, "part_size")) - (json_int_t)json_array_size(part);
+    if (left_out > 0)
+        table_row(rows, "%s", table_text(rows, " and %lld more nodes", (long long)left_out));
     if (call->options.repro_dir)
         table_row(rows, "that part is saved in %s%s", call->options.repro_dir,
                   json_is_true(json_object_get(found, "reproduces")) ? "" : ", but alone it does NOT show the fault");
+}
+
+static void show_growth(invocation *call) {
+    const json_t *found = json_object_get(call->report, "error_growth");
+    const json_t *layers = json_object_get(found, "layers");
+    table *rows = &call->rows;
+    if (!found)
+        return;
+    table_row(rows, "%s", "");
+    table_row(rows, "%s",
+              table_text(rows, "the error grows most at these %zu of the %lld tensors that were compared",
+                         json_array_size(layers), (long long)json_integer_value(json_object_get(found, "compared"))));
+    table_row(rows, "NODE\tOP\tREL L2\tGROWTH");
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i);
+        table_row(rows, "%s\t%s\t%s\t%s", json_text_at(layer, "node"), json_text_at(layer, "op"),
+                  figure_at(rows, layer, "rel_l2", 3), figure_at(rows, layer, "growth", 3));
+    }
+}
+
+static void show_generated_shapes(invocation *call) {
+    const char *name;
+    json_t *shape;
+    json_object_foreach (json_object_get(call->report, "generated_shapes"), name, shape) {
+        char sizes[256] = "";
+        for (size_t axis = 0; axis < json_array_size(shape); axis++)
+            text_append(sizes, sizeof sizes, "%s%lld", axis ? ", " : "",
+                        (long long)json_integer_value(json_array_get(shape, axis)));
+        table_row(&call->rows, "the input %s has the shape [%s]", name, sizes);
+    }
 }
 
 rabbet_status command_verify(invocation *call, rabbet_error *error) {
@@ -78,7 +112,9 @@ rabbet_status command_verify(invocation *call, rabbet_error *error) {
         show_output(rows, json_array_get(outputs, i), json_integer_value(json_object_get(call->report, "samples")) > 1);
     table_row(rows, "%s", "");
     table_row(rows, "%s", json_text_at(call->report, "summary"));
+    show_generated_shapes(call);
     show_random_nodes(call);
     show_location(call);
+    show_growth(call);
     return RABBET_OK;
 }

@@ -1,4 +1,5 @@
 /* rabbet-worker: the process in which models are parsed and compiled, or run on trial. */
+#include "analysis/check.h"
 #include "analysis/trial/trial.h"
 #include "compile/worker.h"
 
@@ -11,5 +12,5 @@ int main(void) {
     setenv("TBB_ENABLE_SANITIZERS", "1", 1);
 #endif
     /* The vendors' destructors would only delay the parent. */
-    _exit(getenv(TRIAL_VARIABLE) ? trial_serve() : worker_serve());
+    _exit(getenv(TRIAL_VARIABLE) ? trial_serve() : worker_serve(check_compile));
 }

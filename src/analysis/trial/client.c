@@ -95,7 +95,7 @@ static rabbet_status describe_context(const trial_settings *settings, arena *mem
 
 static rabbet_status request_open(trial *run, const trial_settings *settings, const char *worker, rabbet_error *error) {
     const rabbet_open_options *open = &settings->open;
-    bool by_path = settings->other_path || (settings->source->opened_by_path && !settings->model.bytes);
+    bool by_path = !settings->model.bytes && (settings->other_path || settings->source->opened_by_path);
     trial_request request = {
         .source.kind = by_path ? RABBET_SOURCE_PATH : RABBET_SOURCE_DESCRIPTOR,
         .source.path = settings->other_path ? settings->other_path : settings->source->path,

@@ -54,6 +54,7 @@ static const member request_members[] = {
     {LIST(open.watch, open.watch_count, text_members)},
     {NUMBER(open.no_optimize)},
     {NUMBER(open.no_rewrite)},
+    {NUMBER(open.no_check)},
     {NUMBER(open.last_token)},
     {NUMBER(open.require_device)},
     {NUMBER(open.sandbox)},

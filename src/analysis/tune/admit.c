@@ -88,6 +88,7 @@ static rabbet_status check_sample(tuning *state, candidate *entrant, size_t inde
         text_append(entrant->reason, sizeof entrant->reason, "%s", error->message);
     standard rule = {
         .check = &state->work->check, .precision = precision_held_to(state, entrant), .forgives_batch = true};
+    noise_source reference = study_noise_source(state->work);
     for (size_t i = 0; i < ports->count && !entrant->reason[0]; i++) {
         const char *name = ports->ports[i]->name;
         finding result;
@@ -96,7 +97,7 @@ static rabbet_status check_sample(tuning *state, candidate *entrant, size_t inde
         TRY(judge_output(&rule, ports->ports[i], tensor_set_find(&outputs, name),
                          tensor_set_find(&item->expected, name), &result, error));
         if (!result.passed)
-            TRY(weigh_against_noise(state->work, &item->inputs, name, &state->noises[index], &result, error));
+            TRY(weigh_against_noise(&reference, &item->inputs, name, &state->noises[index], &result, error));
         state->is_random |= result.is_random;
         if (!result.passed)
             text_append(entrant->reason, sizeof entrant->reason, "'%s' %s%s%s", name, result.verdict,

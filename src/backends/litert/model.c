@@ -109,7 +109,7 @@ static rabbet_status check_operators(rabbet_backend_model *model, const rabbet_b
 static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
     path_buffer path;
     TRY(path_format(&path, error, "%s/" WEIGHTS_FILE, request->artefact_dir));
-    if (access(path.text, F_OK) == 0)
+    if (!request->loads_source && access(path.text, F_OK) == 0)
         TRY(file_open(AT_FDCWD, path.text, 0, &model->weights, error));
     TRY(path_format(&path, error, "%s/" MODEL_FILE, request->artefact_dir));
     TRY(litert_read_graph(model, path.text, error));

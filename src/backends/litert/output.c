@@ -92,7 +92,14 @@ rabbet_status litert_check(int result, rabbet_status status, rabbet_error *error
     if (result == 0)
         return RABBET_OK;
     status = result == LRT_OUT_OF_MEMORY ? RABBET_OUT_OF_MEMORY : status;
-    if (complaints[0])
+    /* A custom operator that only XNNPACK has is a stub without it. The vendor names its node in brackets. */
+    const char *stub = strstr(complaints, "Stub operation invoked");
+    const char *name = stub ? strchr(stub, '(') : NULL;
+    status = name ? RABBET_UNSUPPORTED : status;
+    if (name)
+        error_set(error, status, "it lacks the custom operator '%.*s' when its optimiser is off",
+                  (int)strcspn(name + 1, ")"), name + 1);
+    else if (complaints[0])
         error_set(error, status, "%s", complaints);
     else
         error_set(error, status, "status %d", result);

@@ -169,6 +169,7 @@ static void inherit(rabbet_backend_model *model) {
 }
 
 static const void *extension(const char *name) {
+    static const forms_extension forms = {.plain_form_cost = "pack its weights again"};
     static const backend_capabilities capabilities = {.shares_state_buffers = true};
     static const state_extension state = {.reset_variables = renew};
     static const profile_extension profiler = {.report = litert_report_profile};
@@ -179,8 +180,8 @@ static const void *extension(const char *name) {
         return &forks;
     if (strcmp(name, PROFILE_EXTENSION) == 0)
         return &profiler;
-    if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
-        return "pack its weights again";
+    if (strcmp(name, FORMS_EXTENSION) == 0)
+        return &forms;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;
 }
 

@@ -18,10 +18,6 @@ enum {
     OPERATOR_OPTIONS = 4,
     OPERATOR_CUSTOM_OPTIONS = 5,
     TENSOR_SPARSITY = 6,
-    QUANTIZATION_SCALES = 2,
-    QUANTIZATION_ZERO_POINTS = 3,
-    QUANTIZATION_DETAILS = 5,
-    QUANTIZATION_AXIS = 6,
     MOST_OPTIONS = 8,
     /** A sparse float16 weight passes through DENSIFY and DEQUANTIZE. */
     MOST_UNPACKING_STEPS = 2
@@ -60,9 +56,9 @@ static void add_vector(digest_state *state, flat_table table, unsigned slot, siz
 static void add_type(digest_state *state, flat_table tensor) {
     flat_table quantization = flat_child(tensor, TFLITE_TENSOR_QUANTIZATION);
     add_number(state, flat_scalar(tensor, TFLITE_TENSOR_TYPE, 1));
-    add_vector(state, quantization, QUANTIZATION_SCALES, sizeof(float));
-    add_vector(state, quantization, QUANTIZATION_ZERO_POINTS, sizeof(int64_t));
-    add_number(state, flat_scalar(quantization, QUANTIZATION_AXIS, sizeof(int32_t)));
+    add_vector(state, quantization, TFLITE_QUANTIZATION_SCALES, sizeof(float));
+    add_vector(state, quantization, TFLITE_QUANTIZATION_ZERO_POINTS, sizeof(int64_t));
+    add_number(state, flat_scalar(quantization, TFLITE_QUANTIZATION_AXIS, sizeof(int32_t)));
     /* Two sparse tensors count as alike only if they share the table that places their values. */
     add_number(state, flat_child(tensor, TENSOR_SPARSITY).position);
 }
@@ -108,7 +104,7 @@ static void add_reader(digest_state *state, const survey *found, flat_vector ten
 
 /* Weights that are quantised in blocks keep their scales in another tensor, which their first detail names. */
 static void add_weight(digest_state *state, const survey *found, flat_vector tensors, flat_table weight) {
-    flat_table blocks = flat_child(flat_child(weight, TFLITE_TENSOR_QUANTIZATION), QUANTIZATION_DETAILS);
+    flat_table blocks = flat_child(flat_child(weight, TFLITE_TENSOR_QUANTIZATION), TFLITE_QUANTIZATION_DETAILS);
     add_type(state, weight);
     add_vector(state, weight, TFLITE_TENSOR_SHAPE, 4);
     if (blocks.position)

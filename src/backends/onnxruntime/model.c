@@ -17,6 +17,7 @@
 #include "platform/folder.h"
 #include "platform/pool.h"
 #include "rewrite/saved_model.h"
+#include "tensor/signature.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -169,23 +170,32 @@ static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_runt
     TRY(artefact_path(request, &path, error));
     const ort_device *device;
     TRY(ort_device_named(runtime, request->device, &device, error));
-    bool optimized_already = !device && !is_ort_format(request) && !request->plain_form;
+    bool is_source = request->plain_form || request->loads_source;
+    bool optimized_already = !device && !is_ort_format(request) && !is_source;
+    model->files = arena_array(&model->memory, request->source_file_count, sizeof *model->files);
+    if (!model->files)
+        return fail_memory(error);
+    model->file_count = request->source_file_count;
     TRY(settings_begin(&config, runtime, request, device, request->optimize && !optimized_already, error));
-    if (request->plain_form)
+    if (is_source)
         fix_dimensions(&config, request);
     if (device)
         settings_set(&config, "session.record_ep_graph_assignment_info", "1");
-    if (request->check_only)
+    /* Packing floats does not pay for the few runs of a reference. Quantised weights would be widened at each. */
+    if (request->check_only || (request->loads_source && !signature_of(request->entries[request->entry])->rounding))
         settings_set(&config, "session.disable_prepacking", "1");
-    else if (!device && runtime->library->allocator_registered)
+    if (!request->check_only && !device && runtime->library->allocator_registered)
         settings_set(&config, "session.use_env_allocators", "1");
     /* Helpers spin between the operators of a run and sleep when it ends. Only a session's own pool can do that; one
      * that never spins makes short models 13 to 38% slower. */
     if (!request->spin)
         settings_set(&config, "session.force_spinning_stop", "1");
     model->turn = device ? device->turn : NULL;
+    const char *file = request->loads_source ? request->source_path : path.text;
+    rabbet_status status = file ? RABBET_OK : lend_files(&config, model->files, error);
     ort_turn_begin(model->turn);
-    rabbet_status status = settings_open(&config, path.text, &model->session, error);
+    if (status == RABBET_OK)
+        status = settings_open(&config, file, &model->session, error);
     ort_turn_end(model->turn);
     settings_end(&config);
     return status == RABBET_OK && device ? ort_read_placement(model, device, path.text, error) : status;
@@ -214,6 +224,8 @@ void ort_destroy_model(rabbet_backend_model *model) {
     ort_turn_begin(model->turn);
     model->library->api.ReleaseSession(model->session);
     ort_turn_end(model->turn);
+    for (size_t i = 0; i < model->file_count; i++)
+        file_unmap(&model->files[i]);
     pool_trim();
     arena_free(&model->memory);
     free(model);

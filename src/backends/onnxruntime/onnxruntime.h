@@ -5,6 +5,7 @@
 #include "backends/onnxruntime/abi.h"
 #include "backends/vendor_log.h"
 #include "base/arena.h"
+#include "platform/file.h"
 #include "platform/scratch.h"
 
 #include <pthread.h>
@@ -64,6 +65,10 @@ struct rabbet_backend_runtime {
     arena memory;
 };
 
+/** rabbet reads this option itself. Older releases ignore it, and newer ones would optimise the artefact at each load.
+ */
+#define ORT_LEVEL_KEY "session.graph_optimization_level"
+
 struct rabbet_backend_model {
     ort_library *library;
     OrtSession *session;
@@ -72,6 +77,9 @@ struct rabbet_backend_model {
     /** Empty if nothing is. */
     char left_on_cpu[256];
     bool profiles;
+    /** The external files of a source that was loaded directly. */
+    mapping *files;
+    size_t file_count;
     arena memory;
     const char **input_names;
     size_t input_count;

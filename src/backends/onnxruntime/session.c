@@ -208,6 +208,8 @@ static void inherit(rabbet_backend_model *model) {
 }
 
 static const void *extension(const char *name) {
+    static const forms_extension forms = {
+        "optimise its source again", true, {{ORT_LEVEL_KEY, "enable_extended"}, {ORT_LEVEL_KEY, "enable_basic"}}};
     static const backend_capabilities capabilities = {
         .runs_own_operators = true, .takes_dynamic_convolutions = true, .shares_state_buffers = true};
     static const profile_extension profiler = {.report = report_profile};
@@ -219,8 +221,8 @@ static const void *extension(const char *name) {
         return &profiler;
     if (strcmp(name, TUNING_EXTENSION) == 0)
         return switches;
-    if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
-        return "optimise its source again";
+    if (strcmp(name, FORMS_EXTENSION) == 0)
+        return &forms;
     if (strcmp(name, WORKAROUNDS_EXTENSION) == 0)
         return &ort_workarounds;
     return strcmp(name, CAPABILITIES_EXTENSION) == 0 ? &capabilities : NULL;

@@ -3,6 +3,8 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "kernels/isa.h"
+#include "tensor/signature.h"
 
 #include <string.h>
 
@@ -26,9 +28,6 @@ void settings_set(settings *config, const char *key, const char *value) {
     settings_note(config, config->api->AddSessionConfigEntry(config->options, key, value));
 }
 
-/* It is not passed on: older releases ignore it, and newer ones would optimise the artefact again at each load. */
-static const char level_key[] = "session.graph_optimization_level";
-
 static rabbet_status find_level(const rabbet_backend_request *request, unsigned *out_level, rabbet_error *error) {
     static const struct {
         const char *name;
@@ -40,7 +39,7 @@ static rabbet_status find_level(const rabbet_backend_request *request, unsigned 
                   {"enable_all", ORTC_OPTIMIZE_ALL}};
     const char *name = "enable_all";
     for (size_t i = 0; i < request->option_count; i++)
-        if (strcmp(request->options[i].key, level_key) == 0)
+        if (strcmp(request->options[i].key, ORT_LEVEL_KEY) == 0)
             name = request->options[i].value;
     for (size_t i = 0; i < COUNT_OF(levels); i++) {
         *out_level = levels[i].level;
@@ -49,7 +48,7 @@ static rabbet_status find_level(const rabbet_backend_request *request, unsigned 
     }
     return fail(error, RABBET_INVALID_ARGUMENT,
                 "%s is '%.200s'; it must be disable_all, enable_basic, enable_extended, enable_layout or enable_all",
-                level_key, name);
+                ORT_LEVEL_KEY, name);
 }
 
 rabbet_status settings_begin(settings *config, const rabbet_backend_runtime *runtime,
@@ -70,6 +69,14 @@ rabbet_status settings_begin(settings *config, const rabbet_backend_runtime *run
     settings_note(config, api->SetIntraOpNumThreads(config->options, (int)request->threads));
     if (request->rewritten)
         settings_note(config, api->AddCustomOpDomain(config->options, library->domain));
+    /* Seen on 1.32.0: left alone, the optimiser rounds the float input of a product with dequantised weights to int8.
+     */
+    settings_set(config, "session.qdq_matmulnbits_accuracy_level", "1");
+    /* Seen on 1.32.0: products of uint8 and int8 saturate on a CPU without VNNI. This setting makes the weights
+     * unsigned. It is slower, and it breaks a blocked DequantizeLinear, so it is only for the models that need it. */
+    if (isa_saturates_byte_products() && request->entry_count &&
+        signature_of(request->entries[request->entry])->rounding & ROUNDS_ACTIVATIONS)
+        settings_set(config, "session.x64quantprecision", "1");
     settings_set(config, "session.load_model_format", strcmp(request->format, "ort") == 0 ? "ORT" : "ONNX");
     return RABBET_OK;
 }
@@ -133,7 +140,7 @@ static void add_callers_options(settings *config, provider_options *for_provider
         const char *key = config->device ? provider_key(config->device->provider, option->key) : NULL;
         if (key)
             put_option(for_provider, key, option->value);
-        else if (strcmp(option->key, level_key) != 0)
+        else if (strcmp(option->key, ORT_LEVEL_KEY) != 0)
             settings_note(config, config->api->AddSessionConfigEntry(config->options, option->key, option->value));
     }
 }

@@ -110,6 +110,36 @@ static rabbet_status check_exportable(const ovc_api *api, const rabbet_backend_r
     return RABBET_OK;
 }
 
+/* The copy has no path, so it is written under the extension by which the vendor knows the format. */
+static rabbet_status select_entry(rabbet_backend_request *request, arena *memory, rabbet_error *error) {
+    mapping file;
+    if (!vino_goes_by_position(request))
+        return RABBET_OK;
+    TRY(tflite_put_first((mapping){request->source, request->source_size}, request->entry, memory, &file, error));
+    request->source = file.bytes;
+    request->source_size = file.size;
+    request->source_path = NULL;
+    return RABBET_OK;
+}
+
+rabbet_status vino_compile_source(const ovc_api *api, const ovc_core *core, const rabbet_backend_request *given,
+                                  ovc_compiled_model **out_compiled, rabbet_error *error) {
+    rabbet_backend_request request = *given;
+    arena memory = {0};
+    path_buffer path;
+    rabbet_status status = select_entry(&request, &memory, error);
+    /* The vendor finds weights only beside a model that it opens by path, and follows no link out of that folder. */
+    bool in_place = request.source_path && source_files_are_in_folder(&request);
+    if (status == RABBET_OK && !in_place)
+        status = source_copy(&request, &path, error);
+    arena_free(&memory);
+    if (status == RABBET_OK)
+        status = vino_compile_file(api, core, given, in_place ? given->source_path : path.text,
+                                   in_place ? given->weights_path : NULL, out_compiled, error);
+    source_copy_remove(given->artefact_dir);
+    return status;
+}
+
 /** What a compile holds, for one place to free. */
 typedef struct compilation {
     ovc_core *core;
@@ -120,40 +150,26 @@ typedef struct compilation {
 static rabbet_status compile_and_export(const rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
                                         compilation *work, rabbet_error *error) {
     const ovc_api *api = &runtime->api;
-    /* The vendor finds weights only beside a model that it opens by path, and follows no link out of that folder. */
-    bool in_place = request->source_path && source_files_are_in_folder(request);
     path_buffer path;
-    if (!in_place)
-        TRY(source_copy(request, &path, error));
     TRY(vino_check(api, api->core_create(&work->core), RABBET_COMPILE_FAILED, error));
     TRY(vino_configure(api, work->core, request, error));
-    TRY(vino_compile_file(api, work->core, request, in_place ? request->source_path : path.text,
-                          in_place ? request->weights_path : NULL, &work->compiled, error));
+    TRY(vino_compile_source(api, work->core, request, &work->compiled, error));
     TRY(check_exportable(api, request, work->compiled, error));
-    TRY(folder_clear(request->artefact_dir, error));
     TRY(path_format(&path, error, "%s/" VINO_BLOB, request->artefact_dir));
     /* This reports success after a short write. Loading the blob back is what catches that. */
     return vino_check(api, api->compiled_model_export_model(work->compiled, path.text), RABBET_COMPILE_FAILED, error);
 }
 
-/* The copy has no path, so it is written under the extension by which the vendor knows the format. */
-static rabbet_status select_entry(rabbet_backend_request *request, arena *memory, rabbet_error *error) {
-    mapping file;
-    TRY(tflite_put_first((mapping){request->source, request->source_size}, request->entry, memory, &file, error));
-    request->source = file.bytes;
-    request->source_size = file.size;
-    request->source_path = NULL;
-    return RABBET_OK;
-}
-
 rabbet_status vino_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *given, rabbet_error *error) {
     compilation work = {0};
     rabbet_backend_request request = *given;
-    rabbet_status status = vino_goes_by_position(&request) ? select_entry(&request, &work.memory, error) : RABBET_OK;
     path_buffer path;
+    rabbet_status status = vino_goes_by_position(given) ? vino_refuse_tflite_faults(given, error) : RABBET_OK;
     if (status == RABBET_OK)
-        status = request.plain_form ? source_copy(&request, &path, error)
-                                    : compile_and_export(runtime, &request, &work, error);
+        status = request.plain_form ? select_entry(&request, &work.memory, error)
+                                    : compile_and_export(runtime, given, &work, error);
+    if (status == RABBET_OK && request.plain_form)
+        status = source_copy(&request, &path, error);
     runtime->api.compiled_model_free(work.compiled);
     runtime->api.core_free(work.core);
     arena_free(&work.memory);

@@ -6,7 +6,9 @@
 #include "formats/format.h"
 #include "tensor/tensor.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static rabbet_status read_port(rabbet_backend_model *model, vino_port *target, rabbet_error *error) {
     const ovc_api *api = model->api;
@@ -103,26 +105,57 @@ static rabbet_status map_blob(rabbet_backend_model *model, const rabbet_backend_
     return file_map_path(path.text, &model->blob, error);
 }
 
-static rabbet_status import_blob(rabbet_backend_model *model, const rabbet_backend_request *request,
-                                 rabbet_error *error) {
+property vino_property(const rabbet_backend_model *model, const char *key) {
+    property found = {""};
+    char *value;
+    if (model->api->compiled_model_get_property(model->compiled, key, &value) == 0) {
+        snprintf(found.text, sizeof found.text, "%s", value);
+        model->api->free(value);
+    }
+    return found;
+}
+
+static rabbet_status import_or_compile(rabbet_backend_model *model, const rabbet_backend_request *request,
+                                       rabbet_error *error) {
     const ovc_api *api = model->api;
+    path_buffer path;
+    if (request->loads_source)
+        return vino_compile_source(api, model->core, request, &model->compiled, error);
+    if (request->plain_form) {
+        TRY(source_copy_path(request, &path, error));
+        return vino_compile_file(api, model->core, request, path.text, NULL, &model->compiled, error);
+    }
     return vino_check(api,
                       api->core_import_model(model->core, (const char *)model->blob.bytes, model->blob.size,
                                              vino_device(request), &model->compiled),
                       RABBET_COMPILE_FAILED, error);
 }
 
+/* Seen on 2026.5.1: with one stream of one thread, a run that fails reports success and leaves its outputs as they
+ * were. With no streams the same thread does the work, and errors come through. The vendor's own choice of threads is
+ * known only once it has loaded the model, so that takes a second load unless it can be foreseen. */
+static rabbet_status obtain_compiled(rabbet_backend_model *model, const rabbet_backend_request *request,
+                                     rabbet_error *error) {
+    const ovc_api *api = model->api;
+    if (!vino_is_on_cpu(request) || request->threads > 1 || request->option_count) {
+        TRY(import_or_compile(model, request, error));
+        if (strcmp(vino_property(model, "NUM_STREAMS").text, "1") != 0 ||
+            strcmp(vino_property(model, "INFERENCE_NUM_THREADS").text, "1") != 0)
+            return RABBET_OK;
+        api->compiled_model_free(model->compiled);
+        model->compiled = NULL;
+    }
+    TRY(vino_check(api, api->core_set_property(model->core, vino_device(request), "NUM_STREAMS", "0", NULL),
+                   RABBET_COMPILE_FAILED, error));
+    return import_or_compile(model, request, error);
+}
+
 /* What vino_compile wrote, with the ports that the request has. */
 static rabbet_status load_own(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
     const ovc_api *api = model->api;
-    path_buffer path;
-    if (request->plain_form) {
-        TRY(source_copy_path(request, &path, error));
-        TRY(vino_compile_file(api, model->core, request, path.text, NULL, &model->compiled, error));
-    } else {
+    if (!request->loads_source && !request->plain_form)
         TRY(map_blob(model, request, BARE_BLOB_NAME, error));
-        TRY(import_blob(model, request, error));
-    }
+    TRY(obtain_compiled(model, request, error));
     model->inputs = arena_array(&model->memory, request->input_count, sizeof *model->inputs);
     model->outputs = arena_array(&model->memory, request->output_count + 1, sizeof *model->outputs);
     if (!model->inputs || !model->outputs)
@@ -135,6 +168,10 @@ static rabbet_status load_own(rabbet_backend_model *model, const rabbet_backend_
         inputs.by_name = outputs.by_name = NULL;
     TRY(find_ports(model, inputs, request->inputs, request->input_count, model->inputs, error));
     TRY(find_ports(model, outputs, request->outputs, request->output_count, model->outputs, error));
+    for (size_t i = 0; i < request->input_count; i++) {
+        model->inputs[i].name = arena_string(&model->memory, request->inputs[i]->name);
+        model->inputs[i].table_size = ((const port *)request->inputs[i])->table_size;
+    }
     return refuse_packed_passthrough(model, request, error);
 }
 
@@ -143,7 +180,7 @@ static rabbet_status load_foreign(const rabbet_backend_runtime *runtime, rabbet_
                                   const rabbet_backend_request *request, const char *name, rabbet_error *error) {
     const ovc_api *api = model->api;
     TRY(map_blob(model, request, name, error));
-    if (import_blob(model, request, error) != RABBET_OK)
+    if (obtain_compiled(model, request, error) != RABBET_OK)
         return never_ok(vino_explain_refusal(runtime, model->blob, error));
     TRY(list_ports(model, input_queries(api), &model->inputs, &model->input_count, error));
     TRY(list_ports(model, output_queries(api), &model->outputs, &model->output_count, error));
@@ -173,7 +210,7 @@ static rabbet_status read_precision(rabbet_backend_model *model, const rabbet_ba
     return *out_precision ? RABBET_OK : fail_memory(error);
 }
 
-/* Wide inputs are nearly always small indices. A wide output is a result that may have lost its upper half. */
+/* rabbet does not see inside an IR or a blob, so it can neither refuse nor guard their 64-bit arithmetic. */
 static void warn_of_narrowing(const rabbet_backend_runtime *runtime, const rabbet_backend_model *model) {
     for (size_t i = 0; i < model->output_count; i++) {
         if (rabbet_dtype_bits(vino_dtype_of(model->outputs[i].type)) == 64) {
@@ -192,7 +229,7 @@ static rabbet_status load(const rabbet_backend_runtime *runtime, rabbet_backend_
     model->profiled_device = request->profile ? arena_string(&model->memory, request->device) : NULL;
     TRY(vino_configure(api, model->core, request, error));
     TRY(name ? load_foreign(runtime, model, request, name, error) : load_own(model, request, error));
-    if (!request->check_only)
+    if (!request->check_only && strcmp(request->format, "onnx") != 0 && !vino_goes_by_position(request))
         warn_of_narrowing(runtime, model);
     return read_precision(model, request, out_precision, error);
 }

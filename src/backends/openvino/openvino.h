@@ -40,6 +40,9 @@ typedef struct vino_port {
     int64_t *shape;
     /** With RABBET_DYNAMIC where a size varies. */
     int64_t *declared_shape;
+    /** For an input: its name, and the size of the table that it indexes, or 0. */
+    const char *name;
+    int64_t table_size;
 } vino_port;
 
 struct rabbet_backend_model {
@@ -85,6 +88,18 @@ rabbet_status vino_configure(const ovc_api *api, ovc_core *core, const rabbet_ba
 /** The vendor names the ports of a TFLite file after their tensors, and not as its signature does. */
 bool vino_goes_by_position(const rabbet_backend_request *request);
 
+typedef struct property {
+    char text[64];
+} property;
+
+/** Empty if the device has no such property. */
+property vino_property(const rabbet_backend_model *model, const char *key);
+
+/** Compiles the request's source, through a copy among the artefacts if the vendor cannot read it where it is. */
+rabbet_status vino_compile_source(const ovc_api *api, const ovc_core *core, const rabbet_backend_request *request,
+                                  ovc_compiled_model **out_compiled, rabbet_error *error);
+/** The known faults of faults.c, as far as they concern a TFLite source. */
+rabbet_status vino_refuse_tflite_faults(const rabbet_backend_request *request, rabbet_error *error);
 /** With no `weights_path`, the vendor looks beside the model. */
 rabbet_status vino_compile_file(const ovc_api *api, const ovc_core *core, const rabbet_backend_request *request,
                                 const char *path, const char *weights_path, ovc_compiled_model **out_compiled,

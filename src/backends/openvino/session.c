@@ -5,6 +5,7 @@
 #include "backends/registry.h"
 #include "base/error.h"
 #include "platform/fork.h"
+#include "rewrite/workarounds/workarounds.h"
 #include "tensor/tensor.h"
 
 #include <stdatomic.h>
@@ -30,38 +31,26 @@ struct rabbet_backend_session {
     bool has_helpers;
     /** Set once check_inherited has passed. */
     bool runs_without_threads;
+    /** The bound inputs, without their shapes. */
+    rabbet_tensor *inputs;
     output_slot slots[];
 };
 
 static void destroy_session(rabbet_backend_session *session) {
     session->api->infer_request_free(session->request);
+    free(session->inputs);
     free(session);
 }
 
-typedef struct property {
-    char text[64];
-} property;
-
-/* Empty if the device has no such property. */
-static property read_property(const rabbet_backend_model *model, const char *key) {
-    property found = {""};
-    char *value;
-    if (model->api->compiled_model_get_property(model->compiled, key, &value) == 0) {
-        snprintf(found.text, sizeof found.text, "%s", value);
-        model->api->free(value);
-    }
-    return found;
-}
-
-/* With one stream on the CPU, the caller's thread does the work. Otherwise it waits for threads of the vendor's or a
- * driver's, which a forked child lacks. */
+/* With one stream or none on the CPU, the caller's thread does the work. Otherwise it waits for threads of the vendor's
+ * or a driver's, which a forked child lacks. */
 static rabbet_status check_inherited(rabbet_backend_session *session, rabbet_error *error) {
     const rabbet_backend_model *model = session->model;
     if (!model->inherited || session->runs_without_threads)
         return RABBET_OK;
-    if (strstr(read_property(model, "EXECUTION_DEVICES").text, "GPU"))
+    if (strstr(vino_property(model, "EXECUTION_DEVICES").text, "GPU"))
         return fail(error, RABBET_UNSUPPORTED, FORK_LOST_GPU);
-    long streams = strtol(read_property(model, "NUM_STREAMS").text, NULL, 10);
+    long streams = strtol(vino_property(model, "NUM_STREAMS").text, NULL, 10);
     if (streams > 1)
         return fail(
             error, RABBET_UNSUPPORTED,
@@ -91,8 +80,9 @@ static rabbet_status create_session(rabbet_backend_model *model, rabbet_backend_
         return fail_memory(error);
     session->model = model;
     session->api = model->api;
-    session->has_helpers = strtol(read_property(model, "INFERENCE_NUM_THREADS").text, NULL, 10) > 1;
-    rabbet_status status = renew_request(session, error);
+    session->has_helpers = strtol(vino_property(model, "INFERENCE_NUM_THREADS").text, NULL, 10) > 1;
+    session->inputs = calloc(model->input_count + 1, sizeof *session->inputs);
+    rabbet_status status = session->inputs ? renew_request(session, error) : fail_memory(error);
     if (status == RABBET_OK)
         *out_session = session;
     else
@@ -121,6 +111,8 @@ static rabbet_status set_tensor(rabbet_backend_session *session, const vino_port
 static rabbet_status bind_input(rabbet_backend_session *session, size_t index, const rabbet_tensor *tensor,
                                 rabbet_error *error) {
     const vino_port *port = &session->model->inputs[index];
+    session->inputs[index] =
+        (rabbet_tensor){.dtype = tensor->dtype, .data = tensor->data, .byte_size = tensor->byte_size};
     return port->handle ? set_tensor(session, port, tensor, error) : RABBET_OK;
 }
 
@@ -137,8 +129,40 @@ static rabbet_status bind_output(rabbet_backend_session *session, size_t index, 
     return RABBET_OK;
 }
 
+/* The vendor keeps the low 32 bits of an input, and gives zeros for a row that a table lacks. The caller may have
+ * written to an input since it was bound, so every run looks. */
+static rabbet_status check_integers(const vino_port *port, const rabbet_tensor *input, rabbet_error *error) {
+    bool is_long = input->dtype == RABBET_INT64 || input->dtype == RABBET_UINT64;
+    if (!port->handle || !(is_long || (port->table_size && input->dtype == RABBET_INT32)))
+        return RABBET_OK;
+    int64_t lowest = port->table_size || input->dtype == RABBET_UINT64 ? 0 : INT32_MIN;
+    int64_t highest = port->table_size ? port->table_size - 1 : INT32_MAX;
+    for (size_t i = 0; i < input->byte_size / (is_long ? sizeof(int64_t) : sizeof(int32_t)); i++) {
+        int64_t value = is_long ? ((const int64_t *)input->data)[i] : ((const int32_t *)input->data)[i];
+        if (value < lowest || value > highest)
+            return fail(error, RABBET_RUN_FAILED, "element %zu of the input '%s' %s", i, port->name ? port->name : "",
+                        port->table_size ? "is outside the table that it indexes"
+                                         : "does not fit the 32 bits in which it computes");
+    }
+    return RABBET_OK;
+}
+
+/* Replaces the vendor's account of a guard that fired by the guard's own. */
+static rabbet_status explain_guard(rabbet_status status, rabbet_error *error) {
+    const char *start = strstr(error->message, GUARD_START);
+    const char *end = start ? strstr(start, GUARD_END) : NULL;
+    if (!end)
+        return status;
+    char sentence[sizeof error->message];
+    start += strlen(GUARD_START);
+    snprintf(sentence, sizeof sentence, "%.*s", (int)(end - start), start);
+    return fail(error, status, "%s", sentence);
+}
+
 static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
     TRY(check_inherited(session, error));
+    for (size_t i = 0; i < session->model->input_count; i++)
+        TRY(check_integers(&session->model->inputs[i], &session->inputs[i], error));
     /* Waking helpers takes a lock that TBB has for the whole process, and a forked child would find it held. */
     if (session->has_helpers)
         fork_delay_begin();
@@ -150,7 +174,7 @@ static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
     session->running = false;
     if (session->has_helpers)
         fork_delay_end();
-    return status;
+    return status == RABBET_OK ? status : explain_guard(status, error);
 }
 
 static void set_cancelled(rabbet_backend_session *session, bool cancelled) {
@@ -231,6 +255,7 @@ static void inherit(rabbet_backend_model *model) {
 }
 
 static const void *extension(const char *name) {
+    static const forms_extension forms = {.plain_form_cost = "compile its source again"};
     /* The C interface has no call for variables, but a new request starts with fresh ones. */
     static const state_extension state = {.result_can_feed_back = result_can_feed_back,
                                           .reset_variables = renew_request};
@@ -243,8 +268,8 @@ static const void *extension(const char *name) {
         return &profiler;
     if (strcmp(name, BLOB_EXTENSION) == 0)
         return &blobs;
-    if (strcmp(name, PLAIN_FORM_EXTENSION) == 0)
-        return "compile its source again";
+    if (strcmp(name, FORMS_EXTENSION) == 0)
+        return &forms;
     if (strcmp(name, WORKAROUNDS_EXTENSION) == 0)
         return &vino_workarounds;
     return strcmp(name, STATE_EXTENSION) == 0 ? &state : NULL;

@@ -29,12 +29,17 @@ static rabbet_status parse(mapping file, json_t **out_root, rabbet_error *error)
     return status == RABBET_OK ? status : fail(error, status, "%s", cause.message);
 }
 
+rabbet_status genai_config_path(const char *model_path, path_buffer *out_path, rabbet_error *error) {
+    return path_format(out_path, error, "%.*sgenai_config.json", (int)(path_last_part(model_path) - model_path),
+                       model_path);
+}
+
 rabbet_status genai_config_read(const char *model_path, genai_config *out_config, rabbet_error *error) {
     *out_config = (genai_config){0};
     const char *model_name = path_last_part(model_path);
     path_buffer path;
     mapping file;
-    TRY(path_format(&path, error, "%.*sgenai_config.json", (int)(model_name - model_path), model_path));
+    TRY(genai_config_path(model_path, &path, error));
     rabbet_status status = file_map_path(path.text, &file, error);
     if (status != RABBET_OK)
         return status == RABBET_NOT_FOUND ? RABBET_OK : status;

@@ -3,6 +3,7 @@
 #define RABBET_FORMATS_ONNX_GENAI_CONFIG_H
 
 #include "base/json.h"
+#include "platform/folder.h"
 #include "rabbet/error.h"
 
 #include <stdbool.h>
@@ -25,5 +26,8 @@ const char *genai_config_input(const genai_config *config, const char *standard_
 
 /** The output that the file feeds back to `input`, or NULL. `out_is_cache` says whether it holds keys or values. */
 const char *genai_config_present_for(const genai_config *config, const char *input, arena *memory, bool *out_is_cache);
+
+/** Where the config would be. */
+rabbet_status genai_config_path(const char *model_path, path_buffer *out_path, rabbet_error *error);
 
 #endif

@@ -7,6 +7,7 @@
 #include "onnx/decoder.h"
 #include "onnx/definition.h"
 #include "onnx/pattern.h"
+#include "tensor/dtype.h"
 #include "tensor/element.h"
 
 #include <math.h>
@@ -101,10 +102,43 @@ static const onnx_node *dequantizer_of(const onnx_value *input) {
     return first;
 }
 
+static unsigned rounding_to(rabbet_dtype dtype) {
+    if (rabbet_dtype_bits(dtype) && rabbet_dtype_bits(dtype) < 8)
+        return ROUNDS_WEIGHTS | ROUNDS_WEIGHTS_BELOW_BYTES;
+    return dtype == RABBET_FLOAT16 ? ROUNDS_TO_FLOAT16 : dtype == RABBET_BFLOAT16 ? ROUNDS_TO_BFLOAT16 : 0;
+}
+
+static unsigned find_rounding(const onnx_model *model) {
+    enum {
+        INT8_ACCURACY_LEVEL = 4
+    };
+    unsigned found = 0;
+    ONNX_EACH_NODE (node, model) {
+        const char *op_type = node->op_type;
+        bool quantises = strstr(op_type, "uantize") && !strstr(op_type, "Block") && !onnx_constant(onnx_input(node, 0));
+        if (quantises || strstr(op_type, "QLinear") || strstr(op_type, "Integer") ||
+            onnx_is(node, ONNX_MICROSOFT, "QAttention QGemm") ||
+            onnx_int(node, "accuracy_level", 0) == INT8_ACCURACY_LEVEL || onnx_int(node, "rounds_input", 0))
+            found |= ROUNDS_ACTIVATIONS;
+        if (strstr(op_type, "uantize") || strstr(op_type, "Packed") ||
+            onnx_is(node, ONNX_MICROSOFT, "MatMulBnb4 MatMulNBits"))
+            found |= ROUNDS_WEIGHTS;
+        if (onnx_is(node, ONNX_MICROSOFT, "GatherBlockQuantized MatMulBnb4 MatMulNBits") &&
+            onnx_int(node, "bits", 4) < 8)
+            found |= ROUNDS_WEIGHTS_BELOW_BYTES;
+        if (onnx_is(node, "", "Cast"))
+            found |= rounding_to(dtype_from_onnx((int32_t)onnx_int(node, "to", 0)));
+        for (size_t i = 0; i < node->input_count; i++)
+            found |= onnx_constant(node->inputs[i]) ? rounding_to(node->inputs[i]->constant->dtype) : 0;
+    }
+    return found;
+}
+
 rabbet_status onnx_annotate_ports(const onnx_model *model, signature *ports, arena *memory, rabbet_error *error) {
     onnx_value *mask;
     onnx_rotary_switch rotary = onnx_find_rotary_switch(model);
     ports->sums_mask = onnx_sums_mask(model, &mask);
+    ports->rounding = find_rounding(model);
     ports->rotary_switch = rotary.length;
     ports->switch_counts_positions = rotary.counts_positions;
     size_t scales = 0;

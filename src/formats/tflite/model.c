@@ -10,12 +10,10 @@
 
 enum {
     CODE_CUSTOM = 1,
-    QUANTIZATION_SCALES = 2,
-    QUANTIZATION_ZERO_POINTS = 3,
-    QUANTIZATION_AXIS = 6
-};
-enum {
+    BUILTIN_EMBEDDING_LOOKUP = 7,
     BUILTIN_CUSTOM = 32,
+    BUILTIN_GATHER = 36,
+    OPERATOR_OPTIONS = 4,
     BUILTIN_VAR_HANDLE = 142,
     BUILTIN_DYNAMIC_UPDATE_SLICE = 151
 };
@@ -32,6 +30,8 @@ typedef struct tensor_facts {
     bool written;
     /** For the operand of an update: the result. Otherwise -1. */
     int64_t updated_to;
+    /** The rows of the smallest table that it indexes, or 0. */
+    int64_t table_size;
     /** The name of the output that it is in the entry being read, or NULL. */
     const char *output;
 } tensor_facts;
@@ -53,6 +53,7 @@ typedef struct reader {
     subgraph *graphs;
     size_t graph_count;
     bool has_variables;
+    unsigned rounding;
 } reader;
 
 /** A signature's inputs or outputs, or a subgraph's own. */
@@ -73,6 +74,33 @@ static tensor_facts *facts_of(const subgraph *graph, int64_t tensor) {
     return &graph->facts[valid ? (size_t)tensor : graph->tensors.count];
 }
 
+/* A lookup has its indices first, and a gather has them second and names its axis. Only a constant's shape is sure. */
+static void note_table(const reader *state, const subgraph *graph, flat_table node, bool is_gather) {
+    flat_vector inputs = flat_numbers(node, TFLITE_OPERATOR_INPUTS, 4);
+    if (inputs.count < 2 || flat_integer_at(inputs, !is_gather) < 0)
+        return;
+    flat_table table = flat_table_at(graph->tensors, (size_t)flat_integer_at(inputs, !is_gather));
+    flat_vector shape = flat_numbers(table, TFLITE_TENSOR_SHAPE, 4);
+    uint64_t axis = is_gather ? flat_scalar(flat_child(node, OPERATOR_OPTIONS), 0, 4) : 0;
+    uint64_t buffer = flat_scalar(table, TFLITE_TENSOR_BUFFER, 4);
+    tensor_facts *indices = facts_of(graph, flat_integer_at(inputs, is_gather));
+    if (axis >= shape.count || buffer >= state->buffers.count ||
+        !tflite_buffer_bytes(flat_table_at(state->buffers, buffer)).size)
+        return;
+    int64_t size = flat_integer_at(shape, axis);
+    indices->table_size = indices->table_size > 0 && indices->table_size < size ? indices->table_size : size;
+}
+
+/* A float model whose weights alone are bytes still rounds its activations to multiply with them. */
+static unsigned rounding_of(flat_table tensor) {
+    rabbet_dtype dtype = tflite_tensor_dtype(tensor);
+    bool has_scales =
+        flat_numbers(flat_child(tensor, TFLITE_TENSOR_QUANTIZATION), TFLITE_QUANTIZATION_SCALES, sizeof(float)).count;
+    return dtype == RABBET_FLOAT16                 ? ROUNDS_WEIGHTS
+           : has_scales && dtype != RABBET_FLOAT32 ? ROUNDS_WEIGHTS | ROUNDS_ACTIVATIONS
+                                                   : 0;
+}
+
 static void read_operator(reader *state, const subgraph *graph, flat_table node) {
     uint64_t code = flat_scalar(node, TFLITE_OPERATOR_CODE, 4);
     state->buffer.damaged |= code >= state->code_count;
@@ -88,6 +116,8 @@ static void read_operator(reader *state, const subgraph *graph, flat_table node)
     for (size_t i = 0; i < outputs.count && !state->buffer.damaged; i++)
         if (flat_integer_at(outputs, i) >= 0)
             facts_of(graph, flat_integer_at(outputs, i))->written = true;
+    if (state->codes[code].builtin == BUILTIN_GATHER || state->codes[code].builtin == BUILTIN_EMBEDDING_LOOKUP)
+        note_table(state, graph, node, state->codes[code].builtin == BUILTIN_GATHER);
     if (state->codes[code].builtin == BUILTIN_DYNAMIC_UPDATE_SLICE)
         facts_of(graph, flat_integer_at(inputs, 0))->updated_to = flat_integer_at(outputs, 0);
 }
@@ -99,6 +129,7 @@ static rabbet_status read_subgraph(reader *state, flat_table table, subgraph *gr
         return fail_memory(error);
     for (size_t i = 0; i < graph->tensors.count; i++) {
         graph->facts[i].updated_to = -1;
+        state->rounding |= rounding_of(flat_table_at(graph->tensors, i));
         state->has_variables |= flat_scalar(flat_table_at(graph->tensors, i), TFLITE_TENSOR_IS_VARIABLE, 1) != 0;
     }
     flat_vector operators = flat_offsets(table, TFLITE_GRAPH_OPERATORS);
@@ -140,9 +171,9 @@ static rabbet_status read_graphs(reader *state, flat_table root, rabbet_error *e
 /* Converters leave a scale of 0 on tensors that are not quantised. */
 static rabbet_status read_quantization(reader *state, flat_table tensor, port *target, rabbet_error *error) {
     flat_table quantization = flat_child(tensor, TFLITE_TENSOR_QUANTIZATION);
-    flat_vector scales = flat_numbers(quantization, QUANTIZATION_SCALES, 4);
-    flat_vector zero_points = flat_numbers(quantization, QUANTIZATION_ZERO_POINTS, 8);
-    size_t axis = scales.count > 1 ? flat_scalar(quantization, QUANTIZATION_AXIS, 4) : 0;
+    flat_vector scales = flat_numbers(quantization, TFLITE_QUANTIZATION_SCALES, 4);
+    flat_vector zero_points = flat_numbers(quantization, TFLITE_QUANTIZATION_ZERO_POINTS, 8);
+    size_t axis = scales.count > 1 ? flat_scalar(quantization, TFLITE_QUANTIZATION_AXIS, 4) : 0;
     rabbet_dtype dtype = target->info.dtype;
     if (!scales.count || (dtype != RABBET_INT8 && dtype != RABBET_UINT8 && dtype != RABBET_INT16) ||
         (scales.count == 1 && flat_float_at(scales, 0) == 0))
@@ -186,6 +217,7 @@ static rabbet_status add_ports(reader *state, signature *entry, const port_sourc
         for (size_t axis = 0; axis < shape.count; axis++)
             TRY(port_set_dimension(added, state->memory, axis, flat_integer_at(shape, axis), NULL, error));
         TRY(read_quantization(state, tensor, added, error));
+        added->table_size = facts_of(source->graph, tflite_port_tensor(source->ports, i))->table_size;
         if (!added->info.dtype)
             TRY(signature_add_obstacle(entry, state->memory, name, "a string or a resource", error));
     }
@@ -246,6 +278,7 @@ static rabbet_status add_entry(reader *state, flat_table root, flat_table defini
     TRY(description_add_entry(state->model, state->memory, flat_string(definition, TFLITE_SIGNATURE_KEY), &entry,
                               error));
     entry->has_variables = state->has_variables;
+    entry->rounding = state->rounding;
     entry->resizable = true;
     if (flat_offsets(root, TFLITE_MODEL_EXTERNAL_BUFFERS).count)
         entry->obstacle = "the model keeps weights in other files; export it with its weights inside";

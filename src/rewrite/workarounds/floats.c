@@ -120,3 +120,45 @@ onnx_value *round_to_half(onnx_model *model, const onnx_node *node) {
     onnx_value *y = round_like_half(model, emit_cast(model, node->inputs[0], RABBET_FLOAT32));
     return settle(emit_cast(model, y, RABBET_FLOAT16));
 }
+
+onnx_value *saturate_before_cast(onnx_model *model, const onnx_node *node) {
+    rabbet_dtype to = onnx_dtype(node->outputs[0]);
+    if ((to != RABBET_FLOAT8_E4M3FN && to != RABBET_FLOAT8_E5M2) || !onnx_int(node, "saturate", 1))
+        return NULL;
+    onnx_value *x = emit_cast(model, node->inputs[0], RABBET_FLOAT32);
+    double highest = to == RABBET_FLOAT8_E4M3FN ? 448 : 57344;
+    x = EMIT(model, "Where", EMIT(model, "IsNaN", x), x, emit_clip(model, x, -highest, highest));
+    return settle(emit_cast(model, x, to));
+}
+
+/* Kahan's formulas, in which the rounding of 1 + x or of exp(x) cancels out. */
+static onnx_value *emit_log1p_or_expm1(onnx_model *model, onnx_value *x, bool is_log) {
+    onnx_value *one = emit_scalar(model, x, 1);
+    onnx_value *near_one = is_log ? EMIT(model, "Add", x, one) : EMIT(model, "Exp", x);
+    onnx_value *logarithm = EMIT(model, "Log", near_one);
+    onnx_value *excess = EMIT(model, "Sub", near_one, one);
+    onnx_value *plain = is_log ? logarithm : excess;
+    onnx_value *exact = EMIT(model, "Mul", plain, EMIT(model, "Div", x, is_log ? excess : logarithm));
+    onnx_value *is_small = EMIT(model, "Less", EMIT(model, "Abs", x), emit_scalar(model, x, 0.5));
+    return EMIT(model, "Where", EMIT(model, "Equal", near_one, one), x, EMIT(model, "Where", is_small, exact, plain));
+}
+
+onnx_value *activate_by_definition(onnx_model *model, const onnx_node *node) {
+    rabbet_dtype dtype = onnx_dtype(node->outputs[0]);
+    rabbet_dtype wide = dtype == RABBET_FLOAT64 ? dtype : RABBET_FLOAT32;
+    bool is_gated = onnx_is(node, "", "GeGLU SwiGLU");
+    if (is_gated && !onnx_input(node, 1))
+        return NULL;
+    onnx_value *x = emit_cast(model, node->inputs[0], wide);
+    onnx_value *y;
+    if (onnx_is(node, "", "Expm1 Log1p")) {
+        y = emit_log1p_or_expm1(model, x, onnx_is(node, "", "Log1p"));
+    } else if (onnx_is(node, "", "GeGLU")) {
+        y = EMIT(model, "Gelu", x);
+        onnx_copy_attributes(model, y->producer, node);
+    } else {
+        y = EMIT(model, "Mul", x, emit_scalar(model, x, onnx_float(node, "alpha", 1)));
+        y = EMIT(model, "Mul", x, EMIT(model, "Sigmoid", y));
+    }
+    return emit_cast(model, is_gated ? EMIT(model, "Mul", y, emit_cast(model, node->inputs[1], wide)) : y, dtype);
+}

@@ -102,7 +102,7 @@ onnx_value *hide_quotient(onnx_model *model, const onnx_node *node) {
     if (!may_be_one)
         return NULL;
     onnx_value *quotient = emit_twin(model, node);
-    return EMIT(model, "Max", quotient, quotient);
+    return EMIT(model, "Sub", EMIT(model, "Add", quotient, quotient), quotient);
 }
 
 /* Unlike the magnitude, it exists for the lowest integer. */
@@ -195,4 +195,56 @@ onnx_value *cast_unsigned_in_parts(onnx_model *model, const onnx_node *node) {
     onnx_value *fits = EMIT(model, "Less", x, emit_scalar(model, x, 0x1p31));
     x = EMIT(model, "Where", fits, x, EMIT(model, "Sub", x, emit_scalar(model, x, 0x1p32)));
     return emit_cast(model, emit_cast(model, x, RABBET_INT32), to);
+}
+
+onnx_value *divide_in_words(onnx_model *model, const onnx_node *node) {
+    if (!onnx_input(node, 1) || node->mark & FROM_WEBNN)
+        return NULL;
+    onnx_value *a = emit_cast(model, node->inputs[0], RABBET_INT32);
+    onnx_value *y = EMIT(model, node->op_type, a, emit_cast(model, node->inputs[1], RABBET_INT32));
+    onnx_copy_attributes(model, y->producer, node);
+    return emit_cast(model, y, onnx_dtype(node->outputs[0]));
+}
+
+/* Without fmod, a remainder takes the divisor's sign. */
+onnx_value *remainder_by_dividing(onnx_model *model, const onnx_node *node) {
+    onnx_value *a = node->inputs[0];
+    onnx_value *b = onnx_input(node, 1);
+    if (onnx_dtype(b) != onnx_dtype(a))
+        return NULL;
+    onnx_value *quotient = EMIT(model, "Div", a, b);
+    onnx_value *rest = emit_remainder(model, a, b, quotient);
+    if (onnx_int(node, "fmod", 0))
+        return rest;
+    onnx_value *is_opposite = EMIT(model, "Less", sign_of_product(model, rest, b), emit_scalar(model, a, 0));
+    return EMIT(model, "Where", is_opposite, EMIT(model, "Add", rest, b), rest);
+}
+
+onnx_value *wrap_bytes(onnx_model *model, const onnx_node *node) {
+    if (!onnx_input(node, 1))
+        return NULL;
+    onnx_value *a = emit_cast(model, node->inputs[0], RABBET_INT32);
+    onnx_value *y = EMIT(model, node->op_type, a, emit_cast(model, node->inputs[1], RABBET_INT32));
+    onnx_value *lowest = emit_scalar(model, y, onnx_dtype(node->outputs[0]) == RABBET_INT8 ? INT8_MIN : 0);
+    y = EMIT(model, "BitwiseAnd", EMIT(model, "Sub", y, lowest), emit_scalar(model, y, UINT8_MAX));
+    return emit_cast(model, EMIT(model, "Add", y, lowest), onnx_dtype(node->outputs[0]));
+}
+
+static onnx_value *shift_to_unsigned(onnx_model *model, onnx_value *x) {
+    x = emit_cast(model, x, RABBET_INT32);
+    return emit_cast(model, EMIT(model, "Sub", x, emit_scalar(model, x, INT8_MIN)), RABBET_UINT8);
+}
+
+onnx_value *shift_weights_to_unsigned(onnx_model *model, const onnx_node *node) {
+    size_t index = product_weights_index(node);
+    onnx_value *weights = onnx_input(node, index);
+    onnx_value *zero_point = onnx_input(node, index + 2);
+    if (onnx_dtype(weights) != RABBET_INT8)
+        return NULL;
+    zero_point = shift_to_unsigned(model, zero_point ? zero_point : emit_scalar(model, weights, 0));
+    weights = shift_to_unsigned(model, weights);
+    onnx_value *y = emit_twin(model, node);
+    onnx_set_input(model, y->producer, index, weights);
+    onnx_set_input(model, y->producer, index + 2, zero_point);
+    return y;
 }

@@ -1,7 +1,9 @@
 /* Finding the nodes that a vendor would get wrong, and replacing them. */
 #include "base/error.h"
 #include "base/text.h"
+#include "kernels/isa.h"
 #include "onnx/decoder.h"
+#include "onnx/rules.h"
 #include "rewrite/passes.h"
 #include "rewrite/workarounds/workarounds.h"
 #include "webnn/operator.h"
@@ -48,8 +50,9 @@ onnx_value *emit_remainder(onnx_model *model, onnx_value *a, onnx_value *b, onnx
 }
 
 rabbet_status refuse_node(const onnx_node *node, rabbet_dtype dtype, const char *reason, rabbet_error *error) {
-    return fail(error, RABBET_UNSUPPORTED, "it cannot do '%.*s' in %s exactly: %s", (int)strcspn(node->origin, "/"),
-                node->origin, rabbet_dtype_name(dtype), reason);
+    const char *label = node->origin[0] ? node->origin : node->op_type;
+    return fail(error, RABBET_UNSUPPORTED, "it cannot do '%.*s' in %s exactly: %s",
+                node->mark & FROM_WEBNN ? (int)strcspn(label, "/") : 200, label, rabbet_dtype_name(dtype), reason);
 }
 
 static bool is_slash_and_number(const char *text) {
@@ -69,8 +72,7 @@ static bool is_named_by_builder(const onnx_node *node) {
            (operator_find(name) || strcmp(name, ORIGIN_INDICES) == 0);
 }
 
-/* Whether the value holds sizes, a mask, positions, or numbers that were widened from a byte. */
-static bool is_small(const onnx_value *value) {
+bool is_small(const onnx_value *value) {
     for (int step = 0;
          step < MOST_STEPS && onnx_is(onnx_producer(value), "", "Cast Expand Reshape Squeeze Unsqueeze") &&
          onnx_input(value->producer, 0);
@@ -98,7 +100,10 @@ static bool is_in_softmax(const onnx_node *node) {
     return onnx_is(difference, "", "Sub") && onnx_is(onnx_producer(onnx_input(difference, 1)), "", "ReduceMax");
 }
 
-static bool is_in_scope(const onnx_node *node, workaround_scope scope) {
+static bool is_in_scope(const onnx_node *node, workaround_scope scope, const rewrite_settings *settings) {
+    if (scope == SATURATING_NODES)
+        return isa_saturates_byte_products() &&
+               !(settings->optimizes && onnx_constant(onnx_input(node, product_weights_index(node))));
     if (scope == ANY_NODE || node->mark & FROM_WEBNN)
         return true;
     if (scope == WEBNN_NODES ||
@@ -117,7 +122,8 @@ static rabbet_status revise(onnx_model *model, const rewrite_settings *settings,
         return RABBET_OK;
     for (const workaround_row *row = settings->workarounds->rows; row->op_types; row++) {
         if (!(row->types & DTYPE_BIT(dtype)) || !onnx_is(node, "", row->op_types) || model->opset < row->first_opset ||
-            !is_in_scope(node, row->scope) || (row->apply == activate_on_own_kernel && !settings->runs_own_operators))
+            !is_in_scope(node, row->scope, settings) ||
+            (row->apply == activate_on_own_kernel && !settings->runs_own_operators))
             continue;
         if (!row->apply)
             return refuse_node(node, dtype, "it would compute in floats", error);
@@ -136,7 +142,33 @@ static rabbet_status revise(onnx_model *model, const rewrite_settings *settings,
     return RABBET_OK;
 }
 
+static rabbet_status refuse_faults(const onnx_model *model, const fault_row *rows, rabbet_error *error) {
+    ONNX_EACH_NODE (node, model)
+        for (const fault_row *row = rows; row->reason && !onnx_is_exit(node); row++) {
+            if ((row->op_types && !onnx_is(node, "", row->op_types)) || (row->applies && !row->applies(model, node)))
+                continue;
+            return fail(error, RABBET_UNSUPPORTED, "it would get the %s node '%.200s' wrong, since it %s (seen on %s)",
+                        node->op_type, node->origin[0] ? node->origin : onnx_name(onnx_output(node, 0)), row->reason,
+                        row->seen_on);
+        }
+    return RABBET_OK;
+}
+
+/* Opset 29 added some operators, and gave others new meanings. It gave a few more only further attributes and types,
+ * which the vendor then refuses by itself. A model without any of that is as much one of opset 28. */
+static bool means_the_same_in_opset_28(const onnx_model *model) {
+    ONNX_EACH_NODE (node, model)
+        if (onnx_is(node, "",
+                    "DequantizePacked Expm1 GeGLU GroupedMatMul HammingWindow Log1p LogCumSumExp "
+                    "MeanVarianceNormalization Pack Unpack") ||
+            (onnx_is(node, "", "Gemm") && (onnx_input_shape(node, 0).rank != 2 || onnx_input_shape(node, 1).rank != 2)))
+            return false;
+    return true;
+}
+
 rabbet_status apply_workarounds(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
+    const workaround_table *table = settings->workarounds;
+    TRY(refuse_faults(model, table->faults, error));
     onnx_value *mask;
     onnx_sums_mask(model, &mask);
     ONNX_EACH_NODE (node, model) {
@@ -154,5 +186,12 @@ rabbet_status apply_workarounds(onnx_model *model, const rewrite_settings *setti
         ONNX_EACH_NODE (node, model)
             TRY(revise(model, settings, node, &changed, error));
     }
-    return settings->workarounds->narrows_integers ? check_narrowed_integers(model, error) : RABBET_OK;
+    if (table->lacks_opset_29 && model->opset == 29 && means_the_same_in_opset_28(model)) {
+        model->opset = 28;
+        model->changed = true;
+    }
+    if (!table->needs_guards)
+        return RABBET_OK;
+    TRY(check_narrowed_integers(model, error));
+    return add_guards(model, settings->source_dir, error);
 }
