@@ -36,3 +36,7 @@ add_executable(graph_building graph_building.c measure.c)
 target_include_directories(graph_building PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(graph_building PRIVATE rabbet_internal)
 set_target_properties(graph_building PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# The benchmark builds this against llama.cpp. Here it is empty, and gives the linter a command for the file.
+add_library(decode_llama_object OBJECT EXCLUDE_FROM_ALL decode_llama.c)
+target_link_libraries(decode_llama_object PRIVATE rabbet_internal)

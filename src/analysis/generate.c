@@ -166,13 +166,14 @@ static double settle_shape(sizing *sizes, const rabbet_port *input, int64_t *out
     double count = 1;
     for (size_t axis = 0; input->rank == rank && axis < rank; axis++)
         open_axes += input->shape[axis] == RABBET_DYNAMIC;
-    for (size_t axis = 0; open_axes && axis < rank; count *= (double)out_shape[axis++]) {
+    for (size_t axis = 0; open_axes && axis < rank; axis++) {
         const char *symbol = port_shared_symbol(input, axis);
         const int64_t *size = symbol ? name_map_get(&sizes->symbols, symbol) : NULL;
         for (size_t earlier = 0; symbol && earlier < axis; earlier++)
             size = text_equal(port_shared_symbol(input, earlier), symbol) ? &out_shape[earlier] : size;
         if (input->shape[axis] == RABBET_DYNAMIC)
             out_shape[axis] = size ? *size : choose_size(sizes, input, axis, open_axes);
+        count *= (double)out_shape[axis];
     }
     return open_axes ? count : 0;
 }

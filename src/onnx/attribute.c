@@ -56,6 +56,13 @@ int64_t onnx_int(const onnx_node *node, const char *name, int64_t otherwise) {
     return found ? found->i : otherwise;
 }
 
+bool onnx_tensor_attribute(const onnx_node *node, const char *name, onnx_tensor *out_tensor) {
+    const Onnx__Attribute *found = onnx_attribute_message(node, name);
+    if (found && found->t)
+        *out_tensor = onnx_tensor_view(found->t);
+    return found && found->t;
+}
+
 float onnx_float(const onnx_node *node, const char *name, float otherwise) {
     const Onnx__Attribute *found = onnx_attribute_message(node, name);
     return found ? found->f : otherwise;

@@ -225,6 +225,8 @@ float onnx_float(const onnx_node *node, const char *name, float otherwise);
 const int64_t *onnx_ints(const onnx_node *node, const char *name, size_t *out_count);
 /** False if the node lacks the attribute. */
 bool onnx_text_is(const onnx_node *node, const char *name, const char *text);
+/** False if the node lacks the attribute, or if that is no tensor. */
+bool onnx_tensor_attribute(const onnx_node *node, const char *name, onnx_tensor *out_tensor);
 /** The node's metadata under a key, or "". */
 const char *onnx_node_metadata(const onnx_node *node, const char *key);
 

@@ -8,6 +8,7 @@ from onnx import parser
 from onnx.reference import ReferenceEvaluator
 from tflite_writer import Graph, Type, serialise
 
+BYTES = "b = Cast <to = 2> (a) c = Cast <to = 7> (b)"
 TABLE = "<float[3] t = {5, 6, 7}>"
 # The graph after its input, values that fit, values that do not, and words of the error.
 CASES = {
@@ -15,6 +16,13 @@ CASES = {
     "product": ("(float[N] y) { p = Mul (a, a) y = Cast <to = 1> (p) }", [46000, -3], [47000, 1], "the 32 bits"),
     "sum": ("(int64[N] y) <int64 c = {0}> { y = CumSum (a, c) }", [2**30, 7], [2**30, 2**30 + 9], "the 32 bits"),
     "dynamic reduction": ("(int64[1] y) { y = ReduceSum (a) }", [2**20, 1], [2**24, 1], "the 24 bits"),
+    "bytes": (
+        f"(int64[1] y) {{ {BYTES} y = ReduceProd (c) }}",
+        [255, 255],
+        [255] * 5,
+        "24 bits in which it computes at the node 'y'",
+    ),
+    "sizes": ("(int64[1] y) { s = Shape (a) p = Mul (s, s) q = Mul (p, p) y = Mul (q, q) }", [0] * 9, [0] * 20, "32"),
     "index": (f"(float[N] y) {TABLE} {{ y = Gather (t, a) }}", [2, -3], [3, 0], "outside its table"),
     "negative index": (f"(float[N] y) {TABLE} {{ y = Gather (t, a) }}", [0, -1], [-4, 0], "outside its table"),
     "crop": (f"(float[M] y) {TABLE} {{ y = Pad (t, a) }}", [0, 2], [-4, 2], "longer than its axis"),
@@ -26,7 +34,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_a_run_is_right_or_an_error(rabbet, name, threads):
     graph, fitting, excessive, words = CASES[name]
-    size = "N" if "[N]" in graph or "Reduce" in graph else 2
+    size = 2 if "[M" in graph else "N"
     model = parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> main (int64[{size}] a) => {graph}')
     onnx.save(model, "model.onnx")
     line = ("model.onnx", "--backend=openvino", *threads)
@@ -35,20 +43,40 @@ def test_a_run_is_right_or_an_error(rabbet, name, threads):
     assert words in rabbet.error("run", *line, f"--input=a={excessive}")
 
 
-@pytest.mark.parametrize("opset", [9, 17])
-def test_equal_values_come_in_order_or_not_at_all(rabbet, opset):
-    node = "TopK <k = 3> (a)" if opset == 9 else "TopK (a, k)"
-    text = f"""<ir_version: 8, opset_import: ["" : {opset}]> main (float[4] a) => (int64[3] y) <int64[1] k = {{3}}>
-        {{ values, y = {node} }}"""
+@pytest.mark.parametrize(("opset", "k"), [(9, 3), (17, 1), (17, 300), (17, 6000)])
+def test_equal_values_come_in_order(rabbet, opset, k):
+    node = f"TopK <k = {k}> (a)" if opset == 9 else "TopK (a, k)"
+    text = f"""<ir_version: 8, opset_import: ["" : {opset}]> main (float[N, 6000] a) => (int64[N, {k}] y)
+        <int64[1] k = {{{k}}}> {{ values, y = {node} }}"""
     onnx.save(parser.parse_model(text), "model.onnx")
-    assert rabbet.outputs("model.onnx", "--backend=openvino", "--input=a=[1,4,2,3]")["y"].tolist() == [1, 3, 2]
-    result = rabbet("run", "model.onnx", "--backend=openvino", "--input=a=[0,0,0,0]", "--output-dir=out", codes=(0, 1))
-    assert "wrong order" in result.err if result.code else np.load("out/y.npy").tolist() == [0, 1, 2]
+    random = np.random.default_rng(k)
+    x = np.float32([np.zeros(6000), random.integers(0, 4000, 6000), random.integers(0, 9, 6000), random.random(6000)])
+    actual = rabbet.outputs("model.onnx", "--backend=openvino", "--input", models.write("x.npy", x))["y"]
+    np.testing.assert_array_equal(actual, np.argsort(-x, kind="stable")[:, :k])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "is_refused"),
+    [("y = Min (a, c)", False), ("y = Max (a, c)", True), ("d = Identity (c) y = Mod (a, d)", True)],
+)
+def test_a_constant_beyond_32_bits_may_only_be_a_bound(rabbet, nodes, is_refused):
+    text = f"""<ir_version: 8, opset_import: ["" : 17]> main (int64[1] a) => (int64[1] y) <int64 c = {{{2**32}}}>
+        {{ {nodes} }}"""
+    onnx.save(parser.parse_model(text), "model.onnx")
+    if is_refused:
+        assert "a constant does not fit" in rabbet.error("compile", "model.onnx", "--backend=openvino")
+    else:
+        assert rabbet.outputs("model.onnx", "--backend=openvino", "--input=a=[7]")["y"] == 7
 
 
 def test_an_index_past_a_tflite_table_is_an_error(rabbet):
-    graph = Graph().tensor("x", [2], Type.INT32).tensor("y", [2]).ports("x", "y").constant("t", np.float32([5, 6, 7]))
-    models.write("model.tflite", serialise(graph.node("GATHER", "t x", "y", "Gather")))
+    graph = Graph().tensor("x", [2], Type.INT64).tensor("y", [2]).ports("x", "y").constant("t", np.float32([5, 6, 7]))
+    models.write(
+        "model.tflite",
+        serialise(
+            graph.tensor("i", [2], Type.INT32).node("CAST", "x", "i").node("GATHER", "t i", "y", "Gather")
+        ),
+    )
     assert rabbet.outputs("model.tflite", "--backend=openvino", "--input=x=[2,0]")["y"].tolist() == [7, 5]
     assert "outside the table" in rabbet.error("run", "model.tflite", "--backend=openvino", "--input=x=[3,0]")
 

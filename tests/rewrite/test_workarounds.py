@@ -104,8 +104,9 @@ def test_what_openvino_fuses_is_left_whole(rabbet, nodes):
 
 def test_arithmetic_on_shapes_is_left_as_it_is(rabbet, backend):
     nodes = """shape = Shape (a) narrow = Cast <to = 6> (shape) half = Div (narrow, narrow)
-        y = ReduceProd <keepdims = 0> (half)"""
-    assert result_of(rabbet, backend, nodes, 17, (FLOATS,), np.int32(1)) == 1
+        wide = Cast <to = 7> (half) count = ReduceProd (shape) size = Concat <axis = 0> (count, wide)
+        y = Reshape (a, size)"""
+    assert result_of(rabbet, backend, nodes, 17, (FLOATS,), FLOATS[None]).shape == (9, 1, 1)
     assert rabbet.json("compile", "model.onnx", "--backend", backend)["rewrites"] == []
 
 

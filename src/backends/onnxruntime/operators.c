@@ -61,7 +61,7 @@ static rabbet_status set_type(own_tensor *out, unsigned type, const int64_t *siz
 static rabbet_status read_type(const ortc_api *api, const OrtValue *value, own_tensor *out, rabbet_error *error) {
     unsigned type = 0;
     size_t rank = 0;
-    int64_t copied[ONNX_MOST_AXES];
+    int64_t copied[ONNX_MOST_AXES] = {0};
     const int64_t *sizes = copied;
     OrtStatus *failure;
     if (api->GetTensorElementTypeAndShapeDataReference) {

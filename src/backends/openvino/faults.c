@@ -85,8 +85,17 @@ CONDITION(widens_a_norm) {
     return false;
 }
 
+static bool only_enlarges(const onnx_node *node) {
+    onnx_shape before = onnx_input_shape(node, 0);
+    const onnx_value *result = onnx_output(node, 0);
+    bool enlarges = result && onnx_shape_has_rank(&before) && result->shape.rank == before.rank;
+    for (size_t axis = 0; enlarges && axis < before.rank; axis++)
+        enlarges = before.sizes[axis] >= 0 && result->shape.sizes[axis] >= before.sizes[axis];
+    return enlarges && onnx_text_is(node, "mode", "linear");
+}
+
 CONDITION(filters_or_keeps_its_aspect) {
-    return onnx_int(node, "antialias", 0) ||
+    return (onnx_int(node, "antialias", 0) && !only_enlarges(node)) ||
            (onnx_int(node, "exclude_outside", 0) && onnx_text_is(node, "mode", "cubic")) ||
            onnx_text_is(node, "keep_aspect_ratio_policy", "not_larger") ||
            onnx_text_is(node, "keep_aspect_ratio_policy", "not_smaller");
@@ -127,11 +136,13 @@ const fault_row vino_faults[] = {
 
 /* A TFLite file gets no rewrites and no guards, so whatever would need one in ONNX is refused. Sizes are int32 there,
  * so arithmetic in 64 bits is the model's own. */
-static const char *find_tflite_fault(const char *name, flat_table result) {
+static const char *find_tflite_fault(const char *name, rabbet_dtype from, flat_table result) {
     static const char arithmetic[] = "ADD ADD_N CUMSUM DIV FLOOR_DIV FLOOR_MOD MUL POW REDUCE_PROD SQUARE SUB SUM";
     rabbet_dtype dtype = tflite_tensor_dtype(result);
     if (dtype == RABBET_FLOAT64)
         return "computes float64 as float32";
+    if (text_equal(name, "CAST") && DTYPE_BIT(dtype) & LONG_TYPES && DTYPE_BIT(from) & FLOAT_TYPES)
+        return "computes 64-bit integers in 32 bits";
     if (!text_find_word(arithmetic, name))
         return NULL;
     if (DTYPE_BIT(dtype) & LONG_TYPES)
@@ -157,7 +168,11 @@ rabbet_status vino_refuse_tflite_faults(const rabbet_backend_request *request, r
             if (!name || !outputs.count)
                 continue;
             flat_table result = flat_table_at(tensors, (size_t)flat_integer_at(outputs, 0));
-            const char *reason = find_tflite_fault(name, result);
+            flat_vector inputs = flat_numbers(node, TFLITE_OPERATOR_INPUTS, 4);
+            rabbet_dtype from = inputs.count && flat_integer_at(inputs, 0) >= 0
+                                    ? tflite_tensor_dtype(flat_table_at(tensors, (size_t)flat_integer_at(inputs, 0)))
+                                    : RABBET_DTYPE_UNKNOWN;
+            const char *reason = find_tflite_fault(name, from, result);
             if (reason)
                 return fail(error, RABBET_UNSUPPORTED,
                             "it would get the %s node '%.200s' wrong, since it %s (seen on " SEEN ")", name,

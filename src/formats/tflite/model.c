@@ -2,6 +2,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/name_map.h"
+#include "base/text.h"
 #include "formats/format.h"
 #include "formats/impostor.h"
 #include "formats/tflite/tflite.h"
@@ -30,6 +31,8 @@ typedef struct tensor_facts {
     bool written;
     /** For the operand of an update: the result. Otherwise -1. */
     int64_t updated_to;
+    /** The tensor whose values it has in another shape or type, or NULL. */
+    struct tensor_facts *same_as;
     /** The rows of the smallest table that it indexes, or 0. */
     int64_t table_size;
     /** The name of the output that it is in the entry being read, or NULL. */
@@ -84,6 +87,7 @@ static void note_table(const reader *state, const subgraph *graph, flat_table no
     uint64_t axis = is_gather ? flat_scalar(flat_child(node, OPERATOR_OPTIONS), 0, 4) : 0;
     uint64_t buffer = flat_scalar(table, TFLITE_TENSOR_BUFFER, 4);
     tensor_facts *indices = facts_of(graph, flat_integer_at(inputs, is_gather));
+    indices = indices->same_as ? indices->same_as : indices;
     if (axis >= shape.count || buffer >= state->buffers.count ||
         !tflite_buffer_bytes(flat_table_at(state->buffers, buffer)).size)
         return;
@@ -116,6 +120,11 @@ static void read_operator(reader *state, const subgraph *graph, flat_table node)
     for (size_t i = 0; i < outputs.count && !state->buffer.damaged; i++)
         if (flat_integer_at(outputs, i) >= 0)
             facts_of(graph, flat_integer_at(outputs, i))->written = true;
+    const char *name = tflite_operator_name(state->codes[code].builtin);
+    if (name && inputs.count && outputs.count && text_find_word("CAST EXPAND_DIMS RESHAPE SQUEEZE TRANSPOSE", name)) {
+        tensor_facts *source = facts_of(graph, flat_integer_at(inputs, 0));
+        facts_of(graph, flat_integer_at(outputs, 0))->same_as = source->same_as ? source->same_as : source;
+    }
     if (state->codes[code].builtin == BUILTIN_GATHER || state->codes[code].builtin == BUILTIN_EMBEDDING_LOOKUP)
         note_table(state, graph, node, state->codes[code].builtin == BUILTIN_GATHER);
     if (state->codes[code].builtin == BUILTIN_DYNAMIC_UPDATE_SLICE)

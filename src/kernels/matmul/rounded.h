@@ -53,8 +53,8 @@ TARGET static ALWAYS_INLINE void round_runs(size_t depth, float zero_point, cons
             parts[run] = larger(parts[run], magnitude(load(input + run * depth + i)));
     }
     vector largest = largest_of_each(parts);
-    /* Infinity less itself is NaN, which the scale then passes on whatever the values are. */
-    vector scales = largest * (1.0F / 127) + (largest - largest);
+    /* Infinity times zero is NaN, which the scale then passes on whatever the values are. */
+    vector scales = largest * (1.0F / 127) + largest * 0.0F;
     vector inverses = zero_where((vector_bits)(largest < 0x1p-120F), 127.0F / largest);
     UNROLLED
     for (size_t run = 0; run < RUNS_ROUNDED_TOGETHER; run++) {
@@ -112,6 +112,7 @@ TARGET static ALWAYS_INLINE vector_bits start_dots(const rounded_run *input, siz
 
 TARGET static ALWAYS_INLINE vector_bits add_dot(vector_bits sums, vector_bits weights, vector_bits values,
                                                 size_t bits) {
+    // NOLINTNEXTLINE(bugprone-branch-clone): with VNNI the two are one instruction.
     return bits == 4 ? dot_nibbles(sums, weights, values) : dot_bytes(sums, weights, values);
 }
 

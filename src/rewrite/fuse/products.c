@@ -73,7 +73,7 @@ static const char *read_format(const onnx_node *node, packing *out) {
     if (own_check_count("", onnx_int(node, "N", 0), NULL) || own_check_count("", onnx_int(node, "K", 0), NULL) ||
         own_check_count("", block_size, NULL) || block_size < LONGEST_RUN / 2 || block_size & (block_size - 1))
         return "its sizes are not valid";
-    *out = (packing){.scales = node->inputs[SCALES],
+    *out = (packing){.scales = onnx_input(node, SCALES),
                      .zero_points = onnx_input(node, ZERO_POINTS),
                      .block_size = (size_t)block_size,
                      .format = {.columns = (size_t)onnx_int(node, "N", 0),

@@ -14,20 +14,29 @@
 #include <math.h>
 
 enum {
-    /** A size or a position that is multiplied by no more than this stays within 32 bits. */
-    LARGEST_MODEST_CONSTANT = 1 << 12,
-    MOST_STEPS_BACK = 6,
-    SLICE_TAKES_INPUTS_OPSET = 10
+    /** What a dynamic size is taken to stay below, in deciding where a guard is worth its time. */
+    USUAL_SIZE = 1 << 17,
+    MOST_STEPS_ON = 8
 };
 
 /* Just under 2^31, by more than the rounding of a float. */
 #define INT32_BOUND 0x1.ffffp30
-#define FLOAT_BOUND 0x1p24
+#define FLOAT_BOUND (0x1p24 - 1)
+#define MOVES_VALUES \
+    "Cast Concat Expand Flatten Gather Identity Max Min Reshape Slice Squeeze Transpose Unsqueeze Where"
+
+typedef struct integer_facts {
+    /** No element's magnitude is larger. */
+    double bound;
+    /** It holds a constant that the vendor cuts off at that end of int32. */
+    bool is_cut_high;
+    bool is_cut_low;
+} integer_facts;
 
 typedef struct guarding {
     onnx_model *model;
-    /** By a value's id: the largest magnitude in a constant of 64-bit integers, and otherwise 0. */
-    double *magnitudes;
+    /** By a value's id. Values that are made for guards have none. */
+    integer_facts *facts;
     size_t value_count;
 } guarding;
 
@@ -35,21 +44,54 @@ static bool is_long(const onnx_value *value) {
     return DTYPE_BIT(onnx_dtype(value)) & LONG_TYPES;
 }
 
-static double magnitude_of(const guarding *work, const onnx_value *value) {
-    return value && value->id < work->value_count ? work->magnitudes[value->id] : 0;
+static integer_facts facts_of(const guarding *work, const onnx_value *value) {
+    return !value                          ? (integer_facts){0}
+           : value->id < work->value_count ? work->facts[value->id]
+                                           : (integer_facts){.bound = INFINITY};
 }
 
-/* Whether the value is made of masks, positions and sizes alone, by steps that do not multiply them. */
-static bool is_modest(const guarding *work, const onnx_value *value, int steps_left) {
-    if (!value || value->constant)
-        return magnitude_of(work, value) <= LARGEST_MODEST_CONSTANT;
-    if (is_small(value) || onnx_is(value->producer, "", "ArgMax ArgMin NonZero"))
-        return true;
-    bool modest = steps_left && onnx_is(value->producer, "", "Add Cast CumSum Gather ReduceSum Slice Sub Where");
-    for (size_t i = 0; modest && i < (onnx_is(value->producer, "", "Add Sub Where") ? value->producer->input_count : 1);
-         i++)
-        modest = is_modest(work, onnx_input(value->producer, i), steps_left - 1);
-    return modest;
+/* Whether the input's values, and not only its advice on where or how many, end up in the node's result. */
+static bool is_moved(const onnx_node *node, size_t index) {
+    return onnx_is(node, "", "Concat Max Min") || (onnx_is(node, "", "Where") ? index > 0 : index == 0);
+}
+
+static double bound_of_result(const guarding *work, const onnx_node *node) {
+    double a = facts_of(work, onnx_input(node, 0)).bound;
+    double b = facts_of(work, onnx_input(node, 1)).bound;
+    if (onnx_is(node, "", "ArgMax ArgMin NonZero Shape Size"))
+        return USUAL_SIZE;
+    if (onnx_is(node, "", "Add Sub"))
+        return a + b;
+    if (onnx_is(node, "", "Mul"))
+        return a && b ? a * b : 0;
+    if (onnx_is(node, "", "CumSum ReduceL1 ReduceSum"))
+        return a * USUAL_SIZE;
+    if (onnx_is(node, "", "Mod Range"))
+        return fmax(a, b);
+    if (onnx_is(node, "", "Abs Div Neg ReduceMax ReduceMean ReduceMin"))
+        return a;
+    double largest = onnx_is(node, "", MOVES_VALUES) ? 0 : INFINITY;
+    for (size_t i = 0; i < node->input_count; i++)
+        largest = is_moved(node, i) ? fmax(largest, facts_of(work, node->inputs[i]).bound) : largest;
+    return largest;
+}
+
+/* A guard in the arithmetic of shapes would keep the vendor from working them out ahead of a run. A size that
+ * overflowed would describe a tensor too large for it anyway. */
+static bool serves_only_as_size(const onnx_value *value, int steps_left) {
+    if (value->depends_on_data)
+        return false;
+    ONNX_EACH_USE (use, value) {
+        const onnx_node *user = use->node;
+        bool is_size = onnx_is(user, "", "ConstantOfShape Equal Range") ||
+                       (use->index > 0 && onnx_is(user, "", "Expand Pad Reshape Resize Slice Split Tile TopK"));
+        bool passes_on = steps_left &&
+                         onnx_is(user, "", MOVES_VALUES " Add Ceil Div Floor Mod Mul Neg ReduceProd Sub") &&
+                         onnx_output(user, 0);
+        if (!is_size && !(passes_on && serves_only_as_size(user->outputs[0], steps_left - 1)))
+            return false;
+    }
+    return true;
 }
 
 static onnx_value *to_floats(onnx_model *model, onnx_value *value) {
@@ -62,10 +104,9 @@ static onnx_value *sum_all(onnx_model *model, onnx_value *flags) {
 }
 
 /* Gives `value` again, in a run in which `count`, a float scalar, is 0. */
-static onnx_value *guard(onnx_model *model, const onnx_node *node, onnx_value *value, onnx_value *count,
+static onnx_value *guard(onnx_model *model, const char *label, onnx_value *value, onnx_value *count,
                          const char *complaint) {
     static const int32_t zero = 0;
-    const char *label = node->origin[0] ? node->origin : onnx_name(onnx_output(node, 0));
     onnx_value *index = EMIT(model, "Reshape", emit_cast(model, count, RABBET_INT32), EMIT_INTEGERS(model, 1));
     const char *origin = model->origin;
     const char *name = arena_format(model->memory, GUARD_START "%s at the node '%.200s'" GUARD_END, complaint, label);
@@ -81,14 +122,20 @@ static onnx_value *count_beyond(onnx_model *model, onnx_value *floats, double bo
     return sum_all(model, EMIT(model, "Less", emit_scalar(model, floats, bound), EMIT(model, "Abs", floats)));
 }
 
+onnx_value *guard_size(onnx_model *model, const char *label, onnx_value *value, onnx_value *floats) {
+    return guard(model, label, value, count_beyond(model, floats, INT32_BOUND),
+                 "an integer is too large for the 32 bits in which it computes");
+}
+
 /* The same node in floats tells how large the true result is. Where the vendor itself goes through floats, terms may
  * cancel after they have lost bits, so it is given their magnitudes. */
 static onnx_value *estimate(onnx_model *model, const onnx_node *node, bool takes_magnitudes) {
-    size_t operands = onnx_is(node, "", "Add Einsum Gemm MatMul Mul Pow Sub") ? node->input_count : 1;
     onnx_value **inputs = onnx_array(model, node->input_count, sizeof(onnx_value *));
     for (size_t i = 0; inputs && i < node->input_count; i++) {
-        inputs[i] = node->inputs[i] && i < operands ? to_floats(model, node->inputs[i]) : node->inputs[i];
-        if (inputs[i] && i < operands && takes_magnitudes)
+        bool is_operand = i == 0 || onnx_is(node, "", "Add Einsum Gemm MatMul Mul Pow Sub") ||
+                          (i == 2 && onnx_is(node, "", "ScatterElements ScatterND"));
+        inputs[i] = node->inputs[i] && is_operand ? to_floats(model, node->inputs[i]) : node->inputs[i];
+        if (inputs[i] && is_operand && takes_magnitudes)
             inputs[i] = EMIT(model, "Abs", inputs[i]);
     }
     onnx_node *twin = onnx_add_node(model, "", node->op_type, inputs, inputs ? node->input_count : 0);
@@ -100,34 +147,38 @@ static void guard_arithmetic(const guarding *work, onnx_node *node) {
     onnx_model *model = work->model;
     onnx_value *x = onnx_input(node, 0);
     onnx_value *result = onnx_output(node, 0);
-    bool in_floats = onnx_is(node, "",
-                             "Einsum Gemm MatMul Pow ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd "
-                             "ReduceSum ReduceSumSquare") &&
-                     DTYPE_BIT(onnx_dtype(result)) & (LONG_TYPES | WORD_TYPES);
+    /* A settled quotient is refined by the nodes after it. */
+    bool divides = onnx_is(node, "", "Div Mod") && !(node->mark & SETTLED);
+    bool in_floats = DTYPE_BIT(onnx_dtype(result)) & (LONG_TYPES | WORD_TYPES) &&
+                     (divides || onnx_is(node, "",
+                                         "Einsum Gemm MatMul Pow ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin "
+                                         "ReduceProd ReduceSum ReduceSumSquare"));
     bool widens = onnx_is(node, "", "Cast CastLike") && onnx_dtype(x) &&
                   (onnx_dtype(x) == RABBET_UINT32 || !dtype_is_exact(onnx_dtype(x)));
-    bool is_modest_throughout = true;
-    for (size_t i = 0; i < node->input_count; i++)
-        is_modest_throughout &= is_modest(work, node->inputs[i], MOST_STEPS_BACK);
-    if (!x || is_modest_throughout ||
-        !(in_floats || (is_long(result) && (widens || onnx_is(node, "", "Add CumSum Mul Sub")))))
+    bool grows = onnx_is(node, "", "Abs Add CumSum Mul Neg Sub") ||
+                 (onnx_is(node, "", "ScatterElements ScatterND") &&
+                  (onnx_text_is(node, "reduction", "add") || onnx_text_is(node, "reduction", "mul")));
+    if (!x || !(in_floats || (is_long(result) && (widens || grows))) ||
+        facts_of(work, result).bound <= (in_floats ? FLOAT_BOUND : INT32_BOUND) ||
+        serves_only_as_size(result, MOST_STEPS_ON))
         return;
+    const char *label = node_label(node);
     onnx_seek(model, node->next, node->origin);
-    onnx_value *count;
+    onnx_value *size = widens || divides ? to_floats(model, x) : estimate(model, node, in_floats);
+    /* The vendor holds uint32 as int32, so the upper half has turned negative. */
     if (onnx_dtype(x) == RABBET_UINT32 && widens) {
         x = emit_cast(model, x, RABBET_INT32);
-        count = sum_all(model, EMIT(model, "Less", x, emit_scalar(model, x, 0)));
-    } else {
-        onnx_value *size = widens ? to_floats(model, x) : estimate(model, node, in_floats);
-        count = count_beyond(model, size, in_floats ? FLOAT_BOUND - 1 : INT32_BOUND);
+        size = to_floats(model, EMIT(model, "Less", x, emit_scalar(model, x, 0)));
+        size = EMIT(model, "Mul", size, emit_scalar(model, size, 0x1p31));
     }
+    onnx_value *plain = onnx_detach(model, result);
     onnx_redefine(model, result,
-                  guard(model, node, onnx_detach(model, result), count,
-                        in_floats ? "an integer is too large for the 24 bits in which it computes"
-                                  : "an integer is too large for the 32 bits in which it computes"));
+                  in_floats ? guard(model, label, plain, count_beyond(model, size, FLOAT_BOUND),
+                                    "an integer is too large for the 24 bits in which it computes")
+                            : guard_size(model, label, plain, size));
 }
 
-/* An axis that is not empty has these two, and exporters index shapes and sequences with little else. */
+/* An axis that is not empty has the indices 0 and -1, and exporters index dynamic axes with little else. */
 static bool is_surely_inside(const onnx_value *indices, int64_t size) {
     int64_t items[ONNX_MOST_AXES];
     size_t count;
@@ -141,14 +192,14 @@ static void guard_gather(onnx_model *model, onnx_node *node) {
     onnx_value *table = onnx_input(node, 0);
     onnx_value *indices = onnx_input(node, 1);
     int64_t axis = onnx_int(node, node->domain[0] ? "gather_axis" : "axis", 0);
-    /* A guard in the arithmetic of shapes would keep the vendor from working them out as it compiles. */
-    if (!table || !onnx_dtype(indices) ||
-        (!table->constant && !table->depends_on_data && !indices->depends_on_data && is_long(table)))
+    if (!table || !indices || !onnx_output(node, 0) ||
+        (!table->constant && is_long(table) && serves_only_as_size(node->outputs[0], MOST_STEPS_ON)))
         return;
     int64_t known = onnx_shape_at(&table->shape, onnx_shape_axis(&table->shape, axis)).size;
-    if (is_surely_inside(indices, known))
+    if (is_surely_inside(indices, known) || (indices->constant && onnx_is(table->producer, "", "Shape")))
         return;
     onnx_seek(model, node, node->origin);
+    indices = onnx_dtype(indices) ? indices : emit_cast(model, indices, RABBET_INT64);
     onnx_value *places = to_floats(model, indices);
     onnx_value *size = known >= 0 ? emit_scalar(model, places, (double)known)
                                   : to_floats(model, EMIT(model, "Gather", EMIT(model, "Shape", table),
@@ -156,7 +207,7 @@ static void guard_gather(onnx_model *model, onnx_node *node) {
     /* From -size to size - 1 is within size of -0.5. */
     onnx_value *distance = EMIT(model, "Abs", EMIT(model, "Add", places, emit_scalar(model, places, 0.5)));
     onnx_value *count = sum_all(model, EMIT(model, "Less", size, distance));
-    onnx_set_input(model, node, 1, guard(model, node, indices, count, "an index is outside its table"));
+    onnx_set_input(model, node, 1, guard(model, node_label(node), indices, count, "an index is outside its table"));
 }
 
 /* The vendor writes outside its buffer when a negative pad takes away more than the axis has. */
@@ -169,93 +220,77 @@ static void guard_crop(onnx_model *model, onnx_node *node) {
     sizes = onnx_input(node, 3) ? EMIT(model, "Gather", sizes, node->inputs[3]) : sizes;
     onnx_value *left = EMIT(model, "Add", EMIT(model, "Tile", sizes, EMIT_INTEGERS(model, 2)), pads);
     onnx_value *count = sum_all(model, EMIT(model, "Less", left, emit_scalar(model, left, 0)));
-    onnx_set_input(model, node, 1, guard(model, node, pads, count, "a negative pad is longer than its axis"));
+    onnx_set_input(model, node, 1,
+                   guard(model, node_label(node), pads, count, "a negative pad is longer than its axis"));
 }
 
-static onnx_value *slice(onnx_model *model, onnx_value *x, int64_t axis, int64_t start, int64_t end) {
-    if (model->opset < SLICE_TAKES_INPUTS_OPSET) {
-        onnx_value *y =
-            with_ints(model, EMIT_AS(model, "Slice", onnx_dtype(x), ONNX_UNKNOWN_SHAPE, x), "axes", &axis, 1);
-        return with_ints(model, with_ints(model, y, "starts", &start, 1), "ends", &end, 1);
-    }
-    return EMIT_AS(model, "Slice", onnx_dtype(x), ONNX_UNKNOWN_SHAPE, x, EMIT_INTEGERS(model, start),
-                   EMIT_INTEGERS(model, end), EMIT_INTEGERS(model, axis));
-}
-
-static onnx_value *running_count(onnx_model *model, onnx_value *x, onnx_value *wanted, int64_t axis) {
-    return EMIT_AS(model, "CumSum", RABBET_INT32, ONNX_UNKNOWN_SHAPE,
-                   emit_cast(model, EMIT(model, "Equal", x, wanted), RABBET_INT32),
-                   emit_number(model, RABBET_INT64, rabbet_integer(axis)));
-}
-
-/* Of equal values, the earlier must come first. That holds if equal neighbours have rising indices, and the last index
- * passes as many copies of its value in the input as the result has. */
-static void guard_ties(onnx_model *model, onnx_node *node) {
-    onnx_value *x = onnx_input(node, 0);
-    onnx_value *values = onnx_output(node, 0);
-    onnx_value *result = onnx_output(node, 1);
-    int64_t axis = onnx_int(node, "axis", -1);
-    if (!onnx_dtype(x) || !values || !result || !result->uses || !onnx_int(node, "sorted", 1))
-        return;
-    onnx_seek(model, node->next, node->origin);
-    onnx_value *indices = onnx_detach(model, result);
-    onnx_value *ties =
-        EMIT(model, "Equal", slice(model, values, axis, 0, -1), slice(model, values, axis, 1, INT32_MAX));
-    onnx_value *falls =
-        EMIT(model, "Less", slice(model, indices, axis, 1, INT32_MAX), slice(model, indices, axis, 0, -1));
-    onnx_value *last = slice(model, values, axis, -1, INT32_MAX);
-    onnx_value *passed = EMIT_AS(model, "GatherElements", RABBET_INT32, ONNX_UNKNOWN_SHAPE,
-                                 running_count(model, x, last, axis), slice(model, indices, axis, -1, INT32_MAX));
-    with_int(model, passed, "axis", axis);
-    onnx_value *taken = slice(model, running_count(model, values, last, axis), axis, -1, INT32_MAX);
-    onnx_value *count = EMIT(model, "Add", sum_all(model, EMIT(model, "And", ties, falls)),
-                             sum_all(model, EMIT(model, "Less", taken, passed)));
-    onnx_redefine(model, result, guard(model, node, indices, count, "it has put equal values in the wrong order"));
-}
-
-/* The vendor cuts a constant off at the ends of int32. That does no harm to a bound, nor on the way to one. */
-static rabbet_status check_constants(const guarding *work, const onnx_node *node, rabbet_error *error) {
-    const onnx_value *result = onnx_output(node, 0);
-    if (onnx_is(node, "", "Greater GreaterOrEqual Less LessOrEqual Loop") ||
-        (onnx_is(node, "", "Cast Concat Gather Identity Max Min Reshape Squeeze Unsqueeze Where") && is_long(result) &&
-         !result->depends_on_data && result->uses && !onnx_is_exit(result->uses->node)))
+/* A constant that is cut off does no harm as a bound, nor on the way to one. Elsewhere the node is refused. */
+static rabbet_status follow_cut_constants(const guarding *work, const onnx_node *node, integer_facts *result,
+                                          rabbet_error *error) {
+    if (onnx_is(node, "", "Greater GreaterOrEqual Less LessOrEqual Loop NonMaxSuppression Shape"))
         return RABBET_OK;
-    for (size_t i = 0; i < (onnx_is(node, "", "Clip Slice") ? 1 : node->input_count); i++)
-        if (magnitude_of(work, onnx_input(node, i)) > 0x1p31)
-            return refuse_node(node, RABBET_INT64, "a constant does not fit the 32 bits in which it computes", error);
+    bool passes_on = onnx_is(node, "", MOVES_VALUES) && is_long(onnx_output(node, 0));
+    for (size_t i = 0; i < (onnx_is(node, "", "Clip Slice") ? 1 : node->input_count); i++) {
+        integer_facts input = facts_of(work, node->inputs[i]);
+        if ((input.is_cut_high || input.is_cut_low) && !(passes_on && is_moved(node, i)))
+            return refuse_node(onnx_is_exit(node) && node->inputs[i]->producer ? node->inputs[i]->producer : node,
+                               RABBET_INT64, "a constant does not fit the 32 bits in which it computes", error);
+        result->is_cut_high |= input.is_cut_high && !onnx_is(node, "", "Min");
+        result->is_cut_low |= input.is_cut_low && !onnx_is(node, "", "Max");
+    }
     return RABBET_OK;
 }
 
-static rabbet_status measure_constant(const onnx_value *value, const char *folder, double *out_largest,
+static rabbet_status measure_constant(const onnx_tensor *constant, const char *folder, integer_facts *out_facts,
                                       rabbet_error *error) {
     rabbet_tensor *elements;
-    rabbet_status status = onnx_tensor_load(value->constant, folder, &elements, error);
+    if (!constant || !(DTYPE_BIT(constant->dtype) & (LONG_TYPES | WORD_TYPES)))
+        return RABBET_OK;
+    rabbet_status status = onnx_tensor_load(constant, folder, &elements, error);
     /* The vendor is the judge of a damaged tensor. */
     if (status != RABBET_OK)
         return status == RABBET_OUT_OF_MEMORY ? status : RABBET_OK;
-    for (size_t i = tensor_element_count(elements); i-- > 0;)
-        *out_largest = fmax(*out_largest, fabs(element_load(elements->dtype, elements->data, i).real + 0.5));
+    *out_facts = (integer_facts){0};
+    for (size_t i = tensor_element_count(elements); i-- > 0;) {
+        double value = element_load(elements->dtype, elements->data, i).real;
+        out_facts->bound = fmax(out_facts->bound, fabs(value));
+        out_facts->is_cut_high |= value > INT32_MAX && constant->dtype != RABBET_UINT32;
+        out_facts->is_cut_low |= value < INT32_MIN;
+    }
     rabbet_tensor_release(elements);
     return RABBET_OK;
 }
 
+static double bound_of_type(rabbet_dtype dtype) {
+    return dtype == RABBET_BOOL ? 1 : DTYPE_BIT(dtype) & BYTE_TYPES ? UINT8_MAX : INFINITY;
+}
+
 rabbet_status add_guards(onnx_model *model, const char *source_dir, rabbet_error *error) {
-    guarding work = {model, onnx_array(model, model->values.count, sizeof(double)), model->values.count};
-    for (size_t i = 0; work.magnitudes && i < work.value_count; i++)
-        if (model->values.items[i]->constant && is_long(model->values.items[i]))
-            TRY(measure_constant(model->values.items[i], source_dir, &work.magnitudes[i], error));
+    guarding work = {model, onnx_array(model, model->values.count, sizeof(integer_facts)), model->values.count};
+    if (!work.facts)
+        return fail_memory(error);
+    for (size_t i = 0; i < work.value_count; i++) {
+        work.facts[i].bound = bound_of_type(onnx_dtype(model->values.items[i]));
+        TRY(measure_constant(model->values.items[i]->constant, source_dir, &work.facts[i], error));
+    }
     /* The next node is noted first, so that the guards after this one are passed over. */
     for (onnx_node *node = model->graph->first, *next; node && !model->exhausted; node = next) {
         next = onnx_following(node);
-        if (node->mark & FROM_WEBNN)
+        const onnx_value *result = onnx_output(node, 0);
+        if (node->mark & FROM_WEBNN || (result && result->constant))
             continue;
-        TRY(check_constants(&work, node, error));
+        integer_facts *facts = result && result->id < work.value_count ? &work.facts[result->id] : &(integer_facts){0};
+        facts->bound = fmin(facts->bound, bound_of_result(&work, node));
+        onnx_tensor fill;
+        if (onnx_is(node, "", "ConstantOfShape") && onnx_tensor_attribute(node, "value", &fill))
+            TRY(measure_constant(&fill, source_dir, facts, error));
+        TRY(follow_cut_constants(&work, node, facts, error));
         if (onnx_is(node, "", "Gather") || onnx_is(node, ONNX_MICROSOFT, "GatherBlockQuantized"))
             guard_gather(model, node);
         else if (onnx_is(node, "", "Pad"))
             guard_crop(model, node);
         else if (onnx_is(node, "", "TopK"))
-            guard_ties(model, node);
+            order_ties(model, node);
         else
             guard_arithmetic(&work, node);
     }

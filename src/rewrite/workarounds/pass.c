@@ -49,6 +49,10 @@ onnx_value *emit_remainder(onnx_model *model, onnx_value *a, onnx_value *b, onnx
     return EMIT(model, "Sub", a, EMIT(model, "Mul", quotient, b));
 }
 
+const char *node_label(const onnx_node *node) {
+    return node->origin[0] ? node->origin : onnx_name(onnx_output(node, 0));
+}
+
 rabbet_status refuse_node(const onnx_node *node, rabbet_dtype dtype, const char *reason, rabbet_error *error) {
     const char *label = node->origin[0] ? node->origin : node->op_type;
     return fail(error, RABBET_UNSUPPORTED, "it cannot do '%.*s' in %s exactly: %s",
@@ -148,8 +152,7 @@ static rabbet_status refuse_faults(const onnx_model *model, const fault_row *row
             if ((row->op_types && !onnx_is(node, "", row->op_types)) || (row->applies && !row->applies(model, node)))
                 continue;
             return fail(error, RABBET_UNSUPPORTED, "it would get the %s node '%.200s' wrong, since it %s (seen on %s)",
-                        node->op_type, node->origin[0] ? node->origin : onnx_name(onnx_output(node, 0)), row->reason,
-                        row->seen_on);
+                        node->op_type, node_label(node), row->reason, row->seen_on);
         }
     return RABBET_OK;
 }

@@ -87,8 +87,9 @@ onnx_value *hardmax_by_counting(onnx_model *model, const onnx_node *node) {
 /* To reach the next float is to pass this one. */
 onnx_value *raise_overlap_threshold(onnx_model *model, const onnx_node *node) {
     onnx_value *threshold = onnx_input(node, 3);
-    if (!threshold)
+    if (!onnx_input(node, 2))
         return NULL;
+    threshold = threshold ? threshold : emit_scalar(model, node->inputs[0], 0);
     threshold = EMIT(model, "Mul", threshold, emit_scalar(model, threshold, 1 + FLT_EPSILON));
     threshold = EMIT(model, "Add", threshold, emit_scalar(model, threshold, FLT_MIN));
     onnx_value *y = emit_twin(model, node);

@@ -166,6 +166,12 @@ onnx_value *emit_remainder(onnx_model *model, onnx_value *a, onnx_value *b, onnx
 rabbet_status check_narrowed_integers(onnx_model *model, rabbet_error *error);
 /** Also refuses a node with a constant that the vendor would cut short. `source_dir` holds any external data. */
 rabbet_status add_guards(onnx_model *model, const char *source_dir, rabbet_error *error);
+/** Gives `value` again, in a run in which all of `floats` would fit int32. The error names the node by `label`. */
+onnx_value *guard_size(onnx_model *model, const char *label, onnx_value *value, onnx_value *floats);
+/** Gives a TopK the order of ties that ONNX prescribes. */
+void order_ties(onnx_model *model, onnx_node *node);
+/** How messages call a node: by its name, or else its first output's. */
+const char *node_label(const onnx_node *node);
 rabbet_status refuse_node(const onnx_node *node, rabbet_dtype dtype, const char *reason, rabbet_error *error);
 
 #endif
