@@ -69,7 +69,9 @@ TARGET static ALWAYS_INLINE void round_runs(size_t depth, float zero_point, cons
     quad sums = sum_each(parts[0], parts[1], parts[2], parts[3]);
     quad_ints corrections = __builtin_convertvector(sums * -zero_point, quad_ints);
     UNROLLED
-    for (size_t run = 0; run < RUNS_ROUNDED_TOGETHER && run < count; run++) {
+    for (size_t run = 0; run < RUNS_ROUNDED_TOGETHER; run++) {
+        if (run == count)
+            break;
         out[run * stride].scale = scales[run];
         out[run * stride].correction = corrections[run];
         out[run * stride].sum = sums[run];
