@@ -23,6 +23,10 @@ add_executable(limits limits.c measure.c)
 target_link_libraries(limits PRIVATE rabbet_internal)
 set_target_properties(limits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_executable(sampling sampling.c measure.c)
+target_link_libraries(sampling PRIVATE rabbet_internal)
+set_target_properties(sampling PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 add_executable(gdn gdn.c gdn_onnxruntime.c gdn_peak.c)
 target_link_libraries(gdn PRIVATE rabbet_internal)
 set_target_properties(gdn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -4,7 +4,20 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import adapters, cache, gdn, graphs, language, perplexity, python_package, spine, staging, state, tuning
+from . import (
+    adapters,
+    cache,
+    gdn,
+    generating,
+    graphs,
+    language,
+    perplexity,
+    python_package,
+    spine,
+    staging,
+    state,
+    tuning,
+)
 from .harness import BUILD, Settings
 
 BENCHMARKS = {
@@ -15,6 +28,10 @@ BENCHMARKS = {
     "staging": staging.staging,
     "language": language.speed,
     "language-open": language.opens,
+    "tokenizer": generating.tokenizing,
+    "sampling": generating.sampling,
+    "first-word": generating.first_word,
+    "turns": generating.turns,
     "perplexity": perplexity.compare,
     "stream": state.stream,
     "gdn": gdn.gdn,

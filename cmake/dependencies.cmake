@@ -4,7 +4,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 find_library(PTHREADPOOL pthreadpool REQUIRED)
-pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET expat jansson libcrypto libpcre2-8 libprotobuf-c libxxhash
+pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET expat jansson libcrypto libpcre2-8 libprotobuf-c libutf8proc libxxhash
                   ${RABBET_SYSTEM_PACKAGES})
 
 # Where xxHash was built with it, this picks the widest vectors at run time.

@@ -1,11 +1,11 @@
 """Embeds each line of a text file with MiniLM on Ray Data, and writes Parquet files.
 
     hf download Xenova/all-MiniLM-L6-v2 onnx/model.onnx tokenizer.json --local-dir minilm
-    python examples/embed_on_ray.py minilm/onnx/model.onnx minilm/tokenizer.json sentences.txt embeddings
+    python examples/embed_on_ray.py minilm sentences.txt embeddings
 
 The model reaches each worker as its path and options. The first process on a node compiles it, and the others wait
 for that and load the result. This starts a cluster on one machine. On several, join yours with ray.init(address=...),
-and have the files at the same paths on each. It needs ray[data] and tokenizers.
+and have the files at the same paths on each. It needs ray[data].
 """
 
 import argparse
@@ -16,20 +16,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
 import rabbet
 
+MOST_TOKENS = 256
+
 
 class Embed:
-    def __init__(self, model: rabbet.Model, tokenizer: Tokenizer) -> None:
+    def __init__(self, model: rabbet.Model, tokenizer: rabbet.Tokenizer) -> None:
         self.model = model
         self.tokenizer = tokenizer
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        encodings = self.tokenizer.encode_batch(list(batch["text"]))
-        ids = np.array([encoding.ids for encoding in encodings])
-        mask = np.array([encoding.attention_mask for encoding in encodings])
+        rows = [self.tokenizer.encode(text) for text in batch["text"]]
+        # MiniLM was trained on this many tokens. The last one closes the text.
+        rows = [[*row[:-1][: MOST_TOKENS - 1], row[-1]] for row in rows]
+        mask = np.array([np.arange(max(map(len, rows))) < len(row) for row in rows], np.int64)
+        ids = np.zeros_like(mask)
+        ids[mask == 1] = np.concatenate(rows)
         outputs = self.model.run({"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)})
         sums = (outputs["last_hidden_state"] * mask[..., None].astype(np.float32)).sum(axis=1)
         embeddings = sums / np.linalg.norm(sums, axis=1, keepdims=True)
@@ -50,9 +54,7 @@ def embed_file(arguments: argparse.Namespace) -> None:
     import ray
 
     model = rabbet.Model(arguments.model, threads=1)
-    tokenizer = Tokenizer.from_file(arguments.tokenizer)
-    tokenizer.enable_padding()
-    tokenizer.enable_truncation(256)
+    tokenizer = rabbet.Tokenizer(arguments.model)
     # One more CPU reads and writes.
     with ray.init(address="local", num_cpus=arguments.workers + 1, include_dashboard=False):
         lines = ray.data.read_text(os.path.abspath(arguments.text))
@@ -63,7 +65,7 @@ def embed_file(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in ("model", "tokenizer", "text", "output"):
+    for name in ("model", "text", "output"):
         parser.add_argument(name)
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()

@@ -1,6 +1,6 @@
 /* Prints how alike three sentences are, with a BERT-style embedding model, and how long it takes to open twice.
  *
- *     similarity MODEL.onnx VOCAB.txt
+ *     similarity MODEL
  */
 #include <rabbet/rabbet.h>
 
@@ -12,11 +12,10 @@
 
 enum {
     SENTENCES = 3,
-    MOST_TOKENS = 32,
+    MOST_TOKENS = 512,
     MOST_WIDTH = 1024
 };
 
-/* Each word is in the vocabulary whole, so splitting at spaces is all the tokenising that they need. */
 static const char *const sentences[SENTENCES] = {
     "the cat is sleeping on the sofa",
     "a kitten is resting on the couch",
@@ -38,19 +37,6 @@ static double now_ms(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-/* A token's id is its line in the vocabulary. */
-static int64_t token_id(FILE *vocabulary, const char *word) {
-    char line[256];
-    rewind(vocabulary);
-    for (int64_t id = 0; fgets(line, sizeof line, vocabulary); id++) {
-        line[strcspn(line, "\r\n")] = '\0';
-        if (strcmp(line, word) == 0)
-            return id;
-    }
-    fprintf(stderr, "'%s' is not in the vocabulary\n", word);
-    exit(1);
-}
-
 static void set_tokens(rabbet_session *session, const char *name, int64_t *values, int64_t count) {
     int64_t shape[] = {1, count};
     rabbet_tensor tensor = {sizeof tensor, RABBET_INT64, values, (size_t)count * sizeof *values, 2, shape};
@@ -58,21 +44,19 @@ static void set_tokens(rabbet_session *session, const char *name, int64_t *value
 }
 
 /* The sum of the tokens' vectors, scaled to length 1. */
-static void embed(rabbet_session *session, FILE *vocabulary, const char *sentence, double *embedding) {
-    int64_t ids[MOST_TOKENS];
-    int64_t mask[MOST_TOKENS];
-    int64_t types[MOST_TOKENS] = {0};
-    int64_t count = 0;
-    char text[256];
-    snprintf(text, sizeof text, "[CLS] %s [SEP]", sentence);
-    for (const char *word = strtok(text, " "); word && count < MOST_TOKENS; word = strtok(NULL, " ")) {
-        ids[count] = token_id(vocabulary, word);
-        mask[count++] = 1;
-    }
-    set_tokens(session, "input_ids", ids, count);
+static void embed(rabbet_session *session, const rabbet_tokenizer *tokenizer, const char *sentence, double *embedding) {
+    static int64_t mask[MOST_TOKENS];
+    static int64_t types[MOST_TOKENS];
+    rabbet_tensor *ids;
+    check(rabbet_tokenizer_encode(tokenizer, sentence, strlen(sentence), 0, &ids, &error));
+    int64_t count = ids->shape[1] < MOST_TOKENS ? ids->shape[1] : MOST_TOKENS;
+    for (int64_t i = 0; i < count; i++)
+        mask[i] = 1;
+    set_tokens(session, "input_ids", ids->data, count);
     set_tokens(session, "attention_mask", mask, count);
     set_tokens(session, "token_type_ids", types, count);
     check(rabbet_session_run(session, &error));
+    rabbet_tensor_release(ids);
 
     const rabbet_tensor *hidden = rabbet_session_output(session, "last_hidden_state");
     if (!hidden || hidden->dtype != RABBET_FLOAT32 || hidden->rank != 3 || hidden->shape[2] > MOST_WIDTH) {
@@ -99,17 +83,14 @@ static rabbet_model *open_model(rabbet_context *context, const char *path, const
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3) {
-        fprintf(stderr, "usage: similarity MODEL.onnx VOCAB.txt\n");
+    if (argc != 2) {
+        fprintf(stderr, "usage: similarity MODEL\n");
         return 2;
     }
-    FILE *vocabulary = fopen(argv[2], "r");
-    if (!vocabulary) {
-        perror(argv[2]);
-        return 1;
-    }
+    rabbet_tokenizer *tokenizer;
     rabbet_context *context;
     rabbet_session *session;
+    check(rabbet_tokenizer_open(argv[1], &tokenizer, &error));
     check(rabbet_context_create(NULL, &context, &error));
     rabbet_model_release(open_model(context, argv[1], "first open"));
     rabbet_model *model = open_model(context, argv[1], "second open");
@@ -117,7 +98,7 @@ int main(int argc, char **argv) {
 
     static double embeddings[SENTENCES][MOST_WIDTH];
     for (int i = 0; i < SENTENCES; i++)
-        embed(session, vocabulary, sentences[i], embeddings[i]);
+        embed(session, tokenizer, sentences[i], embeddings[i]);
     printf("\nsimilarity\n");
     for (int i = 0; i < SENTENCES; i++) {
         for (int j = i + 1; j < SENTENCES; j++) {
@@ -130,6 +111,6 @@ int main(int argc, char **argv) {
     rabbet_session_release(session);
     rabbet_model_release(model);
     rabbet_context_release(context);
-    fclose(vocabulary);
+    rabbet_tokenizer_release(tokenizer);
     return 0;
 }

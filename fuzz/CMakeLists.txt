@@ -18,7 +18,7 @@ foreach(source ${sources})
 endforeach()
 target_sources(fuzz_flags PRIVATE ${tools}/cli/flags.c ${tools}/cli/flag_values.c)
 foreach(name adapter_map cache_record channel coreml_blob coreml_folder coreml_record genai_config labels
-        peft_config program_plan rknn safetensors saved_state signature)
+        peft_config program_plan rknn safetensors saved_state signature tokenizer)
   target_sources(fuzz_${name} PRIVATE json_mutator.c)
 endforeach()
 

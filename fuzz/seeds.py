@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+SAMPLES = runpy.run_path(str(Path(__file__).parents[1] / "tests/text/samples.py"))
 LITERALS = [b"[[1, 2], [3, 4]]", b"[-1.5e3 nan inf]", b"[[], []]", b"true", b"1,2\r\n3,4\r\n", b"18446744073709551615"]
 COMMAND_LINES = [
     "model.onnx --input x=[1] --input=y.npy --json -h -- --file",
@@ -225,6 +226,8 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         "tensor_file": [bytes([TensorProto.FLOAT, 0xFF, 0]) + content for content in files],
         "tflite_adapter": tflite_adapters(),
         "tflite_model": tflite_models(scratch),
+        "template": [source.encode() for source in SAMPLES["CONSTRUCTS"]],
+        "tokenizer": [json.dumps(pipeline).encode() for pipeline in SAMPLES["tiny_tokenizers"]()],
     }
 
 

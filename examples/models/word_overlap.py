@@ -1,12 +1,13 @@
 """Writes the demo's stand-in for MiniLM: the same inputs and output, with one axis for each word."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-MARKS = ["[CLS]", "[SEP]"]
+MARKS = ["[CLS]", "[SEP]", "[UNK]"]
 TEXT = "the cat is sleeping on sofa a kitten resting couch stock markets fell sharply today"
 
 
@@ -25,7 +26,13 @@ def main() -> None:
     onnx.save(
         helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), here.with_suffix(".onnx")
     )
-    here.with_suffix(".txt").write_text("\n".join(words) + "\n")
+    tokenizer = {
+        "normalizer": {"type": "BertNormalizer"},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": {"type": "WordPiece", "unk_token": "[UNK]", "vocab": {word: i for i, word in enumerate(words)}},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 0], "sep": ["[SEP]", 1]},
+    }
+    here.with_name("tokenizer.json").write_text(json.dumps(tokenizer, indent=1) + "\n")
 
 
 if __name__ == "__main__":

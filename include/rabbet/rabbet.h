@@ -8,12 +8,14 @@
 #include "rabbet/context.h"
 #include "rabbet/error.h"
 #include "rabbet/gdn.h"
+#include "rabbet/generate.h"
 #include "rabbet/graph.h"
 #include "rabbet/job.h"
 #include "rabbet/model.h"
 #include "rabbet/session.h"
 #include "rabbet/state.h"
 #include "rabbet/tensor.h"
+#include "rabbet/tokenizer.h"
 #include "rabbet/version.h"
 
 #endif

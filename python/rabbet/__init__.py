@@ -13,11 +13,13 @@ from ._cache import CacheEntry, CacheReport
 from ._context import Backend, Context
 from ._descriptions import Entry, Metadata, ModelInfo, Port
 from ._gdn import gdn
+from ._generator import Generator, Reply
 from ._graph import Graph, Operand
 from ._model import Model
 from ._ort_options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from ._ort_session import InferenceSession, ModelMetadata, NodeArg, get_available_providers
 from ._session import Session
+from ._tokenizer import Tokenizer
 from .errors import Error
 
 __version__ = _abi.decode(_abi.library.rabbet_version())
@@ -31,6 +33,7 @@ __all__ = [
     "Entry",
     "Error",
     "ExecutionMode",
+    "Generator",
     "Graph",
     "GraphOptimizationLevel",
     "InferenceSession",
@@ -41,10 +44,12 @@ __all__ = [
     "NodeArg",
     "Operand",
     "Port",
+    "Reply",
     "Report",
     "RunOptions",
     "Session",
     "SessionOptions",
+    "Tokenizer",
     "errors",
     "gdn",
     "get_available_providers",

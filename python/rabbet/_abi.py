@@ -259,6 +259,42 @@ TuneOptions = sized(
 )
 Report = sized("rabbet_report", passed=c_bool, summary=c_char_p, json=c_char_p)
 
+TEXT_BARE, TEXT_PLAIN, TEXT_KEEP_SPECIAL = 1, 2, 4
+Chat = sized("rabbet_chat", **each(c_char_p, "messages variables chat_template"))
+GeneratorOptions = sized(
+    "rabbet_generator_options", tokenizer=c_void_p, **each(c_char_p, "chat_template variables"), max_length=c_uint64
+)
+Request = sized(
+    "rabbet_request",
+    **each(c_char_p, "message text"),
+    tokens=POINTER(c_int64),
+    token_count=c_size_t,
+    max_tokens=c_uint64,
+    temperature=POINTER(c_double),
+    top_k=POINTER(c_uint64),
+    **each(POINTER(c_double), "top_p min_p repeat_penalty"),
+    seed=POINTER(c_uint64),
+    stop=POINTER(c_char_p),
+    stop_count=c_size_t,
+    end_tokens=POINTER(c_int64),
+    end_token_count=c_size_t,
+    keep_special=c_bool,
+    **each(c_void_p, "on_text user"),
+)
+Reply = sized(
+    "rabbet_reply",
+    finish_reason=c_char_p,
+    piece=c_void_p,
+    piece_size=c_size_t,
+    text=c_void_p,
+    text_size=c_size_t,
+    tokens=POINTER(c_int64),
+    token_count=c_size_t,
+    prompt_tokens=POINTER(c_int64),
+    **each(c_size_t, "prompt_token_count reused_token_count"),
+    **each(c_uint64, "prefill_ns decode_ns"),
+)
+
 GdnCall = sized(
     "rabbet_gdn_call",
     **each(c_bool, "decay_per_channel normalize"),
@@ -275,8 +311,10 @@ library = ctypes.CDLL(_native.__file__)
 
 # The functions that return neither a status, an int nor nothing.
 for result_type, names in {
-    c_char_p: "rabbet_version rabbet_status_name rabbet_dtype_name rabbet_context_backend_name rabbet_operator_name",
-    c_size_t: "rabbet_dtype_bits",
+    c_char_p: "rabbet_version rabbet_status_name rabbet_dtype_name rabbet_context_backend_name rabbet_operator_name "
+    "rabbet_tokenizer_chat_template",
+    c_int64: "rabbet_tokenizer_find",
+    c_size_t: "rabbet_dtype_bits rabbet_tokenizer_size",
     c_uint64: "rabbet_session_position",
     c_void_p: "pthreadpool_create",
     POINTER(AdapterInfo): "rabbet_adapter_get_info",
@@ -285,6 +323,7 @@ for result_type, names in {
     POINTER(ModelInfo): "rabbet_model_get_info",
     POINTER(NamedTensor): "rabbet_adapter_tensor",
     POINTER(Operand): "rabbet_graph_input rabbet_graph_constant rabbet_graph_apply rabbet_graph_result",
+    POINTER(Reply): "rabbet_generator_reply",
     POINTER(StatePair): "rabbet_session_state_pair",
 }.items():
     for name in names.split():

@@ -6,7 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from ctypes import byref, c_size_t, c_void_p
+from ctypes import byref, c_char, c_size_t, c_void_p
 from itertools import count, takewhile
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Protocol
@@ -143,6 +143,18 @@ class Handle:
     def __del__(self, getpid: Callable[[], int] = os.getpid, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._process == getpid() and not exiting():
             self.release()
+
+
+def bytes_from(function: Any, *arguments: Any) -> bytes:
+    """For a function that gives a tensor to be released."""
+    result = Handle(library.rabbet_tensor_release)
+    call(function, *arguments, result.out)
+    return bytes_of(result)
+
+
+def bytes_of(result: Handle) -> bytes:
+    tensor = _abi.Tensor.from_address(result.address)
+    return bytes((c_char * tensor.byte_size).from_address(tensor.data))
 
 
 class Resource:

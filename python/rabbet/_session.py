@@ -7,7 +7,7 @@ import os
 # `signal` wraps each answer in an enumeration, which takes as long as a small run.
 from _signal import SIGINT, default_int_handler, getsignal
 from collections.abc import Iterable, Mapping
-from ctypes import byref, c_char, c_float, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_float, c_size_t, c_uint64, c_void_p
 from threading import get_ident, main_thread
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,7 +17,7 @@ import numpy as np
 from . import _abi, _native
 from ._abi import decode, encode, library
 from ._adapter import Adapter
-from ._calls import Handle, LockedResource, call, error_for, items_of, pass_on_logs
+from ._calls import Handle, LockedResource, bytes_from, call, error_for, items_of, pass_on_logs
 from ._descriptions import Entry, ModelInfo, Port
 from ._tensors import (
     DTYPE_CODES,
@@ -248,10 +248,8 @@ class Session(LockedResource):
         self._call(library.rabbet_session_rewind, c_uint64(_abi.exact(c_uint64, "position", position)))
 
     def save_state(self) -> bytes:
-        saved = Handle(library.rabbet_tensor_release)
-        self._call(library.rabbet_session_save_state, saved.out)
-        tensor = _abi.Tensor.from_address(saved.address)
-        return bytes((c_char * tensor.byte_size).from_address(tensor.data))
+        with self._lock:
+            return bytes_from(library.rabbet_session_save_state, self._held())
 
     def restore_state(self, saved: bytes | bytearray | memoryview) -> None:
         """Takes what a session with the same pairs and adapter saved, of the same model, on any backend."""

@@ -13,7 +13,7 @@ enum {
     REPORT_DIGITS = 9
 };
 
-/** Reads an object or an array. `flags` is 0 or JSON_REJECT_DUPLICATES. Bad text is RABBET_CORRUPT_DATA. */
+/** Reads an object or an array. `flags` are Jansson's. Bad text is RABBET_CORRUPT_DATA. */
 rabbet_status json_read(const void *text, size_t size, size_t flags, json_t **out_json, rabbet_error *error);
 
 /** The same, but with `out_used` anything may follow. */

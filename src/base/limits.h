@@ -15,6 +15,8 @@ enum {
     LIMIT_ARTEFACTS = 4096,
     /** A manifest, or one message from the worker. */
     LIMIT_RECORD_BYTES = 64 << 20,
+    /** A text to encode, a tokenizer, or another file of JSON that comes with a model. */
+    LIMIT_TEXT_BYTES = 256 << 20,
 };
 
 #endif

@@ -13,7 +13,8 @@
 #include <string.h>
 
 static rabbet_status copy_rewrites(rabbet_model *model, const json_t *names, rabbet_error *error) {
-    const char **rewrites = arena_array(&model->memory, json_array_size(names), sizeof *rewrites);
+    /* NULL ends the list, for text_in_list. */
+    const char **rewrites = arena_array(&model->memory, json_array_size(names) + 1, sizeof *rewrites);
     if (!rewrites)
         return fail_memory(error);
     model->info.rewrites = rewrites;

@@ -7,8 +7,7 @@ from math import hypot
 import pytest
 from cli.driver import BUILD, ROOT, USAGE, Command
 
-MODEL = ROOT / "examples/models/word_overlap.onnx"
-VOCABULARY = MODEL.with_suffix(".txt")
+MODEL = ROOT / "examples/models"
 
 
 @pytest.fixture
@@ -17,12 +16,12 @@ def similarity(tmp_path) -> Command:
 
 
 def test_the_first_open_compiles_and_the_second_hits_the_cache(similarity):
-    opens = re.findall(r"^(\w+) open +[\d.]+ ms on \w+ \(cache (\w+)\)", similarity(MODEL, VOCABULARY).out, re.M)
+    opens = re.findall(r"^(\w+) open +[\d.]+ ms on \w+ \(cache (\w+)\)", similarity(MODEL).out, re.M)
     assert opens == [("first", "miss"), ("second", "hit")]
 
 
 def test_each_pair_of_sentences_scores_the_cosine_of_its_word_counts(similarity):
-    pairs = re.findall(r'([\d.]+)  "(.*)" and "(.*)"', similarity(MODEL, VOCABULARY).out)
+    pairs = re.findall(r'([\d.]+)  "(.*)" and "(.*)"', similarity(MODEL).out)
     assert len(pairs) == 3
     for score, *sentences in pairs:
         one, other = (Counter(sentence.split()) for sentence in sentences)
@@ -32,5 +31,5 @@ def test_each_pair_of_sentences_scores_the_cosine_of_its_word_counts(similarity)
 
 def test_wrong_arguments_are_explained(similarity, tmp_path):
     assert "usage:" in similarity.error(code=USAGE)
-    assert "absent.txt: No such file" in similarity.error(MODEL, tmp_path / "absent.txt")
-    assert "absent.onnx': No such file" in similarity.error(tmp_path / "absent.onnx", VOCABULARY)
+    assert "absent.onnx': No such file" in similarity.error(tmp_path / "absent.onnx")
+    assert "no tokenizer.json" in similarity.error(tmp_path)

@@ -116,8 +116,8 @@ EXCESSES = {
         f"more than {64 * MIB} bytes",
     ),
     "genai config": (
-        lambda: with_file(("run", models.linear(), "--random"), "genai_config.json", 16 * MIB + 1),
-        f"the limit is {16 * MIB}",
+        lambda: with_file(("run", models.linear(), "--random"), "genai_config.json", 256 * MIB + 1),
+        f"the limit is {256 * MIB}",
     ),
     "json nesting": (
         lambda: ("inspect", write("a.safetensors", (8192).to_bytes(8, "little") + b'{"a":'.ljust(8192, b"["))),

@@ -47,7 +47,7 @@ def test_ray_workers_embed_every_line_and_compile_nothing(monkeypatch):
         *(f"Invoice {i} is due." for i in range(98)),
     ]
     Path("lines.txt").write_text("\n".join(lines))
-    output_of(sys.executable, ROOT / "examples/embed_on_ray.py", *files, "lines.txt", "out")
+    output_of(sys.executable, ROOT / "examples/embed_on_ray.py", files[0], "lines.txt", "out")
     rows = pyarrow.parquet.read_table("out").to_pylist()
     assert sorted(row["text"] for row in rows) == sorted(lines)
     assert {row["cache"] for row in rows} == {"hit"}

@@ -12,7 +12,9 @@ from rabbet import _abi, _analysis, _calls, _graph
 
 
 def test_each_struct_and_constant_is_the_headers():
-    claims = [f"RABBET_{name} == {value}" for name, value in vars(_abi).items() if re.match("SOURCE_|NUMBER_", name)]
+    claims = [
+        f"RABBET_{name} == {value}" for name, value in vars(_abi).items() if re.match("SOURCE_|NUMBER_|TEXT_", name)
+    ]
     claims += [f"RABBET_{name} == {value}" for name, value in vars(_calls).items() if name.startswith("LOG_")]
     for struct in _abi.Struct.__subclasses__():
         name = struct.__name__
@@ -46,6 +48,14 @@ def test_the_manual_has_each_option_and_method():
     names = {*_analysis.CheckOptions.__annotations__}
     for function in (rabbet.Context, rabbet.Model.session, rabbet.verify, rabbet.tune):
         names |= inspect.signature(function).parameters.keys() - {"self"}
-    for owner in (rabbet.Context, rabbet.Model, rabbet.Session, rabbet.InferenceSession, rabbet.SessionOptions):
+    for owner in (
+        rabbet.Context,
+        rabbet.Model,
+        rabbet.Session,
+        rabbet.Tokenizer,
+        rabbet.Generator,
+        rabbet.InferenceSession,
+        rabbet.SessionOptions,
+    ):
         names |= {name for name in dir(owner) if not name.startswith("_")}
     assert names - set(re.findall(r"\w+", (ROOT / "docs/python.md").read_text())) == set()

@@ -73,9 +73,7 @@ def test_an_index_past_a_tflite_table_is_an_error(rabbet):
     graph = Graph().tensor("x", [2], Type.INT64).tensor("y", [2]).ports("x", "y").constant("t", np.float32([5, 6, 7]))
     models.write(
         "model.tflite",
-        serialise(
-            graph.tensor("i", [2], Type.INT32).node("CAST", "x", "i").node("GATHER", "t i", "y", "Gather")
-        ),
+        serialise(graph.tensor("i", [2], Type.INT32).node("CAST", "x", "i").node("GATHER", "t i", "y", "Gather")),
     )
     assert rabbet.outputs("model.tflite", "--backend=openvino", "--input=x=[2,0]")["y"].tolist() == [7, 5]
     assert "outside the table" in rabbet.error("run", "model.tflite", "--backend=openvino", "--input=x=[3,0]")

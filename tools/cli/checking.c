@@ -96,14 +96,10 @@ static rabbet_status list_samples(supplier *supply, size_t *out_count, rabbet_er
     return *out_count ? RABBET_OK : fail(error, RABBET_NOT_FOUND, "'%s' holds no samples", dir);
 }
 
-static const double *if_given(const double *number) {
-    return isnan(*number) ? NULL : number;
-}
-
 rabbet_status invocation_study(invocation *call, study_body *body, rabbet_error *error) {
     const flags *options = &call->options;
     supplier user = {.call = call};
-    sample_supply supply = {options->inputs.count || options->data_dir, load_sample, &user};
+    sample_supply supply = {options->inputs.count || options->texts.count || options->data_dir, load_sample, &user};
     rabbet_state_options state;
     TRY(invocation_state_options(call, &state, error));
     if (options->samples_dir)

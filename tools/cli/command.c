@@ -140,7 +140,7 @@ rabbet_open_options invocation_open_options(invocation *call) {
     };
 }
 
-rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error *error) {
+rabbet_status invocation_open_model(invocation *call, bool require_cache, rabbet_error *error) {
     const flags *options = &call->options;
     rabbet_source source = {.struct_size = sizeof source, .path = options->operands.items[0]};
     rabbet_open_options settings = invocation_open_options(call);
@@ -152,9 +152,13 @@ rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error
         TRY(open_with_progress(call, &source, &settings, error));
     else
         TRY(rabbet_model_open_source(call->context, &source, &settings, &call->model, error));
+    return report_add(call, model_info_to_json(rabbet_model_get_info(call->model), clock_ns() - start_ns), error);
+}
+
+rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error *error) {
+    TRY(invocation_open_model(call, require_cache, error));
     TRY(rabbet_session_create(call->model, &call->session, error));
     TRY(invocation_apply_adapter(call, error));
-    TRY(report_add(call, model_info_to_json(rabbet_model_get_info(call->model), clock_ns() - start_ns), error));
     show_open(call);
     return RABBET_OK;
 }
@@ -164,6 +168,8 @@ const signature *invocation_ports(const invocation *call) {
 }
 
 void invocation_release(invocation *call) {
+    rabbet_generator_release(call->generator);
+    rabbet_tokenizer_release(call->tokenizer);
     rabbet_session_release(call->session);
     for (size_t i = 0; call->inputs && i < rabbet_model_input_count(call->model); i++)
         rabbet_tensor_release(call->inputs[i]);

@@ -17,6 +17,8 @@ typedef struct invocation {
     rabbet_adapter *adapter;
     rabbet_model *model;
     rabbet_session *session;
+    rabbet_tokenizer *tokenizer;
+    rabbet_generator *generator;
     /** One for each input; NULL where there is none. */
     rabbet_tensor **inputs;
     /** What --lora-scale points the options to. */
@@ -34,7 +36,7 @@ typedef struct invocation {
 
 typedef rabbet_status command_body(invocation *call, rabbet_error *error);
 command_body command_devices, command_inspect, command_run, command_bench, command_verify, command_compile;
-command_body command_gdn, command_tune;
+command_body command_gdn, command_tune, command_generate, command_tokenize;
 
 rabbet_status invocation_create_context(invocation *call, rabbet_error *error);
 
@@ -45,7 +47,9 @@ uint64_t seconds_to_ms(double seconds);
 /** Adds the rows that tell how the open in the report went. */
 void show_open(invocation *call);
 
-/** Opens the model and a session, and reports how that went. */
+/** Opens the model, and adds how that went to the report. */
+rabbet_status invocation_open_model(invocation *call, bool require_cache, rabbet_error *error);
+/** The same with a session, and with rows that tell of it. */
 rabbet_status invocation_open(invocation *call, bool require_cache, rabbet_error *error);
 
 const signature *invocation_ports(const invocation *call);

@@ -241,3 +241,8 @@ rabbet_status parse_sample_rate(const char *text, void *field, arena *memory, ra
                ? RABBET_OK
                : fail(error, RABBET_INVALID_ARGUMENT, "expected hertz, such as 16000");
 }
+
+rabbet_status parse_fraction(const char *text, void *field, arena *memory, rabbet_error *error) {
+    TRY(parse_number(text, field, memory, error));
+    return *(double *)field <= 1 ? RABBET_OK : fail(error, RABBET_INVALID_ARGUMENT, "it must be from 0 to 1");
+}

@@ -21,6 +21,8 @@ value_parser parse_count, parse_positive_count, parse_size;
 value_parser parse_room;
 /* Into a double, which is finite and not negative. */
 value_parser parse_number, parse_positive_number;
+/* Into a double from 0 to 1. */
+value_parser parse_fraction;
 /* Into a double that a float can hold. */
 value_parser parse_signed_number;
 /* Into a text_list, a pair_list, a shape_list and a rabbet_sandbox. */

@@ -21,11 +21,39 @@ typedef struct flag {
 
 #define AT(field) offsetof(flags, field)
 static const flag all_flags[] = {
+    {"prompt", "TEXT", parse_text, AT(prompt), FLAGS_PROMPT,
+     "the text, or for a chat a user's message; - is standard input"},
+    {"prompt-file", "FILE", parse_text, AT(prompt_file), FLAGS_PROMPT, "the same from a file"},
+    {"system", "TEXT", parse_text, AT(system), FLAGS_PROMPT, "a system message"},
+    {"messages", "FILE", parse_text, AT(messages_file), FLAGS_PROMPT, "a JSON list of {role, content}"},
+    {"raw", NULL, NULL, AT(raw), FLAGS_PROMPT, "use no chat template"},
+    {"template", "FILE", parse_text, AT(template_file), FLAGS_PROMPT, "a chat template in place of the model's"},
+    {"template-var", "NAME=JSON", parse_pair, AT(template_variables), FLAGS_PROMPT,
+     "a variable for the template, such as tools"},
+    {"max-tokens", "N", parse_positive_count, AT(max_tokens), FLAGS_GENERATE,
+     "the most in a reply (default: until the context is full)"},
+    {"temperature", "X", parse_number, AT(temperature), FLAGS_GENERATE,
+     "0 is greedy; this and the next four default to the model's configs"},
+    {"top-k", "N", parse_count, AT(top_k), FLAGS_GENERATE, "sample from the N likeliest tokens; 0 for all"},
+    {"top-p", "X", parse_fraction, AT(top_p), FLAGS_GENERATE,
+     "sample from the likeliest tokens that make up this share"},
+    {"min-p", "X", parse_fraction, AT(min_p), FLAGS_GENERATE,
+     "leave out tokens below this share of the likeliest one's chance"},
+    {"repeat-penalty", "X", parse_positive_number, AT(repeat_penalty), FLAGS_GENERATE,
+     "above 1, makes earlier tokens less likely"},
+    {"stop", "TEXT", parse_list_item, AT(stops), FLAGS_GENERATE, "end the reply before this"},
+    {"keep-special", NULL, NULL, AT(keep_special), FLAGS_GENERATE, "show special tokens, such as those of tool calls"},
+    {"prompt-cache", "FILE", parse_text, AT(prompt_cache), FLAGS_GENERATE,
+     "keep what the model has read of --system and --messages"},
+
     {"input", "[NAME=]FILE", parse_list_item, AT(inputs), FLAGS_INPUTS,
      ".npy, .pb, an image, a sound, text, raw bytes, or such as [[1,2,3]]"},
+    {"text", "TEXT", parse_list_item, AT(texts), FLAGS_INPUTS,
+     "fill input_ids and its companions; repeat it for a batch"},
     {"data", "DIR", parse_text, AT(data_dir), FLAGS_INPUTS, "input_N.pb and output_N.pb, or NAME.npy"},
     {"random", NULL, NULL, AT(random), FLAGS_INPUTS, "fill the inputs that are missing"},
-    {"seed", "N", parse_count, AT(seed), FLAGS_INPUTS | FLAGS_GDN, "for the random inputs (default 0)"},
+    {"seed", "N", parse_count, AT(seed), FLAGS_INPUTS | FLAGS_GDN | FLAGS_GENERATE,
+     "for random inputs (default 0), or for sampling"},
     {"layout", "nchw|nhwc", parse_layout, AT(layout), FLAGS_INPUTS, "of the model's images (default: by their shape)"},
     {"mean", "X[,X...]", parse_numbers, AT(mean), FLAGS_INPUTS, "the model takes (pixel - mean) / std"},
     {"std", "X[,X...]", parse_divisors, AT(std), FLAGS_INPUTS, "1 over the scale (default for floats: 255)"},
@@ -35,7 +63,8 @@ static const flag all_flags[] = {
      "of the model's sounds (default: the file's)"},
     {"state", "OUTPUT=INPUT", parse_pair, AT(state_pairs), FLAGS_INPUTS, "feed an output back to an input"},
     {"no-state", NULL, NULL, AT(no_state), FLAGS_INPUTS, "do not look for the usual pairs of state"},
-    {"max-length", "N", parse_positive_count, AT(max_length), FLAGS_INPUTS, "the most tokens that a decoder takes"},
+    {"max-length", "N", parse_positive_count, AT(max_length), FLAGS_INPUTS | FLAGS_GENERATE,
+     "the most tokens that a decoder takes"},
     {"output-dir", "DIR", parse_text, AT(output_dir), FLAGS_RUN, "write each output as NAME.npy"},
     {"top", "N", parse_positive_count, AT(top), FLAGS_RUN, "show the classes with the highest scores"},
     {"labels", "FILE", parse_text, AT(labels), FLAGS_RUN, "their names: one a line, or JSON"},
@@ -195,7 +224,11 @@ rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **argu
                       .min_cosine = NAN,
                       .steps = NAN,
                       .run_timeout = NAN,
-                      .lora_scale = NAN};
+                      .lora_scale = NAN,
+                      .temperature = NAN,
+                      .top_p = NAN,
+                      .min_p = NAN,
+                      .repeat_penalty = NAN};
     bool only_operands = false;
     for (char **at = arguments, **end = arguments + count; at < end;) {
         if (only_operands || (*at)[0] != '-' || !(*at)[1])
@@ -213,6 +246,13 @@ const char *flags_find_other(const flags *parsed, unsigned groups) {
         if (!(find_flag(parsed->given.items[i], strlen(parsed->given.items[i]))->group & groups))
             return parsed->given.items[i];
     return NULL;
+}
+
+bool flags_has(const flags *parsed, const char *name) {
+    for (size_t i = 0; i < parsed->given.count; i++)
+        if (strcmp(parsed->given.items[i], name) == 0)
+            return true;
+    return false;
 }
 
 void flags_print_help(unsigned groups) {

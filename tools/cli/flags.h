@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "rabbet/model.h"
 
+#include <math.h>
+
 typedef enum flag_group {
     FLAGS_OUTPUT = 1 << 0,
     FLAGS_BACKENDS = 1 << 1,
@@ -21,6 +23,9 @@ typedef enum flag_group {
     FLAGS_TUNE = 1 << 11,
     FLAGS_TRACE = 1 << 12,
     FLAGS_CACHE = 1 << 13,
+    /** What generate and tokenize share. */
+    FLAGS_PROMPT = 1 << 14,
+    FLAGS_GENERATE = 1 << 15,
 } flag_group;
 
 typedef struct text_list {
@@ -103,6 +108,24 @@ typedef struct flags {
     bool random;
     bool no_state;
 
+    text_list texts;
+    const char *prompt;
+    const char *prompt_file;
+    const char *system;
+    const char *messages_file;
+    const char *template_file;
+    pair_list template_variables;
+    bool raw;
+    bool keep_special;
+    const char *prompt_cache;
+    uint64_t max_tokens;
+    uint64_t top_k;
+    double temperature;
+    double top_p;
+    double min_p;
+    double repeat_penalty;
+    text_list stops;
+
     /* These are zero when not given. */
     bool decay_is_multiplier;
     bool state_is_transposed;
@@ -149,6 +172,13 @@ rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **argu
 
 /** The name of the first flag that was given and is in none of `groups`, or NULL. */
 const char *flags_find_other(const flags *parsed, unsigned groups);
+
+bool flags_has(const flags *parsed, const char *name);
+
+/** NULL for a number that was not given. */
+static inline const double *if_given(const double *number) {
+    return isnan(*number) ? NULL : number;
+}
 
 /** Such a mean or std is meant for pixels from 0 to 255. */
 bool numbers_pass_one(number_list list);

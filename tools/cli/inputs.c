@@ -7,6 +7,7 @@
 #include "cli/data_dir.h"
 #include "cli/media.h"
 #include "cli/state.h"
+#include "cli/text.h"
 #include "files/literal.h"
 #include "files/media.h"
 #include "files/tensor_file.h"
@@ -90,7 +91,8 @@ static rabbet_status read_value(const reader *state, size_t index, const char *v
                                : read_file(state, index, value, error);
     if (status != RABBET_OK && takes_tokens(target) &&
         (strcasestr(target->name, "ids") || strcasestr(target->name, "token")))
-        return fail_within(error, status, "input '%s' takes tokens, the integers that the model's tokenizer gives",
+        return fail_within(error, status,
+                           "input '%s' takes tokens, the integers that the model's tokenizer gives, as --text does",
                            target->name);
     return status == RABBET_OK ? status : fail_within(error, status, "input '%s'", target->name);
 }
@@ -156,6 +158,8 @@ rabbet_status inputs_read(invocation *call, const input_request *request, rabbet
     const port_list *ports = request->ports;
     const reader state = {&call->options, request, tensors, ports->count - ports->hidden, &(bool){false}};
     TRY(read_arguments(&state, true, error));
+    if (call->options.texts.count)
+        TRY(text_inputs_read(call, ports, tensors, error));
     TRY(read_arguments(&state, false, error));
     size_t free_place = 0;
     while (free_place < state.count && tensors[free_place])

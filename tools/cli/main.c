@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cli/cache.h"
 #include "cli/gdn_plan.h"
+#include "cli/text.h"
 
 #include <errno.h>
 #include <math.h>
@@ -44,6 +45,11 @@ static const command commands[] = {
      "Describe a model or an adapter, without needing a runtime", "model.onnx"},
     {"run", "MODEL", command_run, RUNNING | FLAGS_RUN | FLAGS_TRACE, "Run a model once and show its outputs",
      "model.onnx --input x=x.npy --input 'ids=[[101,7592,102]]' --output-dir out"},
+    {"generate", "MODEL", command_generate, OPENING | FLAGS_PROMPT | FLAGS_GENERATE,
+     "Stream a language model's reply, or chat with it on a terminal",
+     "smollm2/ --prompt 'Why is the sky blue?' --lora pirate/"},
+    {"tokenize", "PATH", command_tokenize, FLAGS_OUTPUT | FLAGS_PROMPT,
+     "Show the tokens of a text or a conversation, without needing a runtime", "smollm2/ --prompt 'Hello, world'"},
     {"bench", "MODEL", command_bench, RUNNING | FLAGS_BENCH | FLAGS_TRACE,
      "Time a model's runs, with random values for the inputs that are missing",
      "model.onnx --shape input_ids=1x128 --threads 1"},
@@ -111,6 +117,8 @@ static rabbet_status check_usage(const command *chosen, const flags *options, ra
         return fail(error, RABBET_INVALID_ARGUMENT, "'%s' is one argument too many", options->operands.items[wanted]);
     if (chosen->body == command_cache)
         return cache_check_usage(options, error);
+    if (chosen->groups & FLAGS_PROMPT)
+        TRY(text_check_usage(options, chosen->body == command_generate, error));
     if (options->samples_dir && options->data_dir)
         return fail(error, RABBET_INVALID_ARGUMENT, "give --samples or --data, not both");
     TRY(check_needs(chosen, options, error));

@@ -72,6 +72,19 @@ void show_progress(const char *line) {
     funlockfile(stderr);
 }
 
+void print_prose(const char *text, size_t size) {
+    for (const char *at = text; at < text + size;) {
+        size_t length = size_max(text_character_size(at), 1);
+        char character[5] = "";
+        if (*at == '\n' || *at == '\t')
+            putchar(*at);
+        else
+            write_escaped(stdout, *at ? memcpy(character, at, length) : "\\x00");
+        at += length;
+    }
+    fflush(stdout);
+}
+
 static void add_cell(table *rows, const char *cell) {
     const char **cells = arena_grow(&rows->memory, rows->cells, rows->count, sizeof *cells);
     rows->incomplete |= !cells;

@@ -12,6 +12,9 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 /** Shows a line on stderr that the next one replaces. NULL erases it. */
 void show_progress(const char *line);
 
+/** Writes whole characters to stdout at once, with their line ends and tabs but no other control character. */
+void print_prose(const char *text, size_t size);
+
 /** Zero is an empty table. */
 typedef struct table {
     arena memory;

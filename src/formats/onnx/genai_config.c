@@ -3,30 +3,14 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/impostor.h"
+#include "formats/companion.h"
 #include "platform/folder.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    LARGEST_FILE = 16 << 20
-};
-
 static json_t *decoder_of(const genai_config *config) {
     return json_object_get(json_object_get(config->root, "model"), "decoder");
-}
-
-static rabbet_status parse(mapping file, json_t **out_root, rabbet_error *error) {
-    if (impostor_explain(file))
-        return fail(error, RABBET_CORRUPT_METADATA, "%s", impostor_explain(file));
-    if (file.size > LARGEST_FILE)
-        return fail(error, RABBET_LIMIT_EXCEEDED, "it has %zu bytes; the limit is %d", file.size, LARGEST_FILE);
-    file = file_skip_byte_order_mark(file);
-    rabbet_error cause;
-    rabbet_status status = json_read(file.bytes, file.size, 0, out_root, &cause);
-    status = json_malformed_as(status, RABBET_CORRUPT_METADATA);
-    return status == RABBET_OK ? status : fail(error, status, "%s", cause.message);
 }
 
 rabbet_status genai_config_path(const char *model_path, path_buffer *out_path, rabbet_error *error) {
@@ -38,15 +22,10 @@ rabbet_status genai_config_read(const char *model_path, genai_config *out_config
     *out_config = (genai_config){0};
     const char *model_name = path_last_part(model_path);
     path_buffer path;
-    mapping file;
     TRY(genai_config_path(model_path, &path, error));
-    rabbet_status status = file_map_path(path.text, &file, error);
+    rabbet_status status = config_file_read(path.text, &out_config->root, error);
     if (status != RABBET_OK)
         return status == RABBET_NOT_FOUND ? RABBET_OK : status;
-    status = parse(file, &out_config->root, error);
-    file_unmap(&file);
-    if (status != RABBET_OK)
-        return fail_within(error, status, "%s", path.text);
 
     /* A model that was renamed is still the one described, unless the file of the stated name is there too. */
     const char *described = json_text_at(decoder_of(out_config), "filename");
