@@ -153,7 +153,8 @@ def write_types():
         nodes, shape = [node("Identity", "x", "y")], [8]
         if number in CAST_ONLY_TYPES:
             widen = node("Cast", "x", "real", to=TensorProto.FLOAT)
-            nodes = [widen, node("Flatten", "real", "row", axis=0), node("Cast", "row", "y", to=number)]
+            rounding = {"round_mode": "nearest"} if number == TensorProto.FLOAT8E8M0 else {}
+            nodes = [widen, node("Flatten", "real", "row", axis=0), node("Cast", "row", "y", to=number, **rounding)]
             shape = [1, 8]
         save(f"types/{number}", nodes, [port("x", [8], number)], [port("y", shape, number)], opset=opset)
         if number != TensorProto.STRING:

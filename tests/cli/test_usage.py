@@ -7,7 +7,7 @@ import pytest
 from cli import models
 from cli.driver import ERROR, ROOT, USAGE
 
-COMMANDS = ["devices", "inspect", "run", "bench", "verify", "tune", "compile", "cache", "gdn"]
+COMMANDS = ["devices", "inspect", "run", "generate", "tokenize", "bench", "verify", "tune", "compile", "cache", "gdn"]
 
 
 @pytest.mark.parametrize("word", ["--help", "-h", "help"])
@@ -21,7 +21,7 @@ def test_each_command_has_help_with_an_example_that_it_accepts(rabbet, command):
     assert text.startswith(f"Usage: rabbet {command} ")
     assert rabbet("help", command).out == rabbet(command, "-h").out == text
     result = rabbet(*shlex.split(text.splitlines()[-1])[1:], codes=[0, ERROR])
-    assert result.code == 0 or "cannot open 'model.onnx'" in result.err
+    assert result.code == 0 or re.search("cannot open '(model.onnx|smollm2/|pirate/)'", result.err)
 
 
 def test_help_lists_only_the_flags_that_a_command_takes(rabbet):

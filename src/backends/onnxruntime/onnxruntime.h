@@ -10,6 +10,8 @@
 
 #include <pthread.h>
 
+/** The vendor has no status for a lack of memory, which shows only as these words in a message. */
+#define ORT_BAD_ALLOC "std::bad_alloc"
 #define ORT_CPU_PROVIDER "CPUExecutionProvider"
 
 /** One loaded copy of the vendor's library. Its environment is one for the process, so contexts share this. */

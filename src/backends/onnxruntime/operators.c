@@ -102,7 +102,8 @@ static OrtStatus *compute(void *state, OrtKernelContext *context) {
     rabbet_status status = read_inputs(&self, &error);
     if (status == RABBET_OK)
         status = own_operator_run(made->definition->kind, &self.call, &error);
-    return status == RABBET_OK ? NULL : self.api->CreateStatus(ORTC_FAIL, error.message);
+    const char *message = status == RABBET_OUT_OF_MEMORY ? ORT_BAD_ALLOC : error.message;
+    return status == RABBET_OK ? NULL : self.api->CreateStatus(ORTC_FAIL, message);
 }
 
 static OrtStatus *create_kernel(const OrtCustomOp *op, const OrtApi *vendor_api, const OrtKernelInfo *info,
@@ -113,7 +114,7 @@ static OrtStatus *create_kernel(const OrtCustomOp *op, const OrtApi *vendor_api,
     const ortc_api *api = definition->api;
     kernel *made = calloc(1, sizeof *made + kind->node_size);
     if (!made)
-        return api->CreateStatus(ORTC_FAIL, "out of memory");
+        return api->CreateStatus(ORTC_FAIL, ORT_BAD_ALLOC);
     made->definition = definition;
     for (const own_attribute *attribute = kind->attributes; attribute->name; attribute++) {
         void *field = made->node + attribute->offset;

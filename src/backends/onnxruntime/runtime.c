@@ -36,7 +36,7 @@ rabbet_status ort_check(const ortc_api *api, OrtStatus *result, rabbet_status st
     if (!result)
         return RABBET_OK;
     const char *message = api->GetErrorMessage(result);
-    status = strstr(message, "std::bad_alloc") ? RABBET_OUT_OF_MEMORY : status;
+    status = strstr(message, ORT_BAD_ALLOC) ? RABBET_OUT_OF_MEMORY : status;
     error_set(error, status, "%s", message);
     api->ReleaseStatus(result);
     return never_ok(status);
