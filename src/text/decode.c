@@ -33,8 +33,10 @@ static const step *step_at(const rabbet_detokenizer *stream, size_t index) {
 static void pass(rabbet_detokenizer *stream, size_t index, text_view piece) {
     step_state *state = &stream->states[index];
     if (index == stream->tokenizer->decoders.count) {
-        buffer_add(&state->made, " ", piece.bytes && state->count++ && !stream->tokenizer->has_decoder);
-        buffer_add_view(&state->made, piece);
+        if (piece.bytes) {
+            buffer_add(&state->made, " ", state->count++ && !stream->tokenizer->has_decoder);
+            buffer_add_view(&state->made, piece);
+        }
     } else if (piece.bytes || state->held.size) {
         state->made.size = 0;
         step_at(stream, index)->decode(stream, index, piece);

@@ -109,7 +109,7 @@ static void skip_spaces(lexer *self) {
 }
 
 /* Passes the two characters that close a tag, and the whitespace that `mark` takes with them. */
-static void close_tag(lexer *self, char mark, bool is_block) {
+static void close_tag(lexer *self, int mark, bool is_block) {
     if (mark == '-')
         skip_spaces(self);
     else

@@ -148,7 +148,7 @@ static value change_case(const call *with, letter_case wanted) {
                        origin_at(whole, start));
         is_in_word = wanted == CASE_WORDS_UPPER
                          ? utf8proc_toupper(code) != utf8proc_tolower(code)
-                         : !is_python_space(code) && !memchr("-({[<", whole.text.bytes[start], 5);
+                         : !is_python_space(code) && !(code && strchr("-({[<", whole.text.bytes[start]));
     }
     return builder_end(&out);
 }
