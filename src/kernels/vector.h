@@ -8,6 +8,12 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Tests define ANY_CPU to run the widest form without its instructions. */
+#if defined(__x86_64__) && LANES > 4 && !defined(ANY_CPU)
+#define HAS_X86_VECTORS
+#include <immintrin.h>
+#endif
+
 /* For a loop over registers, which an array stays in only if every index is a constant. */
 #if defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
@@ -90,12 +96,42 @@ TARGET static ALWAYS_INLINE float sum_of(vector values) {
     return sum_each(values, values, values, values)[0];
 }
 
+/** A NaN among the candidates is passed over. */
+TARGET static ALWAYS_INLINE vector higher(vector so_far, vector candidate) {
+    /* Compilers do not find x86's instruction for this reliably. */
+#if defined(HAS_X86_VECTORS) && LANES == 16
+    return _mm512_max_ps(candidate, so_far);
+#elif defined(HAS_X86_VECTORS)
+    return _mm256_max_ps(candidate, so_far);
+#else
+    vector_bits is_higher = (vector_bits)(candidate > so_far);
+    return (vector)((is_higher & (vector_bits)candidate) | (~is_higher & (vector_bits)so_far));
+#endif
+}
+
+TARGET static ALWAYS_INLINE float highest_lane(vector lanes) {
+    float highest = lanes[0];
+    for (size_t lane = 1; lane < LANES; lane++)
+        highest = lanes[lane] > highest ? lanes[lane] : highest;
+    return highest;
+}
+
+/* Adding this rounds to an integer, and leaves that in the low bits with an exponent's bias. */
+#define EXPONENT_ROUNDER (0x1.8p23F + 127)
+
+/** 2 to the power of x * factor, within 3e-7 of it, while that is a normal float. */
+TARGET static ALWAYS_INLINE vector power_of_two(vector x, float factor) {
+    vector biased = x * factor + EXPONENT_ROUNDER;
+    vector rest = x * factor - (biased - EXPONENT_ROUNDER);
+    vector series =
+        (((rest * 0.00132647273F + 0.00967151299F) * rest + 0.0555073358F) * rest + 0.240222424F) * rest + 0.693147004F;
+    return (series * rest + 1) * (vector)((vector_bits)biased << 23);
+}
+
 /** To about one unit in the last place. It gives 0 below -87.3, infinity above 88.3, and NaN for NaN. */
 TARGET static ALWAYS_INLINE vector exponential(vector x) {
-    /* Adding this rounds to an integer, and leaves that in the low bits with an exponent's bias. */
-    const float rounder = 0x1.8p23F + 127;
     const float log2_e = 0x1.715476p0F, ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
-    vector biased = x * log2_e + rounder, exponent = biased - rounder;
+    vector biased = x * log2_e + EXPONENT_ROUNDER, exponent = biased - EXPONENT_ROUNDER;
     vector rest = x - exponent * ln2_high - exponent * ln2_low;
     vector series = rest * (1.0F / 5040) + 1.0F / 720;
     series = series * rest + 1.0F / 120;

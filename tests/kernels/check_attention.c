@@ -32,7 +32,8 @@ static cache make_cache(size_t keys, size_t size, float softcap, placement where
         ((float *)made.keys.bytes)[i] = uniform();
         ((float *)made.values.bytes)[i] = uniform();
     }
-    made.head = (attention_head){(const float *)made.keys.bytes, (const float *)made.values.bytes, size, softcap};
+    made.head =
+        (attention_head){(const float *)made.keys.bytes, (const float *)made.values.bytes, size, .softcap = softcap};
     return made;
 }
 
@@ -44,9 +45,9 @@ static bool release(cache *made, fenced *queries, fenced *results) {
     return fenced_release(results) && intact;
 }
 
-/* The elements of the query and of the result are `stride` apart. */
-static bool is_right(const attention_head *head, const float *query, const float *result, size_t stride, size_t first,
-                     size_t end) {
+/* For the query at `index`. Its elements, and the result's, are `stride` apart. */
+static bool is_right(const attention_head *head, size_t index, const float *query, const float *result, size_t stride,
+                     size_t first, size_t end) {
     double scores[MOST_KEYS];
     double highest = -INFINITY;
     double total = 0;
@@ -55,16 +56,23 @@ static bool is_right(const attention_head *head, const float *query, const float
         for (size_t i = 0; i < head->size; i++)
             score += (double)query[i * stride] * head->keys[key * head->size + i];
         scores[key] = head->softcap != 0 ? head->softcap * tanh(score / head->softcap) : score;
+        for (const score_term *term = head->terms; term < head->terms + head->term_count; term++) {
+            float value = term->values[index * term->stride + key];
+            scores[key] = term->replaces && value != 0 ? value : scores[key] + value;
+        }
         highest = fmax(highest, scores[key]);
     }
     for (size_t key = first; key < end; key++)
         total += scores[key] = exp(scores[key] - highest);
+    /* A float32 score is only so exact, and its error is that of a weight. */
+    double tolerance = 2e-6 * (1 + fabs(highest));
+    for (size_t key = first; head->scores && key < end; key++)
+        if (!(fabs(head->scores[index * head->score_stride + key] - scores[key] / total) <= tolerance))
+            return false;
     for (size_t i = 0; i < head->size; i++) {
         double expected = 0;
         for (size_t key = first; key < end; key++)
             expected += scores[key] / total * head->values[key * head->size + i];
-        /* A float32 score is only so exact, and its error is that of a weight. */
-        double tolerance = 2e-6 * (1 + fabs(highest));
         if (isnan(expected) ? !isnan(result[i * stride]) : !(fabs(result[i * stride] - expected) <= tolerance)) {
             printf("element %zu of %zu over keys %zu to %zu is %.9g, not %.9g\n", i, head->size, first, end,
                    result[i * stride], expected);
@@ -106,7 +114,7 @@ static bool blocks_with_windows_and_ragged_sizes(const attention_variant *varian
         block.results = (float *)results.bytes;
         variant->attend_block(&made.head, &block);
         for (size_t i = 0; passed && i < block.count; i++)
-            passed = is_right(&made.head, queries + i, block.results + i, BLOCK_QUERIES, (size_t)block.first[i],
+            passed = is_right(&made.head, i, queries + i, block.results + i, BLOCK_QUERIES, (size_t)block.first[i],
                               (size_t)block.end[i]);
         passed &= release(&made, &given, &results);
     }
@@ -137,9 +145,62 @@ static bool spans_that_are_joined(const attention_variant *variant) {
         for (size_t i = 0; passed && i < count; i++) {
             float output[LARGEST_HEAD];
             attention_join_spans((float *)results.bytes + i * span_result_size(size), spans, stride, size, output);
-            passed = is_right(&made.head, queries + i * size, output, 1, first, keys);
+            passed = is_right(&made.head, i, queries + i * size, output, 1, first, keys);
         }
         passed &= release(&made, &given, &results);
+    }
+    return passed;
+}
+
+/* A bias, a mask that all queries share and that hides whole tiles, and a mask that replaces. All show the last key. */
+static void add_terms(attention_head *head, size_t count, size_t keys, fenced *out_terms) {
+    head->term_count = MOST_SCORE_TERMS;
+    for (size_t i = 0; i < MOST_SCORE_TERMS; i++) {
+        size_t floats = (i == 1 ? 1 : count) * keys;
+        out_terms[i] = fenced_create(NULL, floats * sizeof(float), AT_LAST_FENCE);
+        float *values = (float *)out_terms[i].bytes;
+        for (size_t j = 0; j < floats; j++) {
+            bool hides = j % keys + 1 < keys && (i == 1 ? j < keys / 2 : check_random() % 4 == 0);
+            values[j] = i == 0 ? uniform() : !hides ? 0 : i == 1 ? -10000 : -INFINITY;
+        }
+        head->terms[i] = (score_term){values, i == 1 ? 0 : keys, i == 2};
+    }
+}
+
+static bool masks_biases_and_stored_weights(const attention_variant *variant) {
+    static float queries[LARGEST_HEAD * BLOCK_QUERIES], results[LARGEST_HEAD * BLOCK_QUERIES];
+    bool passed = true;
+    for (size_t round = 0; round < 40; round++) {
+        bool is_span = round % 2;
+        size_t size = 1 + check_random() % LARGEST_HEAD;
+        size_t keys = 1 + check_random() % (is_span ? SPAN_KEYS : MOST_KEYS);
+        size_t count = 1 + check_random() % (is_span ? MOST_SPAN_QUERIES : BLOCK_QUERIES);
+        cache made = make_cache(keys, size, 0, AT_LAST_FENCE);
+        fenced buffers[MOST_SCORE_TERMS + 1] = {fenced_create(NULL, count * keys * sizeof(float), AT_LAST_FENCE)};
+        query_block block = {.queries = queries, .results = results, .count = count};
+        add_terms(&made.head, count, keys, buffers + 1);
+        made.head.scores = round % 4 < 2 ? (float *)buffers[0].bytes : NULL;
+        made.head.score_stride = keys;
+        for (size_t i = 0; i < size * BLOCK_QUERIES; i++) {
+            queries[i] = uniform();
+            block.end[i % BLOCK_QUERIES] = (int32_t)keys;
+        }
+        if (is_span)
+            variant->attend_span(&made.head, queries, count, 0, keys, results);
+        else
+            variant->attend_block(&made.head, &block);
+        for (size_t i = 0; passed && i < count; i++) {
+            float output[LARGEST_HEAD];
+            if (made.head.scores)
+                variant->softmax(made.head.scores + i * keys, keys);
+            if (is_span)
+                attention_join_spans(results + i * span_result_size(size), 1, 0, size, output);
+            passed = is_span ? is_right(&made.head, i, queries + i * size, output, 1, 0, keys)
+                             : is_right(&made.head, i, queries + i, results + i, BLOCK_QUERIES, 0, keys);
+        }
+        passed &= release(&made, &buffers[0], &buffers[1]);
+        passed &= fenced_release(&buffers[2]);
+        passed &= fenced_release(&buffers[3]);
     }
     return passed;
 }
@@ -148,7 +209,9 @@ static void check_variant(const attention_variant *variant) {
     static const struct {
         const char *name;
         bool (*run)(const attention_variant *variant);
-    } checks[] = {{NAMED(blocks_with_windows_and_ragged_sizes)}, {NAMED(spans_that_are_joined)}};
+    } checks[] = {{NAMED(blocks_with_windows_and_ragged_sizes)},
+                  {NAMED(spans_that_are_joined)},
+                  {NAMED(masks_biases_and_stored_weights)}};
     for (size_t i = 0; i < COUNT_OF(checks); i++)
         if (check_can_run(variant->isa, checks[i].name))
             check_record(variant->isa, checks[i].name, checks[i].run(variant));

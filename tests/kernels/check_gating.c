@@ -166,23 +166,30 @@ static bool test_rows_of_every_size_are_normalized(const gating_variant *variant
     return passed;
 }
 
-static bool test_the_rms_norm_of_every_size_takes_a_residual(const gating_variant *variant) {
+static bool test_both_norms_of_every_size_take_a_residual(const gating_variant *variant) {
     bool passed = true;
     for (size_t size = 1; passed && size <= 130; size++) {
         fenced x = random_floats(size), residual = random_floats(size), weights = random_floats(size);
-        fenced sums = copy_of(x), y = copy_of(x);
+        fenced bias = random_floats(size), sums = copy_of(x), y = copy_of(x);
         bool adds = check_random() % 2;
-        variant->rms_norm(&(norm_row){size, floats_of(x), adds ? floats_of(residual) : NULL, floats_of(weights), 0.5F,
-                                      floats_of(sums), floats_of(y)});
-        double squares = 0;
+        bool is_centred = check_random() % 2;
+        variant->rms_norm(&(norm_row){size, floats_of(x), adds ? floats_of(residual) : NULL, floats_of(weights),
+                                      is_centred ? floats_of(bias) : NULL, is_centred, 0.5F, floats_of(sums),
+                                      floats_of(y)});
+        double mean = 0;
+        double variance = 0;
         for (size_t i = 0; i < size; i++) {
             passed &= floats_of(sums)[i] == floats_of(x)[i] + (adds ? floats_of(residual)[i] : 0);
-            squares += (double)floats_of(sums)[i] * floats_of(sums)[i];
+            mean += is_centred ? floats_of(sums)[i] / (double)size : 0;
         }
         for (size_t i = 0; i < size; i++)
+            variance += pow(floats_of(sums)[i] - mean, 2) / (double)size;
+        for (size_t i = 0; i < size; i++)
             passed &= is_near(floats_of(y)[i],
-                              floats_of(sums)[i] / sqrt(squares / (double)size + 0.5) * floats_of(weights)[i], 1e-6, 0);
-        passed &= release_all((fenced[]){x, residual, weights, sums, y}, 5);
+                              (floats_of(sums)[i] - mean) / sqrt(variance + 0.5) * floats_of(weights)[i] +
+                                  (is_centred ? floats_of(bias)[i] : 0),
+                              1e-6, is_centred * 1e-6);
+        passed &= release_all((fenced[]){x, residual, weights, bias, sums, y}, 6);
     }
     return passed;
 }
@@ -252,7 +259,7 @@ static const struct {
     {NAMED(test_every_channel_count_convolves)},
     {NAMED(test_silu_is_accurate_everywhere)},
     {NAMED(test_rows_of_every_size_are_normalized)},
-    {NAMED(test_the_rms_norm_of_every_size_takes_a_residual)},
+    {NAMED(test_both_norms_of_every_size_take_a_residual)},
     {NAMED(test_an_extreme_gate_touches_only_its_lane)},
     {NAMED(test_activations_are_accurate_everywhere)},
 };

@@ -129,10 +129,10 @@ static double dot(const problem *task, size_t which, size_t row, size_t column, 
     return sum;
 }
 
-static double activated(gate_function gate, double x) {
-    if (gate == GATE_SILU)
+static double activated(product_activation gate, double x) {
+    if (gate == PRODUCT_SILU)
         return x / (1 + exp(-x));
-    return x / 2 * (1 + (gate == GATE_GELU ? erf(x * M_SQRT1_2) : tanh(sqrt(M_2_PI) * (x + 0.044715 * x * x * x))));
+    return x / 2 * (1 + (gate == PRODUCT_GELU ? erf(x * M_SQRT1_2) : tanh(sqrt(M_2_PI) * (x + 0.044715 * x * x * x))));
 }
 
 /* What the branch and the addend add. Their terms' sizes are added to `size`. */
@@ -156,7 +156,7 @@ static bool is_right(const problem *task, const float *output, size_t row, size_
         double other_size;
         double other = dot(task, 1, row, column, &other_size);
         size = size * fabs(other) + fabs(expected) * other_size;
-        expected = activated(task->call.gate, expected) * other;
+        expected = activated(task->call.activation, expected) * other;
     }
     expected += extra(&task->call, row, column, &size);
     float found = output[row * task->call.format.columns + column];
@@ -227,7 +227,7 @@ static bool every_format_on_ragged_sizes(const matmul_variant *variant) {
         size_t rows =
             choice & 16 ? 1 + check_random() % MOST_STREAMED_ROWS : MOST_STREAMED_ROWS + 1 + check_random() % 11;
         problem task = make_problem(variant, format, block_size, rows, choice & 32);
-        task.call.gate = check_random() % 3;
+        task.call.activation = check_random() % 3;
         task.call.branch.rank = check_random() % 8 ? 0 : 1 + check_random() % HIGHEST_RANK;
         passed &= solves(&task, !format.is_gated && check_random() % 2, check_random() % 2,
                          check_random() % 2 ? AT_FIRST_FENCE : AT_LAST_FENCE);

@@ -1,7 +1,9 @@
 /* Picking a variant of attention; and the steps around it, which are too small to need one. */
 #include "kernels/attention/attention.h"
 
+#include "base/checked.h"
 #include "kernels/gating/gating.h"
+#include "kernels/layout/layout.h"
 
 #include <math.h>
 #include <string.h>
@@ -24,8 +26,20 @@ const attention_variant *attention_best_variant(void) {
     return *variant;
 }
 
-void attention_join_spans(const float *restrict results, size_t count, size_t stride, size_t head_size,
-                          float *restrict output) {
+/* A block has each query in a column, as an image's pixel lies across its planes. */
+void queries_to_columns(const float *rows, size_t stride, size_t count, size_t size, float *columns) {
+    layout_copy(&(layout_shape){1, size, 1, count, sizeof(float)}, layout_nhwc(size_max(stride, size), 0), rows,
+                layout_nchw(size, BLOCK_QUERIES), columns, 0);
+}
+
+/* Here the rows are the planes, since a layout leaves the gaps between those alone. */
+void results_to_rows(const float *columns, size_t count, size_t size, float *rows, size_t stride) {
+    layout_copy(&(layout_shape){1, count, 1, size, sizeof(float)}, layout_nhwc(BLOCK_QUERIES, 0), columns,
+                layout_nchw(count, stride), rows, 0);
+}
+
+float attention_join_spans(const float *restrict results, size_t count, size_t stride, size_t head_size,
+                           float *restrict output) {
     float highest = -INFINITY;
     float total = 0;
     for (size_t span = 0; span < count; span++)
@@ -40,6 +54,7 @@ void attention_join_spans(const float *restrict results, size_t count, size_t st
     }
     for (size_t i = 0; count && i < head_size; i++)
         output[i] /= total;
+    return total;
 }
 
 /* It rotates in place. A constant `step` lets the compiler use vectors. */

@@ -6,5 +6,5 @@
 #define LANES 8
 #include "kernels/attention/template.h"
 
-const attention_variant attention_avx2 = {ISA_AVX2, attend_block, attend_span};
+const attention_variant attention_avx2 = {ISA_AVX2, attend_block, attend_span, softmax};
 #endif

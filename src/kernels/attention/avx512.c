@@ -6,5 +6,5 @@
 #define LANES 16
 #include "kernels/attention/template.h"
 
-const attention_variant attention_avx512 = {ISA_AVX512, attend_block, attend_span};
+const attention_variant attention_avx512 = {ISA_AVX512, attend_block, attend_span, softmax};
 #endif

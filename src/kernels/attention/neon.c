@@ -6,5 +6,5 @@
 #define LANES 4
 #include "kernels/attention/template.h"
 
-const attention_variant attention_neon = {ISA_NEON, attend_block, attend_span};
+const attention_variant attention_neon = {ISA_NEON, attend_block, attend_span, softmax};
 #endif

@@ -5,4 +5,4 @@
 #define LANES 4
 #include "kernels/attention/template.h"
 
-const attention_variant attention_plain = {ISA_PLAIN, attend_block, attend_span};
+const attention_variant attention_plain = {ISA_PLAIN, attend_block, attend_span, softmax};

@@ -20,24 +20,11 @@ typedef int32_t vector_ints __attribute__((vector_size(sizeof(vector)), aligned(
 /* The lowest score stands in for minus infinity as a running maximum, so that no difference is infinity less itself. */
 #define LOWEST_SCORE (-__FLT_MAX__)
 
-/* A NaN is passed over here, and still reaches the result through its own weight. */
-TARGET static ALWAYS_INLINE vector higher(vector so_far, vector candidate) {
-    /* Compilers see their instruction for a maximum in this loop, and not in a choice by a mask. */
-    for (size_t lane = 0; lane < LANES; lane++)
-        so_far[lane] = candidate[lane] > so_far[lane] ? candidate[lane] : so_far[lane];
-    return so_far;
-}
-
 /* exp(x) for x up to 0, within 3e-7 + 5e-8 |x| of its value: a weight that matters has a small |x|. That takes a third
  * fewer steps than exponential(). It gives 0 below -EXP_RANGE, and NaN for NaN. */
 TARGET static ALWAYS_INLINE vector weight_of(vector x) {
-    const float rounder = 0x1.8p23F + 127;
     const float log2_e = 0x1.715476p0F;
-    vector biased = x * log2_e + rounder;
-    vector rest = x * log2_e - (biased - rounder);
-    vector series =
-        (((rest * 0.00132647273F + 0.00967151299F) * rest + 0.0555073358F) * rest + 0.240222424F) * rest + 0.693147004F;
-    return zero_where((vector_bits)(x < -EXP_RANGE), (series * rest + 1) * (vector)((vector_bits)biased << 23));
+    return zero_where((vector_bits)(x < -EXP_RANGE), power_of_two(x, log2_e));
 }
 
 /* Near 0 the formula with exponentials would cancel, and a series takes its place. */
@@ -103,30 +90,46 @@ TARGET static ALWAYS_INLINE vector weigh(float *scores, size_t count, running *s
     }
     highest = higher(highest, other);
     vector factor = weight_of(state->highest - highest);
-    vector total = state->total * factor;
+    /* Added one by one to a large total, the many small weights would be rounded away. */
+    vector total = {0};
     for (size_t key = 0; key < count; key++) {
         vector weights = weight_of(load(scores + key * TILE_QUERIES) - highest);
         store(scores + key * TILE_QUERIES, weights);
         total += weights;
     }
-    *state = (running){highest, total};
+    *state = (running){highest, state->total * factor + total};
     return factor;
 }
 
-/* Brings the keys from `first` up to `end` to bear on the tile of queries that starts at `column`. */
-TARGET static NEVER_INLINE void attend_tile(const attention_head *head, const query_block *block, size_t column,
-                                            size_t first, size_t end, running *states) {
+#include "kernels/attention/terms.h"
+
+/* Brings the keys from `first` up to `end` to bear on the tile of queries that starts at `column`.
+ *
+ * Keys that the terms seem to hide are left for a second round, and it returns whether these are such. By then the
+ * queries' highest scores are known, which tell whether the keys could have any weight. */
+TARGET static NEVER_INLINE bool attend_tile(const attention_head *head, const query_block *block, size_t column,
+                                            size_t first, size_t end, bool is_second_round, running *states) {
     size_t last_column = size_min(column + TILE_QUERIES, block->count) - 1;
     first = size_max(first, (size_t)block->first[column]);
     end = size_min(end, (size_t)block->end[last_column]);
     if (first >= end)
-        return;
-    float scores[BLOCK_KEYS * TILE_QUERIES] __attribute__((aligned(CACHE_LINE)));
+        return false;
     size_t count = end - first;
+    score_tile tile = {column, last_column + 1 - column, first, count};
+    term_survey surveys[MOST_SCORE_TERMS];
+    for (size_t i = 0; i < head->term_count; i++)
+        surveys[i] = survey_term(&head->terms[i], &tile);
+    bool seems_hidden = !head->scores && highest_score(head, surveys, 0) < HIDDEN_SCORE;
+    if (seems_hidden != is_second_round || (seems_hidden && is_weightless(head, block, &tile, surveys, states)))
+        return seems_hidden;
+    float scores[BLOCK_KEYS * TILE_QUERIES] __attribute__((aligned(CACHE_LINE)));
     multiply_tiles(count, head->keys + first * head->size, head->size, 1, block->queries + column, BLOCK_QUERIES,
                    head->size, NULL, scores, TILE_QUERIES);
     for (size_t i = 0; head->softcap != 0 && i < count * TILE_QUERIES; i += LANES)
         store(scores + i, cap(load(scores + i), head->softcap));
+    for (size_t i = 0; i < head->term_count; i++)
+        if (!surveys[i].is_zero)
+            apply_term(&head->terms[i], &tile, scores);
     bool hides_some = first < (size_t)block->first[last_column] || end > (size_t)block->end[column];
     for (size_t i = 0; hides_some && i < count * TILE_QUERIES; i += LANES) {
         int32_t key = (int32_t)(first + i / TILE_QUERIES);
@@ -135,21 +138,34 @@ TARGET static NEVER_INLINE void attend_tile(const attention_head *head, const qu
             (*(const vector_ints *)&block->first[lane] <= key) & (*(const vector_ints *)&block->end[lane] > key);
         store(scores + i, choose((vector_bits)is_seen, load(scores + i), splat(-__builtin_inff())));
     }
+    if (head->scores)
+        store_scores(head, &tile, scores);
     vector factors[] = {weigh(scores, count, &states[0]), weigh(scores + LANES, count, &states[1])};
     multiply_tiles(head->size, head->values + first * head->size, 1, head->size, scores, TILE_QUERIES, count, factors,
                    block->results + column, BLOCK_QUERIES);
+    return seems_hidden;
 }
 
 TARGET static void attend_block(const attention_head *head, const query_block *block) {
     running states[BLOCK_QUERIES / LANES];
     for (size_t i = 0; i < COUNT_OF(states); i++)
         states[i] = (running){splat(LOWEST_SCORE), splat(0)};
-    memset(block->results, 0, head->size * BLOCK_QUERIES * sizeof(float));
-    for (size_t first = (size_t)block->first[0]; first < (size_t)block->end[block->count - 1]; first += BLOCK_KEYS)
+    for (size_t column = 0; column < round_up(block->count, TILE_QUERIES); column += LANES)
+        for (size_t row = 0; row < head->size; row++)
+            store(block->results + row * BLOCK_QUERIES + column, splat(0));
+    size_t end = (size_t)block->end[block->count - 1];
+    size_t first_hidden = end;
+    for (size_t first = (size_t)block->first[0]; first < end; first += BLOCK_KEYS)
         for (size_t column = 0; column < block->count; column += TILE_QUERIES)
-            attend_tile(head, block, column, first, first + BLOCK_KEYS, &states[column / LANES]);
+            if (attend_tile(head, block, column, first, first + BLOCK_KEYS, false, &states[column / LANES]))
+                first_hidden = size_min(first_hidden, first);
+    for (size_t first = first_hidden; first < end; first += BLOCK_KEYS)
+        for (size_t column = 0; column < block->count; column += TILE_QUERIES)
+            attend_tile(head, block, column, first, first + BLOCK_KEYS, true, &states[column / LANES]);
     for (size_t column = 0; column < block->count; column += LANES) {
         vector total = states[column / LANES].total;
+        if (block->totals)
+            store(block->totals + column, total);
         vector inverse = zero_where((vector_bits)(total == 0), 1.0F / total);
         for (float *result = block->results + column; result < block->results + head->size * BLOCK_QUERIES;
              result += BLOCK_QUERIES)
@@ -188,19 +204,25 @@ TARGET static ALWAYS_INLINE void score_span(size_t count, const attention_head *
 }
 
 /* Turns one query's scores into weights, and stores the highest score and the sum of the weights. */
-TARGET static void weigh_span(float softcap, float *scores, size_t keys, float *out_summary) {
+TARGET static void weigh_span(const attention_head *head, size_t query, size_t first, float *scores, size_t keys,
+                              float *out_summary) {
+    float softcap = head->softcap;
     for (size_t i = keys; i < round_up(keys, LANES); i++)
         scores[i] = 0;
     for (size_t i = 0; softcap != 0 && i < keys; i += LANES)
         store(scores + i, cap(load(scores + i), softcap));
+    for (const score_term *term = head->terms; term < head->terms + head->term_count; term++)
+        for (size_t i = 0; i < keys; i += LANES)
+            store(scores + i, with_term(term->replaces, load(scores + i),
+                                        load_up_to(term->values + query * term->stride + first + i, keys - i)));
+    if (head->scores)
+        memcpy(head->scores + query * head->score_stride + first, scores, keys * sizeof *scores);
     for (size_t i = keys; i < round_up(keys, LANES); i++)
         scores[i] = -__builtin_inff();
     vector lanes = splat(LOWEST_SCORE);
     for (size_t i = 0; i < keys; i += LANES)
         lanes = higher(lanes, load(scores + i));
-    float highest = lanes[0];
-    for (size_t lane = 1; lane < LANES; lane++)
-        highest = lanes[lane] > highest ? lanes[lane] : highest;
+    float highest = highest_lane(lanes);
     vector total = {0};
     for (size_t i = 0; i < keys; i += LANES) {
         store(scores + i, weight_of(load(scores + i) - highest));
@@ -232,7 +254,7 @@ TARGET static ALWAYS_INLINE void sum_values(size_t count, size_t vectors, const 
 }
 
 TARGET static ALWAYS_INLINE void attend_few(size_t count, const attention_head *head, const float *queries,
-                                            size_t first, size_t keys, float *results) {
+                                            size_t first_query, size_t first, size_t keys, float *results) {
     float scores[SPAN_QUERIES][SPAN_KEYS];
     size_t size = head->size;
     size_t wide = (size_t)SPAN_VECTORS * LANES;
@@ -240,7 +262,8 @@ TARGET static ALWAYS_INLINE void attend_few(size_t count, const attention_head *
     const float *next_keys = head->keys + (keys == SPAN_KEYS ? first + keys : first) * size;
     score_span(count, head, queries, first, keys, scores);
     for (size_t query = 0; query < count; query++)
-        weigh_span(head->softcap, scores[query], keys, results + query * span_result_size(size) + size);
+        weigh_span(head, first_query + query, first, scores[query], keys,
+                   results + query * span_result_size(size) + size);
     size_t i = 0;
     for (; i + wide <= size; i += wide)
         sum_values(count, SPAN_VECTORS, values + i, next_keys + i, size, wide, keys, scores, results + i);
@@ -255,11 +278,32 @@ TARGET static void attend_span(const attention_head *head, const float *queries,
         float *result = results + done * span_result_size(head->size);
         size_t now = size_min(count - done == 4 ? 2 : SPAN_QUERIES, count - done);
         if (now == SPAN_QUERIES)
-            attend_few(SPAN_QUERIES, head, next, first, keys, result);
+            attend_few(SPAN_QUERIES, head, next, done, first, keys, result);
         else if (now == 2)
-            attend_few(2, head, next, first, keys, result);
+            attend_few(2, head, next, done, first, keys, result);
         else
-            attend_few(1, head, next, first, keys, result);
+            attend_few(1, head, next, done, first, keys, result);
         done += now;
     }
+}
+
+TARGET static void softmax(float *scores, size_t keys) {
+    size_t whole = keys - keys % LANES;
+    float last[LANES];
+    for (size_t i = 0; i < LANES; i++)
+        last[i] = whole + i < keys ? scores[whole + i] : -__builtin_inff();
+    vector lanes = higher(splat(LOWEST_SCORE), load(last));
+    for (size_t i = 0; i < whole; i += LANES)
+        lanes = higher(lanes, load(scores + i));
+    float highest = highest_lane(lanes);
+    vector last_weights = weight_of(load(last) - highest);
+    vector total = last_weights;
+    for (size_t i = 0; i < whole; i += LANES) {
+        store(scores + i, weight_of(load(scores + i) - highest));
+        total += load(scores + i);
+    }
+    float inverse = 1 / sum_of(total);
+    for (size_t i = 0; i < whole; i += LANES)
+        store(scores + i, load(scores + i) * inverse);
+    store_up_to(scores + whole, last_weights * inverse, keys - whole);
 }

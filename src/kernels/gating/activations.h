@@ -41,6 +41,15 @@ static TARGET ALWAYS_INLINE vector gelu(vector x) {
     return zero_where((vector_bits)(x < -EXP_RANGE), x * choose((vector_bits)(x < 0), tail, 1.0F - tail));
 }
 
+/* The same within 2e-7, in half the steps. The polynomial is a minimax fit of log2 of the normal distribution's tail,
+ * weighted by that tail. Past 6.5 the tail is below 1e-10. */
+static TARGET ALWAYS_INLINE vector fitted_gelu(vector x) {
+    vector below = higher(splat(-6.5F), -magnitude(x));
+    vector power = ((below * -6.4673004e-06F - 3.61834894e-05F) * below + 0.000479467512F) * below + 0.00747754999F;
+    power = (((power * below + 0.0527529389F) * below - 0.45913626F) * below + 1.15111166F) * below - 1;
+    return higher(x, splat(0)) + below * power_of_two(power, 1);
+}
+
 /* 0.5 x (1 + tanh(u)) is x / (1 + exp(-2u)). */
 static TARGET ALWAYS_INLINE vector tanh_gelu(vector x) {
     vector twice = x * (x * x * (0.044715F * 1.595769122F) + 1.595769122F);

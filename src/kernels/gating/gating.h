@@ -1,4 +1,4 @@
-/* Vector code between the products of a layer: activations, RMS norms, and the convolution and gates of Qwen3.5.
+/* Vector code between the products of a layer: activations, norms, and the convolution and gates of Qwen3.5.
  *
  * Nothing here allocates, and all of it is callable from any thread. Arrays need no padding, and no more alignment than
  * a float has. They must not overlap, except where a comment allows it.
@@ -6,6 +6,7 @@
 #ifndef RABBET_KERNELS_GATING_GATING_H
 #define RABBET_KERNELS_GATING_GATING_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum activation {
@@ -39,13 +40,17 @@ typedef struct causal_convolution {
 /** Does channels `first` to `first + count`, so that threads can share the work. */
 void convolve_with_silu(const causal_convolution *call, size_t first, size_t count);
 
-/** output = x / sqrt(mean(x^2) + epsilon) * weights, where x is the input plus any residual. */
+/** output = x / sqrt(mean(x^2) + epsilon) * weights + bias, where x is the input plus any residual. */
 typedef struct norm_row {
     size_t size;
     const float *input;
     /** May be NULL. Otherwise x is stored in `sums`. */
     const float *residual;
     const float *weights;
+    /** May be NULL. */
+    const float *bias;
+    /** The mean of x is taken off first, as in a layer norm. */
+    bool is_centred;
     float epsilon;
     float *sums;
     float *output;

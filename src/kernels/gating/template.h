@@ -109,16 +109,30 @@ static TARGET void normalize_row(float *x, const float *gate, const float *weigh
         gate_lanes(x + index, gate + index, weight + index, scale, size - index);
 }
 
+static TARGET float sum_elements(const float *x, size_t size) {
+    vector sums = {0};
+    for (size_t i = 0; i < size; i += LANES)
+        sums += load_up_to(x + i, size - i);
+    return sum_of(sums);
+}
+
 static TARGET void norm_of_sum(const norm_row *given) {
     const norm_row row = *given;
     for (size_t i = 0; row.residual && i < row.size; i += LANES)
         store_up_to(row.sums + i, load_up_to(row.input + i, row.size - i) + load_up_to(row.residual + i, row.size - i),
                     row.size - i);
     const float *x = row.residual ? row.sums : row.input;
+    if (row.is_centred) {
+        float mean = sum_elements(x, row.size) / (float)row.size;
+        for (size_t i = 0; i < row.size; i += LANES)
+            store_up_to(row.output + i, load_up_to(x + i, row.size - i) - mean, row.size - i);
+        x = row.output;
+    }
     float scale = 1 / sqrtf(sum_squares(x, row.size) / (float)row.size + row.epsilon);
-    for (size_t i = 0; i < row.size; i += LANES)
-        store_up_to(row.output + i, load_up_to(x + i, row.size - i) * scale * load_up_to(row.weights + i, row.size - i),
-                    row.size - i);
+    for (size_t i = 0, left = row.size; i < row.size; i += LANES, left -= LANES) {
+        vector normed = load_up_to(x + i, left) * scale * load_up_to(row.weights + i, left);
+        store_up_to(row.output + i, row.bias ? normed + load_up_to(row.bias + i, left) : normed, left);
+    }
 }
 
 static TARGET ALWAYS_INLINE void activate_lanes(activation function, const float *x, float *y, size_t lanes) {

@@ -12,6 +12,7 @@ TARGET static ALWAYS_INLINE vector_bits widen_bytes(const uint8_t *source) {
     return (vector_bits)_mm256_cvtepu8_epi32(_mm_loadu_si64(source));
 }
 
+#define load_float16(source) ((vector)_mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)(source))))
 #define larger(a, b) ((vector)_mm256_max_epi32((__m256i)(a), (__m256i)(b)))
 
 TARGET static ALWAYS_INLINE void narrow_to_bytes(vector_bits lanes, int8_t *target) {

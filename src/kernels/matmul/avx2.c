@@ -31,7 +31,20 @@ TARGET static ALWAYS_INLINE vector_bits dot_bytes(vector_bits sums, vector_bits 
     return in_order((__m256i)(sums + widen_sums((vector_bits)pairs)));
 }
 
+/* A value of -128 cannot change its sign, so a product that has one goes through 16 bits: even bytes, then odd ones. */
+#define BYTE_PLANES 2
+#define BYTE_BIAS 0
+#define weight_plane(words, plane) ((plane) ? (vector_bits)_mm256_srli_epi16((__m256i)(words), 8) : (words)&0x00ff00ff)
+#define value_plane(words, plane) ((vector_bits)_mm256_srai_epi16((__m256i)((words) << ((plane) ? 0 : 8)), 8))
+#define dot_plane dot_halves
+
+TARGET static ALWAYS_INLINE vector_bits dot_halves(vector_bits sums, vector_bits weights, vector_bits values) {
+    sums += (vector_bits)_mm256_madd_epi16((__m256i)weights, (__m256i)values);
+    __asm__ volatile("" : "+x"(sums));
+    return sums;
+}
+
 #include "kernels/matmul/template.h"
 
-const matmul_variant matmul_avx2 = {ISA_AVX2, prepare, multiply};
+const matmul_variant matmul_avx2 = {ISA_AVX2, prepare, multiply, find_range};
 #endif

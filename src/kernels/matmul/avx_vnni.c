@@ -15,5 +15,5 @@
 #define widen_sums(sums) (sums)
 #include "kernels/matmul/template.h"
 
-const matmul_variant matmul_avx_vnni = {ISA_AVX_VNNI, prepare, multiply};
+const matmul_variant matmul_avx_vnni = {ISA_AVX_VNNI, prepare, multiply, find_range};
 #endif

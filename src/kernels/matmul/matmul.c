@@ -1,6 +1,9 @@
 /* Picking a variant for products, and cutting a product into tasks. */
 #include "kernels/matmul/variants.h"
 
+#include <math.h>
+#include <string.h>
+
 enum {
     /** A task of few rows streams about this much, which is worth the cost of handing it out. */
     BYTES_IN_A_TASK = 48 << 10
@@ -28,6 +31,9 @@ bool matmul_is_fast(void) {
 }
 
 size_t matmul_scratch_size(const matmul_call *call) {
+    if (call->format.kind != PACKED_BLOCKS)
+        return call->format.kind == PACKED_BYTES ? call->rows * quantized_row_words(&call->format) * sizeof(int32_t)
+                                                 : 0;
     size_t runs = packed_runs(&call->format);
     if (call->rows <= MOST_STREAMED_ROWS)
         return call->rows * runs * sizeof(shifted_run);
@@ -40,13 +46,39 @@ size_t matmul_prepare_task_count(const matmul_call *call) {
     return divide_up(call->rows, ROWS_PREPARED_TOGETHER);
 }
 
+/* A task leaves its range where its first row will be. */
+void matmul_measure(const matmul_call *call, size_t task) {
+    size_t first = task * ROWS_PREPARED_TOGETHER;
+    size_t count = size_min(ROWS_PREPARED_TOGETHER, call->rows - first) * call->format.depth;
+    float range[2];
+    call->variant->find_range(call->input + first * call->format.depth, count, range);
+    memcpy(quantized_row(call, first), range, sizeof range);
+}
+
+void matmul_settle_range(matmul_call *call) {
+    float lowest = 0;
+    float highest = 0;
+    for (size_t row = 0; row < call->rows; row += ROWS_PREPARED_TOGETHER) {
+        float range[2];
+        memcpy(range, quantized_row(call, row), sizeof range);
+        lowest = fminf(lowest, range[0]);
+        highest = fmaxf(highest, range[1]);
+    }
+    call->input_scale = lowest == highest ? 1 : (highest - lowest) / UINT8_MAX;
+    call->input_zero_point = (int32_t)rintf(fminf(fmaxf(-lowest / call->input_scale, 0), UINT8_MAX));
+}
+
+bool matmul_needs_preparing(const matmul_call *call) {
+    return call->branch.rank || call->format.kind == PACKED_BLOCKS || call->format.kind == PACKED_BYTES;
+}
+
 void matmul_prepare(const matmul_call *call, size_t task) {
     size_t first = task * ROWS_PREPARED_TOGETHER;
     call->variant->prepare(call, first, size_min(ROWS_PREPARED_TOGETHER, call->rows - first));
 }
 
 static size_t panels_in_a_task(const matmul_call *call) {
-    size_t panel_size = packed_runs(&call->format) * packed_run_size(&call->format);
+    size_t panel_size = packed_panel_size(&call->format);
     return call->rows <= MOST_STREAMED_ROWS ? divide_up(BYTES_IN_A_TASK, panel_size) : 1;
 }
 

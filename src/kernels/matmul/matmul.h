@@ -1,9 +1,7 @@
-/* Products of floats with a matrix of 4- or 8-bit weights that has a scale for each block of its depth.
+/* Products of floats with a matrix of weights that was packed beforehand.
  *
  * The packed form is the same for every instruction set. It is a stream for each panel of 32 columns, so one row reads
- * memory straight through. A stream is made of runs of 32 depths, or of 16 for the smallest blocks. A run has the
- * weights, as rows of one four-byte word from each column, then the columns' scales, and then their zero points if
- * there are any.
+ * memory straight through. packed_kind says what a stream holds.
  */
 #ifndef RABBET_KERNELS_MATMUL_MATMUL_H
 #define RABBET_KERNELS_MATMUL_MATMUL_H
@@ -17,18 +15,52 @@ enum {
     LONGEST_RUN = 32
 };
 
-/** The activation of a gated product's gate. */
-typedef enum gate_function {
-    GATE_SILU,
-    GATE_GELU,
+typedef enum packed_kind {
+    /**
+     * 4- or 8-bit weights with a scale for each block of the depth, in runs of 32 depths, or of 16 for the smallest
+     * blocks. A run has the weights, as rows of one four-byte word from each column, then the columns' scales, and then
+     * their zero points if there are any.
+     */
+    PACKED_BLOCKS,
+    /* A row of weights for each depth. */
+    PACKED_FLOAT32,
+    PACKED_FLOAT16,
+    PACKED_BFLOAT16,
+    /**
+     * Bytes with one scale and zero point for a column. The header's rows come first, then rows of words of four
+     * unsigned weights. The input is quantised as a whole, as ONNX's DynamicQuantizeLinear does it.
+     */
+    PACKED_BYTES
+} packed_kind;
+
+/** The rows of words that start a stream of PACKED_BYTES. A sum is that of a column's weights less their zero point. */
+enum {
+    BYTES_SCALES,
+    BYTES_ZERO_POINTS,
+    BYTES_SUMS,
+    BYTES_HEADER_ROWS
+};
+
+/** The deepest product of bytes whose sums are sure to fit 32 bits. */
+#define DEEPEST_BYTE_PRODUCT 32768
+
+typedef enum product_activation {
+    PRODUCT_SILU,
+    PRODUCT_GELU,
     /** GELU's approximation by a hyperbolic tangent. */
-    GATE_TANH_GELU
-} gate_function;
+    PRODUCT_TANH_GELU,
+    /** x * sigmoid(1.702 x), as CLIP has it. */
+    PRODUCT_QUICK_GELU,
+    PRODUCT_RELU
+} product_activation;
 
 typedef struct packed_format {
     /** Of the result. */
     size_t columns;
     size_t depth;
+    packed_kind kind;
+
+    /* The rest is for PACKED_BLOCKS. */
     /** 4 or 8. */
     size_t bits;
     /** 16 or 32. */
@@ -73,8 +105,20 @@ static inline size_t packed_panels(const packed_format *format) {
     return (format->columns + packed_panel_width(format) - 1) / packed_panel_width(format);
 }
 
+/** The bytes of one column in a row of a stream, unless that is of blocks. */
+static inline size_t packed_word_size(packed_kind kind) {
+    return kind == PACKED_FLOAT16 || kind == PACKED_BFLOAT16 ? sizeof(uint16_t) : sizeof(uint32_t);
+}
+
+static inline size_t packed_panel_size(const packed_format *format) {
+    if (format->kind == PACKED_BLOCKS)
+        return packed_runs(format) * packed_run_size(format);
+    size_t rows = format->kind == PACKED_BYTES ? BYTES_HEADER_ROWS + (format->depth + 3) / 4 : format->depth;
+    return rows * PANEL_COLUMNS * packed_word_size(format->kind);
+}
+
 static inline size_t packed_size(const packed_format *format) {
-    return packed_panels(format) * packed_runs(format) * packed_run_size(format);
+    return packed_panels(format) * packed_panel_size(format);
 }
 
 /** A matrix as MatMulNBits stores it: column by column, in whole blocks, with the low nibble first. */
@@ -92,7 +136,26 @@ bool scales_fit_narrow(const float *scales, size_t count);
 /** `matrices` has one, or the gate and the other. `packed` has packed_size bytes, and starts out zeroed. */
 void matmul_pack(const packed_format *format, const block_matrix *matrices, uint8_t *packed);
 
-/** Gives the `depth` weights of one column as floats. The format is not gated. */
+/** A matrix of any other kind, as a model stores it. */
+typedef struct dense_matrix {
+    const void *weights;
+    /** It is [columns, depth], and not [depth, columns]. */
+    bool is_transposed;
+    /* The rest is for PACKED_BYTES. Each list has one item, or one for each column; the zero points may have none. */
+    bool is_signed;
+    const float *scales;
+    size_t scale_count;
+    const uint8_t *zero_points;
+    size_t zero_point_count;
+} dense_matrix;
+
+/** `packed` is as for matmul_pack. */
+void matmul_pack_dense(const packed_format *format, const dense_matrix *matrix, uint8_t *packed);
+
+/** Halves packed float32 in place and changes the format's kind, if either 16-bit type holds every weight exactly. */
+void matmul_narrow(packed_format *format, uint8_t *packed);
+
+/** Gives the `depth` weights of one column as floats. The format is not of bytes and not gated. Float16 is finite. */
 void matmul_unpack_column(const packed_format *format, const uint8_t *packed, size_t column, float *out_weights);
 
 /** Adds input x down x up to a product, in floats, as a LoRA adapter does. A rank of 0 adds nothing. */
@@ -109,9 +172,15 @@ typedef struct low_rank_branch {
 typedef struct matmul_call {
     const struct matmul_variant *variant;
     packed_format format;
-    /** The input is rounded to int8, with a scale for each run. Either way, an infinity may make its row NaN. */
+    /** For blocks: the input is rounded to int8, with a scale for each run. Either way, an infinity may make its row
+     * NaN. */
     bool rounds_input;
-    gate_function gate;
+    /** Of a gate; or with `is_activated`, of the whole sum before the addend. */
+    product_activation activation;
+    bool is_activated;
+    /** For PACKED_BYTES, from matmul_settle_range. */
+    float input_scale;
+    int32_t input_zero_point;
     size_t rows;
     /** [rows, depth] */
     const float *input;
@@ -144,6 +213,11 @@ enum {
 /* A product is two rounds of tasks: preparing the input, and multiplying. The tasks of one round may run at once, on
  * any threads, and the result does not depend on how they are shared out. A task takes about 60 KiB of stack. */
 size_t matmul_prepare_task_count(const matmul_call *call);
+/** PACKED_BYTES has an earlier round, of as many tasks as preparing has, and then one call that sums it up. */
+void matmul_measure(const matmul_call *call, size_t task);
+void matmul_settle_range(matmul_call *call);
+/** False if preparing would do nothing. */
+bool matmul_needs_preparing(const matmul_call *call);
 void matmul_prepare(const matmul_call *call, size_t task);
 size_t matmul_task_count(const matmul_call *call);
 void matmul_multiply(const matmul_call *call, size_t task);

@@ -10,6 +10,7 @@
 #define dot_nibbles dot_signed
 #define HAS_NARROW_SUMS 0
 #define widen_sums(sums) (sums)
+#define load_float16(source) ((vector)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(source))))
 #define larger(a, b) ((vector)vmaxq_s32((int32x4_t)(a), (int32x4_t)(b)))
 #include "kernels/vector.h"
 

@@ -37,5 +37,5 @@ TARGET static ALWAYS_INLINE void tile_dots(packed_format format, const vector_bi
 
 #include "kernels/matmul/template.h"
 
-const matmul_variant matmul_neon_dot = {ISA_NEON_DOT, prepare, multiply};
+const matmul_variant matmul_neon_dot = {ISA_NEON_DOT, prepare, multiply, find_range};
 #endif

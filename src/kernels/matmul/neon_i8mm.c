@@ -53,5 +53,5 @@ TARGET static ALWAYS_INLINE void tile_dots(packed_format format, const vector_bi
 
 #include "kernels/matmul/template.h"
 
-const matmul_variant matmul_neon_i8mm = {ISA_NEON_I8MM, prepare, multiply};
+const matmul_variant matmul_neon_i8mm = {ISA_NEON_I8MM, prepare, multiply, find_range};
 #endif

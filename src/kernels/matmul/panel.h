@@ -55,11 +55,22 @@ TARGET static ALWAYS_INLINE void prefetch_run(const packed_format *format, const
 }
 
 static inline const uint8_t *panel_start(const matmul_call *call, size_t panel) {
-    return call->weights + panel * packed_runs(&call->format) * packed_run_size(&call->format);
+    return call->weights + panel * packed_panel_size(&call->format);
 }
 
-TARGET static ALWAYS_INLINE vector open_gate(gate_function function, vector x) {
-    return function == GATE_SILU ? silu(x) : function == GATE_GELU ? gelu(x) : tanh_gelu(x);
+TARGET static ALWAYS_INLINE vector activated(product_activation function, vector x) {
+    switch (function) {
+    case PRODUCT_SILU:
+        return silu(x);
+    case PRODUCT_GELU:
+        return fitted_gelu(x);
+    case PRODUCT_TANH_GELU:
+        return tanh_gelu(x);
+    case PRODUCT_QUICK_GELU:
+        return x * sigmoid(x * 1.702F);
+    default:
+        return zero_where((vector_bits)(x < 0), x);
+    }
 }
 
 /** Asks for the lines that finish_rows will use, which lie too far apart for the hardware to foresee. */
@@ -77,13 +88,13 @@ TARGET static ALWAYS_INLINE void prefetch_rows(const matmul_call *call, size_t p
             prefetch(call->branch.up, (row * call->format.columns + panel * width + column) * sizeof(float));
 }
 
-/** Applies the gate, the bias, the branch and the addend to `count` rows of sums, and stores the columns that the
- * result has. */
+/** Applies the gate, the bias, the branch, the activation and the addend to `count` rows of sums, and stores the
+ * columns that the result has. */
 TARGET static void finish_rows(const matmul_call *call, size_t panel, size_t first, size_t count, panel_row *sums) {
     size_t columns = call->format.columns;
     size_t column = panel * packed_panel_width(&call->format);
     size_t width = size_min(packed_panel_width(&call->format), columns - column);
-    gate_function gate = call->gate;
+    product_activation function = call->activation;
     low_rank_branch branch = call->branch;
     const float *addend = call->addend;
     float *output = call->output;
@@ -91,9 +102,12 @@ TARGET static void finish_rows(const matmul_call *call, size_t panel, size_t fir
         vector bias = call->bias ? load_up_to(call->bias + column + i, width - i) : splat(0);
         size_t part = i / LANES;
         for (size_t row = 0; call->format.is_gated && row < count; row++)
-            sums[row].part[part] = open_gate(gate, sums[row].part[part]) * sums[row].part[part + PANEL_VECTORS / 2];
+            sums[row].part[part] = activated(function, sums[row].part[part]) * sums[row].part[part + PANEL_VECTORS / 2];
         for (size_t row = 0; branch.rank && row < count; row++)
             sums[row].part[part] += expand_row(&branch, columns, first + row, column + i, width - i);
+        for (size_t row = 0; call->is_activated && row < count; row++)
+            sums[row].part[part] = activated(function, sums[row].part[part] + bias);
+        bias = call->is_activated ? splat(0) : bias;
         for (size_t row = 0, place = first * columns + column + i; row < count; row++, place += columns) {
             vector result = sums[row].part[part] + bias;
             store_up_to(output + place, addend ? result + load_up_to(addend + place, width - i) : result, width - i);

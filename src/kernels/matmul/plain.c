@@ -6,4 +6,4 @@
 
 #include "kernels/matmul/template.h"
 
-const matmul_variant matmul_plain = {ISA_PLAIN, prepare, multiply};
+const matmul_variant matmul_plain = {ISA_PLAIN, prepare, multiply, find_range};

@@ -18,6 +18,17 @@ static ALWAYS_INLINE vector_bits widen_bytes(const uint8_t *source) {
     return __builtin_convertvector(bytes, vector_bits);
 }
 
+/* A subnormal is an integer times 2^-24. Any other value needs only a new bias, or for infinity and NaN a full
+ * exponent. */
+static NEVER_INLINE vector load_float16(const uint8_t *source) {
+    vector_bits halves = widen_halves(source);
+    vector_bits size = halves & 0x7fff;
+    vector_bits is_subnormal = (vector_bits)(size < 0x400);
+    vector_bits normal = ((size << 13) + (112U << 23)) | ((vector_bits)(size >= 0x7c00) & 0x7f800000);
+    vector_bits subnormal = (vector_bits)(__builtin_convertvector(size, vector) * 0x1p-24F);
+    return (vector)((halves & 0x8000) << 16 | (is_subnormal & subnormal) | (~is_subnormal & normal));
+}
+
 static ALWAYS_INLINE void narrow_to_bytes(vector_bits lanes, int8_t *target) {
     typedef uint8_t narrow __attribute__((vector_size(LANES)));
     narrow bytes = __builtin_convertvector(lanes, narrow);

@@ -8,10 +8,13 @@
  *     widen_halves, widen_bytes  load LANES unsigned integers into a lane each
  *     narrow_to_bytes            stores the low byte of each lane
  *     larger                     the larger of two floats in each lane, compared by their bits as integers
+ *     load_float16               loads LANES of them as floats
+ *     BYTE_PLANES                only if dot_bytes cannot take a value of -128. It then has the four names that dense.h
+ *                                defines beside this one
  *     HAS_OWN_TILE               only if it has its own tile_dots and arrange_weights, as rounded.h describes them
  */
+#include "kernels/matmul/dense.h"
 #include "kernels/matmul/floats.h"
-#include "kernels/matmul/rounded.h"
 
 _Static_assert(ROWS_PREPARED_TOGETHER % TILE_ROWS == 0 && ROWS_IN_A_TASK % ROWS_PREPARED_TOGETHER == 0 &&
                    ROWS_PREPARED_TOGETHER % FLOAT_TILE_ROWS == 0,
@@ -22,6 +25,10 @@ TARGET static void prepare(const matmul_call *call, size_t first, size_t count) 
     for (size_t row = first; branch->rank && row < first + count; row++)
         reduce_row(branch, call->format.depth, call->input + row * call->format.depth,
                    branch->reduced + row * branch->rank);
+    for (size_t row = first; call->format.kind == PACKED_BYTES && row < first + count; row++)
+        quantize_row(call, row);
+    if (call->format.kind != PACKED_BLOCKS)
+        return;
     if (!call->rounds_input && call->rows <= MOST_STREAMED_ROWS)
         shift_rows(call);
     else if (!call->rounds_input)
@@ -55,7 +62,15 @@ SPECIALISE(float_bytes, multiply_floats_as, 8, call->format.run_depth, call->for
 TARGET static void multiply(const matmul_call *call, size_t panel, size_t first, size_t count) {
     const packed_format *format = &call->format;
     panel_row sums[ROWS_IN_A_TASK];
-    if (!call->rounds_input)
+    if (format->kind == PACKED_FLOAT32)
+        multiply_dense(PACKED_FLOAT32, call, panel, first, count, sums);
+    else if (format->kind == PACKED_FLOAT16)
+        multiply_dense(PACKED_FLOAT16, call, panel, first, count, sums);
+    else if (format->kind == PACKED_BFLOAT16)
+        multiply_dense(PACKED_BFLOAT16, call, panel, first, count, sums);
+    else if (format->kind == PACKED_BYTES)
+        multiply_dense(PACKED_BYTES, call, panel, first, count, sums);
+    else if (!call->rounds_input)
         (format->bits == 4 ? float_nibbles : float_bytes)(call, panel, first, count, sums);
     else if (format->run_depth < LONGEST_RUN)
         (format->bits == 4 ? rounded_short_nibbles : rounded_short_bytes)(call, panel, first, count, sums);

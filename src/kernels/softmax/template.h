@@ -22,11 +22,6 @@ TARGET static ALWAYS_INLINE const float *whole_block(const float *logits, size_t
     return spare;
 }
 
-TARGET static ALWAYS_INLINE vector keep_higher(vector highest, vector values) {
-    vector_bits is_higher = (vector_bits)(values > highest);
-    return (vector)(((vector_bits)values & is_higher) | ((vector_bits)highest & ~is_higher));
-}
-
 TARGET static void find_maxima(const float *logits, size_t count, float *out_maxima) {
     float spare[SOFTMAX_BLOCK];
     for (size_t start = 0; start < count; start += SOFTMAX_BLOCK) {
@@ -34,10 +29,10 @@ TARGET static void find_maxima(const float *logits, size_t count, float *out_max
         vector highest[CHAINS] = {splat(-INFINITY), splat(-INFINITY), splat(-INFINITY), splat(-INFINITY)};
         UNROLLED
         for (size_t i = 0; i < SOFTMAX_BLOCK / LANES; i++)
-            highest[i % CHAINS] = keep_higher(highest[i % CHAINS], load(block + i * LANES));
-        vector all = keep_higher(keep_higher(highest[0], highest[1]), keep_higher(highest[2], highest[3]));
-        all = keep_higher(all, __builtin_shufflevector(all, all, IN_EACH_QUAD(2, 3, 0, 1)));
-        all = keep_higher(all, __builtin_shufflevector(all, all, IN_EACH_QUAD(1, 0, 3, 2)));
+            highest[i % CHAINS] = higher(highest[i % CHAINS], load(block + i * LANES));
+        vector all = higher(higher(highest[0], highest[1]), higher(highest[2], highest[3]));
+        all = higher(all, __builtin_shufflevector(all, all, IN_EACH_QUAD(2, 3, 0, 1)));
+        all = higher(all, __builtin_shufflevector(all, all, IN_EACH_QUAD(1, 0, 3, 2)));
         float maximum = all[0];
         UNROLLED
         for (size_t lane = 4; lane < LANES; lane += 4)
