@@ -44,6 +44,14 @@ RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const
 RABBET_API rabbet_status rabbet_session_set_output(rabbet_session *session, const char *name,
                                                    const rabbet_tensor *tensor, rabbet_error *error);
 
+/**
+ * Has runs give only the outputs that are named, besides those that are state or bound to memory. With NULL they give
+ * all again, as they do at first. An output that is left out may cost neither time nor memory, like the attention
+ * weights that some exports of Whisper return.
+ */
+RABBET_API rabbet_status rabbet_session_select_outputs(rabbet_session *session, const char *const *names, size_t count,
+                                                       rabbet_error *error);
+
 typedef enum rabbet_direction {
     RABBET_INPUT,
     RABBET_OUTPUT,

@@ -62,6 +62,21 @@ static PyObject *encode_outputs(PyObject *names, PyObject *table) {
     return list;
 }
 
+/* `names` is the list from encode_outputs, of `known` outputs in all. */
+static bool select_outputs(bindings *all, PyObject *names, Py_ssize_t known) {
+    Py_ssize_t count = PyList_Size(names);
+    if (count == known)
+        return rabbet_session_select_outputs(all->session, NULL, 0, &all->error) == RABBET_OK;
+    const char **texts = PyMem_Calloc((size_t)count + 1, sizeof *texts);
+    if (!texts)
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++)
+        texts[i] = PyBytes_AsString(PyList_GetItem(names, i));
+    rabbet_status status = rabbet_session_select_outputs(all->session, texts, (size_t)count, &all->error);
+    PyMem_Free((void *)texts);
+    return status == RABBET_OK;
+}
+
 static bool bind_and_run(PyObject *const *arguments, PyObject *outputs) {
     PyObject *plan = arguments[PLAN];
     Py_ssize_t input_count = PyDict_Size(arguments[INPUTS]);
@@ -73,6 +88,7 @@ static bool bind_and_run(PyObject *const *arguments, PyObject *outputs) {
     bool done = bindings_add_inputs(&all, arguments[INPUTS], input_count, PyTuple_GetItem(plan, PLAN_INPUTS),
                                     arguments[OWNER]) &&
                 bindings_add_outputs(&all, arguments[TARGETS]) &&
+                select_outputs(&all, outputs, PyDict_Size(PyTuple_GetItem(plan, PLAN_OUTPUTS))) &&
                 run_without_gil(&all, arguments[INTERRUPTIBLE] == Py_True) &&
                 take_outputs(&all, outputs, PyTuple_GetItem(plan, PLAN_MAKERS));
     bindings_end(&all);

@@ -58,6 +58,13 @@ typedef struct state_extension {
     rabbet_status (*reset_variables)(rabbet_backend_session *session, rabbet_error *error);
 } state_extension;
 
+#define SKIP_EXTENSION "skip"
+
+typedef struct skip_extension {
+    /** Says that an unbound output will not be read, so runs may leave its elements undefined. */
+    void (*skip_output)(rabbet_backend_session *session, size_t index, bool is_skipped);
+} skip_extension;
+
 #define FORK_EXTENSION "fork"
 
 typedef struct fork_extension {

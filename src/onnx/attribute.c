@@ -99,7 +99,13 @@ static void set(onnx_model *model, onnx_node *node, const char *name, int32_t ty
     fields.name = (char *)name;
     fields.has_type = true;
     fields.type = type;
-    onnx_add_attribute(model, node, onnx_checked(model, arena_copy(model->memory, &fields, sizeof fields)));
+    Onnx__Attribute *attribute = onnx_checked(model, arena_copy(model->memory, &fields, sizeof fields));
+    for (size_t i = 0; attribute && i < node->attribute_count; i++)
+        if (text_equal(((const Onnx__Attribute *)node->attributes[i])->name, name)) {
+            node->attributes[i] = attribute;
+            return;
+        }
+    onnx_add_attribute(model, node, attribute);
 }
 
 void onnx_set_int(onnx_model *model, onnx_node *node, const char *name, int64_t value) {

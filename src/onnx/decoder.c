@@ -19,6 +19,16 @@ onnx_value *onnx_find_input(const onnx_model *model, const char *name) {
     return NULL;
 }
 
+const onnx_value *onnx_output_for(const onnx_value *value) {
+    ONNX_EACH_USE (use, value) {
+        const onnx_node *owner = onnx_is_exit(use->node) ? use->node->graph->owner : NULL;
+        const onnx_value *outer = onnx_is(owner, "", "If") ? onnx_output(owner, use->index) : NULL;
+        if (onnx_is_exit(use->node))
+            return !owner ? value : onnx_sole_use(outer) ? onnx_output_for(outer) : NULL;
+    }
+    return NULL;
+}
+
 /* Walks back over the nodes that change only a value's type or its rank. */
 static onnx_value *source_of(onnx_value *value) {
     for (int step = 0;

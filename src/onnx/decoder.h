@@ -7,6 +7,9 @@
 /** NULL if the main graph has no such input, or has it only as a weight. */
 onnx_value *onnx_find_input(const onnx_model *model, const char *name);
 
+/** The model's output that a value is, itself or as the result of branches that nothing else reads. Otherwise NULL. */
+const onnx_value *onnx_output_for(const onnx_value *value);
+
 /**
  * Whether some attention learns of padding only from the lengths of the rows, and so takes a row's first tokens for
  * its real ones. `out_mask` is then the input that is summed to give those lengths, or NULL if none is.

@@ -112,7 +112,7 @@ static const onnx_definition standard[] = {
 
     /* Layers with state. */
     {"GRU LSTM RNN", "0", .shapes = "4 3"},
-    {"Attention", "0 0 2 0", .shapes = "~0 4"},
+    {"Attention", "0 0 2 0", "~0 4", rule_attention, .defaults = "is_causal=0 qk_matmul_output_mode=0 softcap=0"},
     {"RotaryEmbedding", "0", "=0", .defaults = "interleaved=0 rotary_embedding_dim=0", &rotary_embedding},
     {"LinearAttention", "0 3|0", "3 4 ?", rule_keeps_batch,
      .defaults = "chunk_size=64 scale=0 update_rule=gated_delta v_num_heads=0"},
@@ -175,9 +175,10 @@ static const onnx_definition microsoft[] = {
     {"SkipLayerNormalization SkipSimplifiedLayerNormalization", "0 float32 float32 0", "=0 ? ? =0",
      .defaults = "epsilon=1e-12"},
     {"EmbedLayerNormalization", "2 int32 2", "3 1 3", .rule = rule_keeps_batch},
-    {"Attention", "0", "3 5", .rule = rule_keeps_batch},
+    {"Attention", "0", "3 5", rule_keeps_batch, .defaults = "do_rotary=0 unidirectional=0"},
     {"QAttention", "2", "3 5", .rule = rule_keeps_batch},
-    {"DecoderMaskedMultiHeadAttention MultiHeadAttention", "0 0 0 ?", "3 4", .rule = rule_keeps_batch},
+    {"DecoderMaskedMultiHeadAttention MultiHeadAttention", "0 0 0 ?", "3 4", rule_keeps_batch,
+     .defaults = "unidirectional=0"},
     {"SparseAttention", "0", "3 4", .rule = rule_keeps_batch},
     {"PagedAttention", "0 3", .shapes = "2 ?"},
     {"GroupQueryAttention", "0 3|0 4|0 0", "3 4", rule_keeps_batch,

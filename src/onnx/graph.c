@@ -179,13 +179,30 @@ void onnx_remove(onnx_model *model, onnx_node *node) {
         for (size_t i = 0; i < inner->input_count; i++)
             onnx_set_input(model, (onnx_node *)inner, i, NULL);
     for (size_t i = 0; i < node->output_count; i++)
-        if (onnx_producer(node->outputs[i]) == node)
+        if (node->outputs[i] && node->outputs[i]->producer == node)
             node->outputs[i]->producer = NULL;
     /* The node keeps its own links, so a loop that has reached it can go on. */
     *(node->previous ? &node->previous->next : &node->graph->first) = node->next;
     node->next->previous = node->previous;
     node->subgraphs = NULL;
     model->changed = true;
+}
+
+static void remove_unused_in(onnx_model *model, const onnx_graph *graph) {
+    ONNX_EACH_BACKWARDS (node, graph) {
+        bool is_used = node->is_pinned;
+        for (size_t i = 0; i < node->output_count; i++)
+            is_used |= node->outputs[i] && node->outputs[i]->uses;
+        if (!is_used)
+            onnx_remove(model, node);
+        for (const onnx_graph *subgraph = node->subgraphs; subgraph; subgraph = subgraph->sibling)
+            remove_unused_in(model, subgraph);
+    }
+}
+
+void onnx_remove_unused(onnx_model *model) {
+    if (model->changed)
+        remove_unused_in(model, model->graph);
 }
 
 static void swap_output(onnx_node *node, onnx_value *former, onnx_value *value) {

@@ -96,6 +96,8 @@ typedef struct onnx_node {
     unsigned mark;
     /** It is written even if nothing reads its outputs. */
     bool is_pinned;
+    /** Why a pass left this node to the vendor, or NULL. */
+    const char *near_miss;
 
     /* The rest belongs to this folder. */
     onnx_use **uses;
@@ -141,6 +143,11 @@ typedef struct onnx_model {
     /* The rest belongs to this folder. */
     void *message;
     name_map definitions;
+    /** For symbols.c. */
+    bool names_sizes;
+    name_map input_symbols;
+    name_map products;
+    size_t near_misses;
     onnx_graph main_graph;
     onnx_node main_exit;
     onnx_value stand_in;
@@ -251,6 +258,8 @@ void onnx_set_input(onnx_model *model, onnx_node *node, size_t index, onnx_value
 void onnx_add_graph_input(onnx_model *model, onnx_value *value);
 /** Leaves the node's outputs without a producer. */
 void onnx_remove(onnx_model *model, onnx_node *node);
+/** After an edit, removes the nodes that no output needs, whose uses would mislead the next pass. */
+void onnx_remove_unused(onnx_model *model);
 
 /**
  * Gives the producer of `value` a new output in its place, and returns that. `value` keeps its name and its uses, and
@@ -266,6 +275,7 @@ void onnx_declare(onnx_model *model, onnx_value *value, rabbet_dtype dtype, size
 /** Changes one size, in the value's shape and in its declaration. */
 void onnx_declare_size(onnx_value *value, size_t axis, int64_t size);
 
+/* Each of these replaces an attribute of the same name. */
 void onnx_set_int(onnx_model *model, onnx_node *node, const char *name, int64_t value);
 /** Copies the values. */
 void onnx_set_ints(onnx_model *model, onnx_node *node, const char *name, const int64_t *values, size_t count);

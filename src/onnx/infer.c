@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "onnx/definition.h"
 #include "onnx/messages.h"
+#include "onnx/symbols.h"
 #include "tensor/dtype.h"
 
 #include <ctype.h>
@@ -50,7 +51,7 @@ static void read_declaration(const onnx_value *value, onnx_type *out_type, onnx_
     onnx_type_read(declaration ? declaration->type : NULL, out_type, out_shape);
 }
 
-static void complete_from_declaration(onnx_value *value, bool trusts_sizes) {
+static void complete_from_declaration(const onnx_model *model, onnx_value *value, bool trusts_sizes) {
     onnx_type type;
     onnx_shape shape;
     read_declaration(value, &type, &shape);
@@ -60,7 +61,7 @@ static void complete_from_declaration(onnx_value *value, bool trusts_sizes) {
         value->shape = onnx_shape_of(shape.rank, NULL);
     for (size_t axis = 0; onnx_shape_has_rank(&shape) && shape.rank == value->shape.rank && axis < shape.rank; axis++)
         if (value->shape.sizes[axis] == RABBET_DYNAMIC && !value->shape.symbols[axis] &&
-            (trusts_sizes || shape.symbols[axis]))
+            (shape.symbols[axis] ? onnx_symbols_allow(model, shape.symbols[axis]) : trusts_sizes))
             onnx_shape_set(&value->shape, axis, onnx_shape_at(&shape, axis));
 }
 
@@ -79,6 +80,8 @@ static void infer_graph(onnx_model *model, const onnx_graph *graph) {
         if (!input->type.dtype && !input->type.form && onnx_is(owner, "", "Loop Scan") && onnx_input(owner, i))
             input->type = owner->inputs[i]->type;
     }
+    for (size_t i = 0; model->names_sizes && i < graph->inputs.count; i++)
+        onnx_symbols_name(model, graph->inputs.items[i]);
     ONNX_EACH_IN_GRAPH (node, graph)
         onnx_infer_node(model, node);
 }
@@ -118,16 +121,30 @@ void onnx_infer_node(onnx_model *model, onnx_node *node) {
     }
     if (definition && definition->rule && node->output_count)
         definition->rule(model, node);
-    for (size_t i = 0; i < node->output_count; i++)
+    if (model->names_sizes)
+        onnx_symbols_refine(model, node);
+    for (size_t i = 0; i < node->output_count; i++) {
         if (node->outputs[i] && node->outputs[i]->declaration)
-            complete_from_declaration(node->outputs[i], has_fixed_sizes(node));
+            complete_from_declaration(model, node->outputs[i], has_fixed_sizes(node));
+        if (node->outputs[i] && model->names_sizes)
+            onnx_symbols_name(model, node->outputs[i]);
+    }
 }
 
-void onnx_infer(onnx_model *model) {
+static void infer_model(onnx_model *model, bool names_sizes) {
     size_t order = 0;
     ONNX_EACH_NODE (node, model) {
         node->order = order++;
-        node->mark = 0;
+        node->mark = names_sizes ? node->mark : 0;
     }
+    model->names_sizes = names_sizes;
     infer_graph(model, model->graph);
+}
+
+void onnx_infer(onnx_model *model) {
+    infer_model(model, false);
+}
+
+void onnx_infer_symbols(onnx_model *model) {
+    infer_model(model, true);
 }

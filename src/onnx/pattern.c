@@ -371,7 +371,7 @@ static bool solve(const onnx_match *match, const goal *goals) {
 }
 
 typedef struct near_miss {
-    const onnx_node *root;
+    onnx_node *root;
     const char *reason;
     struct near_miss *next;
 } near_miss;
@@ -410,12 +410,18 @@ void onnx_replace_all(onnx_model *model, const onnx_pattern *pattern, const obse
     ONNX_EACH_NODE (node, model)
         if ((*end = try_root(work, node)))
             end = &(*end)->next;
-    size_t logged = 0;
     for (const near_miss *miss = misses; miss && sink && !model->exhausted; miss = miss->next)
         if (miss->root->mark != INSIDE_ANOTHER)
-            observer_log(sink, logged++ < MOST_LOGGED ? RABBET_LOG_INFO : RABBET_LOG_DEBUG,
-                         "the pattern for %s nearly matches at '%.200s', but %s", pattern->name, label_of(miss->root),
-                         miss->reason);
+            onnx_note_near_miss(model, sink, pattern->name, miss->root, miss->reason);
+    model->near_misses = 0;
+}
+
+void onnx_note_near_miss(onnx_model *model, const observer *sink, const char *what, onnx_node *node,
+                         const char *reason) {
+    node->near_miss = reason;
+    if (sink)
+        observer_log(sink, model->near_misses++ < MOST_LOGGED ? RABBET_LOG_INFO : RABBET_LOG_DEBUG,
+                     "the pattern for %s nearly matches at '%.200s', but %s", what, label_of(node), reason);
 }
 
 onnx_node *onnx_replace_with(onnx_model *model, const onnx_match *match, const char *domain, const char *op_type,

@@ -50,6 +50,10 @@ typedef struct onnx_pattern {
  */
 void onnx_replace_all(onnx_model *model, const onnx_pattern *pattern, const observer *sink, void *user);
 
+/** Tells the log, and whoever lists the layers, why `what` was not made of this node. `sink` may be NULL. */
+void onnx_note_near_miss(onnx_model *model, const observer *sink, const char *what, onnx_node *node,
+                         const char *reason);
+
 /** What was passed to onnx_replace_all. */
 void *onnx_match_user(const onnx_match *match);
 

@@ -35,7 +35,7 @@ onnx_rule rule_copy, rule_shape, rule_reshape, rule_flatten, rule_squeeze, rule_
 
 /* Operators that compute. */
 onnx_rule rule_broadcast, rule_matmul, rule_gemm, rule_matmul_nbits, rule_reduce, rule_arg_reduce, rule_window,
-    rule_global_pool, rule_keeps_batch;
+    rule_global_pool, rule_keeps_batch, rule_attention;
 
 /* Operators whose types take more than a word to say. */
 onnx_rule rule_if, rule_loop, rule_sequence, rule_optional, rule_element, rule_labels;

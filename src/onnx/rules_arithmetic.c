@@ -144,3 +144,12 @@ void rule_keeps_batch(onnx_model *model, onnx_node *node) {
     for (size_t axis = 0; axis < 2 && node->outputs[0]; axis++)
         onnx_shape_set(&node->outputs[0]->shape, axis, onnx_shape_at(&input, axis));
 }
+
+/* The result is like the query, with the value's head size. */
+void rule_attention(onnx_model *model, onnx_node *node) {
+    (void)model;
+    onnx_shape shape = onnx_input_shape(node, 0);
+    onnx_shape values = onnx_input_shape(node, 2);
+    onnx_shape_set(&shape, shape.rank - 1, shape.rank == 4 ? onnx_shape_at(&values, 3) : ONNX_UNKNOWN_SIZE);
+    onnx_give_shape(node, 0, shape);
+}

@@ -250,7 +250,9 @@ void rule_slice(onnx_model *model, onnx_node *node) {
         size_t axis = onnx_shape_axis(&shape, i < axes.count ? axes.items[i].size : (int64_t)i);
         if (axis == SIZE_MAX)
             return;
-        start = starts.items[i].size;
+        /* PyTorch starts "from the beginning" at the lowest integer, which in any other list stands for unknown. */
+        start =
+            starts.items[i].size + (starts.items[i].size == ONNX_UNKNOWN_ITEM && onnx_constant(onnx_input(node, 1)));
         step = i < steps.count ? steps.items[i].size : 1;
         onnx_shape_set(&shape, axis,
                        (onnx_size){slice_length(shape.sizes[axis], &start, ends.items[i].size, step), NULL});

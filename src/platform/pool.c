@@ -29,6 +29,8 @@ typedef struct span {
     struct span *below;
     /** No span follows in the region. A header there to say so would take up a whole huge page. */
     bool is_last;
+    /** It is a mapping of its own, from pool_reserve. */
+    bool is_reserved;
     /** The next free span of the class. */
     struct span *next;
     /** What points to this span in its class's list; NULL unless it is free. */
@@ -163,10 +165,28 @@ void *pool_allocate(size_t size) {
     return block ? span_at(block, HEADER_BYTES) : NULL;
 }
 
+void *pool_reserve(size_t size) {
+    if (size < HUGE_PAGE_BYTES || size > SIZE_MAX / 2)
+        return pool_allocate(size);
+    size += 2 * (size_t)HEADER_BYTES;
+    span *block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (block == MAP_FAILED)
+        return NULL;
+#ifdef MADV_NOHUGEPAGE
+    madvise(block, size, MADV_NOHUGEPAGE);
+#endif
+    *block = (span){.size = size, .is_reserved = true};
+    return span_at(block, HEADER_BYTES);
+}
+
 void pool_free(void *memory) {
     if (!memory)
         return;
     span *block = (span *)((char *)memory - HEADER_BYTES);
+    if (block->is_reserved) {
+        munmap(block, block->size);
+        return;
+    }
     pthread_mutex_lock(&lock);
     span *first = block->below && block->below->link ? block->below : block;
     span *last = !block->is_last && span_at(block, block->size)->link ? span_at(block, block->size) : block;

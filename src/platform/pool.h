@@ -11,6 +11,8 @@
 
 /** Aligned to 64 bytes, with at least as many spare after the end, which vector kernels may read. */
 void *pool_allocate(size_t size);
+/** The same for memory that is not meant to be touched, which then takes no huge page and splits no free span. */
+void *pool_reserve(size_t size);
 void pool_free(void *memory);
 
 /** Gives free memory back to the system. */

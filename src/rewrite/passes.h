@@ -9,7 +9,8 @@
 typedef rabbet_status rewrite_pass(onnx_model *model, const rewrite_settings *settings, rabbet_error *error);
 
 rewrite_pass merge_adapter, graft_slots, expose_lora_inputs, apply_workarounds, keep_last_token, prune_before_head,
-    pack_products, take_norms, fuse_around_products;
+    widen_float16, take_norms, fuse_attention_nodes, fuse_plain_attention, grow_caches_in_place, pack_products,
+    fuse_around_products;
 
 extern const onnx_pattern delta_layer_pattern, linear_attention_pattern, delta_net_pattern, rms_norm_pattern,
     attention_pattern;

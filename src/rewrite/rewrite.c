@@ -6,7 +6,10 @@
 #include "kernels/matmul/matmul.h"
 #include "onnx/cut.h"
 #include "onnx/infer.h"
+#include "onnx/operators/operators.h"
 #include "rewrite/passes.h"
+
+#include <string.h>
 
 static rabbet_status expose_watched(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
     name_map watchable = {0};
@@ -30,12 +33,27 @@ static rabbet_status expose_watched(onnx_model *model, const rewrite_settings *s
     return RABBET_OK;
 }
 
+static rabbet_status list_layers(onnx_model *model, rewritten *out, rabbet_error *error) {
+    ONNX_EACH_NODE (node, model) {
+        bool is_own = strcmp(node->domain, OWN_DOMAIN) == 0;
+        if (!is_own && !node->near_miss)
+            continue;
+        out->layers = arena_grow(model->memory, out->layers, out->layer_count, sizeof *out->layers);
+        if (!out->layers)
+            return fail_memory(error);
+        out->layers[out->layer_count++] = (layer_note){node->origin[0] ? node->origin : onnx_name(onnx_output(node, 0)),
+                                                       node->op_type, is_own ? NULL : node->near_miss};
+    }
+    return RABBET_OK;
+}
+
 rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, arena *memory, rewritten *out,
                            rabbet_error *error) {
     bool fuses = settings->runs_own_operators && settings->speed_passes;
+    bool has_kernels = fuses && matmul_is_fast();
     /* Adapters were matched to the graph as it came, so they go first. A watched value has one more use, which keeps a
      * fusion from swallowing it. A whole layer goes before its parts, so that only what it leaves is taken singly.
-     * Products, attention and norms go last, since the other passes know the vendor's operators and not ours. */
+     * Norms, attention and products go last, since the other passes know the vendor's operators and not ours. */
     const struct {
         const char *name;
         bool is_wanted;
@@ -54,9 +72,13 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
         {"rms_norm", fuses, .pattern = &rms_norm_pattern, .is_for_speed = true},
         {"pruned_head", fuses, .run = prune_before_head, .is_for_speed = true},
         {"last_token", settings->last_token, .run = keep_last_token},
-        {"packed_products", fuses && matmul_is_fast(), .run = pack_products, .is_for_speed = true},
-        {"attention", fuses && matmul_is_fast(), .pattern = &attention_pattern, .is_for_speed = true},
+        {"float16", has_kernels, .run = widen_float16, .is_for_speed = true},
         {"norms", fuses, .run = take_norms, .is_for_speed = true},
+        {"attention", has_kernels, .pattern = &attention_pattern, .is_for_speed = true},
+        {"attention_nodes", has_kernels, .run = fuse_attention_nodes, .is_for_speed = true},
+        {"plain_attention", has_kernels, .run = fuse_plain_attention, .is_for_speed = true},
+        {"growing_caches", has_kernels, .run = grow_caches_in_place, .is_for_speed = true},
+        {"packed_products", has_kernels, .run = pack_products, .is_for_speed = true},
         {"around_products", fuses, .run = fuse_around_products, .is_for_speed = true},
     };
     _Static_assert(COUNT_OF(passes) <= MOST_REWRITES, "the result has room for every name");
@@ -83,6 +105,8 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
     }
     if (model->exhausted)
         return fail_memory(error);
+    if (settings->only_plans)
+        return list_layers(model, out, error);
     /* The vendor is handed large weights where they lie, which saves two copies of them. */
     return out->count ? onnx_write(model, (onnx_write_options){.moves_all = true}, memory, &out->written, error)
                       : RABBET_OK;

@@ -35,13 +35,23 @@ typedef struct rewrite_settings {
     const char *source_dir;
     /** An empty file, open for writing, which takes each matrix as soon as it is packed. */
     int packed_file;
+    /** No weights are packed and no model is written. The result lists the layers instead. */
+    bool only_plans;
     /** Hears why a pattern did not match. May be NULL. */
     const observer *sink;
 } rewrite_settings;
 
 enum {
-    MOST_REWRITES = 16
+    MOST_REWRITES = 24
 };
+
+/** One of rabbet's own operators, or a node that a pass looked at and left to the vendor. */
+typedef struct layer_note {
+    const char *name;
+    const char *op_type;
+    /** NULL for one of rabbet's. */
+    const char *reason;
+} layer_note;
 
 typedef struct rewritten {
     /** The source itself if no pass changed it. External data stays where it was. */
@@ -50,6 +60,8 @@ typedef struct rewritten {
     size_t count;
     /** One of those is there only for speed. */
     bool has_speed_passes;
+    layer_note *layers;
+    size_t layer_count;
 } rewritten;
 
 /** The result lives in `memory`. */

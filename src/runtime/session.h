@@ -34,6 +34,10 @@ typedef struct session_output {
     rabbet_tensor *buffer;
     /** The input that this output merely repeats, or PORT_NOT_FOUND. Vendors do not write such an output. */
     size_t echoed_input;
+    /** rabbet_session_select_outputs left it out. */
+    bool is_unselected;
+    /** The backend has been told not to compute it. */
+    bool is_skipped;
     bool has_result;
     bool in_buffer;
     rabbet_tensor result;

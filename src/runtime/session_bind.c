@@ -137,3 +137,18 @@ rabbet_status rabbet_session_set_output(rabbet_session *session, const char *nam
     output->has_result = false;
     return RABBET_OK;
 }
+
+rabbet_status rabbet_session_select_outputs(rabbet_session *session, const char *const *names, size_t count,
+                                            rabbet_error *error) {
+    if (!session)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the session is NULL");
+    const port_list *outputs = &session->ports->outputs;
+    size_t index;
+    for (size_t i = 0; names && i < count; i++)
+        TRY(port_list_require(outputs, "output", names[i], &index, error));
+    for (size_t i = 0; i < outputs->count; i++)
+        session->outputs[i].is_unselected = names != NULL;
+    for (size_t i = 0; names && i < count; i++)
+        session->outputs[port_list_find(outputs, names[i])].is_unselected = false;
+    return RABBET_OK;
+}

@@ -1,6 +1,7 @@
 /* One run of a session, and cancelling it. Nothing here allocates while shapes repeat. */
 #include "runtime/session.h"
 
+#include "backends/extensions.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "runtime/state/state.h"
@@ -78,6 +79,23 @@ static rabbet_status update_backend(rabbet_session *session, rabbet_error *error
     return RABBET_OK;
 }
 
+static bool is_wanted(const session_output *output) {
+    return !output->is_unselected || output->slot || output_destination(output);
+}
+
+/* A watched tensor is an output that the event callback reads. */
+static void skip_unwanted(rabbet_session *session) {
+    for (size_t i = 0; i < session->ports->outputs.count; i++) {
+        session_output *output = &session->outputs[i];
+        if (output->is_skipped == (!is_wanted(output) && !session->model->watched_count))
+            continue;
+        output->is_skipped = !output->is_skipped;
+        const skip_extension *skips = backend_extension(session->table, SKIP_EXTENSION);
+        if (skips)
+            skips->skip_output(session->vendor, i, output->is_skipped);
+    }
+}
+
 /* Moves a result from where the backend left it to `destination`, or with none to the output's own buffer. */
 static rabbet_status deliver(rabbet_session *session, size_t index, const rabbet_tensor *destination,
                              rabbet_error *error) {
@@ -137,7 +155,7 @@ static rabbet_status collect_output(rabbet_session *session, size_t index, rabbe
 static rabbet_status collect_outputs(rabbet_session *session, rabbet_error *error) {
     const port_list *outputs = &session->ports->outputs;
     for (size_t i = 0; i < outputs->count; i++) {
-        rabbet_status status = collect_output(session, i, error);
+        rabbet_status status = session->outputs[i].is_skipped ? RABBET_OK : collect_output(session, i, error);
         if (status != RABBET_OK)
             return fail_within(error, status, "output '%s'", outputs->ports[i]->name);
     }
@@ -162,6 +180,7 @@ static rabbet_status run_backend(rabbet_session *session, bool *out_entered, rab
     rabbet_model *model = session->model;
     if (bindings_changed(session))
         TRY(update_backend(session, error));
+    skip_unwanted(session);
     if ((session->abandoned && *session->abandoned) ||
         !budget_acquire(&model->context->budget, &model->claim, &session->cancelled))
         return fail(error, RABBET_CANCELLED, "the run was cancelled");
@@ -192,7 +211,7 @@ rabbet_status rabbet_session_run(rabbet_session *session, rabbet_error *error) {
     if (status == RABBET_OK && entered)
         status = collect_outputs(session, error);
     for (size_t i = 0; status == RABBET_OK && i < session->ports->outputs.count; i++)
-        session->outputs[i].has_result = true;
+        session->outputs[i].has_result = is_wanted(&session->outputs[i]);
     session->has_run |= status == RABBET_OK;
     if (status == RABBET_OK && entered && sink->event && (session->model->profiles || session->model->watched_count))
         status = session_report_profile(session, start_ns, error);

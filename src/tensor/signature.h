@@ -13,7 +13,20 @@ typedef enum sharing {
     SHARING_OVERWRITES,
     /** The buffer may be longer than the input, and the output is written after it. */
     SHARING_APPENDS,
+    /**
+     * The output is the input and further positions on axis 2. Each has its true shape, but the buffer has room for
+     * grown_room positions on that axis. This holds only if the input is not empty.
+     */
+    SHARING_GROWS,
 } sharing;
+
+/** It doubles, so that moving a cache to a larger buffer costs a constant for each position. */
+static inline size_t grown_room(size_t positions) {
+    size_t room = 64;
+    while (room < positions)
+        room *= 2;
+    return room;
+}
 
 /** The public description, with arrays that can be written while it is built. */
 typedef struct port {

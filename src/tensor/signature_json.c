@@ -71,7 +71,7 @@ static rabbet_status port_from_json(const json_t *json, arena *memory, port_list
                                json_string_value(json_array_get(pair, 1)), error));
     }
     json_int_t shared = json_integer_value(json_object_get(json, "shared"));
-    if (shared == SHARING_OVERWRITES || shared == SHARING_APPENDS)
+    if (shared > SHARING_NONE && shared <= SHARING_GROWS)
         TRY(port_set_sharing(added, memory, (sharing)shared, json_text_at(json, "shared_with"), error));
     added->table_size = count_at(json, "table_size");
     added->window = count_at(json, "window");

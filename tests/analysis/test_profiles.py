@@ -38,7 +38,7 @@ def test_litert_has_a_profile_too(rabbet):
 
 
 def test_a_trace_has_the_stages_and_the_operators_inside_their_run(rabbet):
-    rabbet("run", *chain(), "--trace", "trace.json")
+    rabbet("run", *chain(), "--no-rewrite", "--trace", "trace.json")
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     by_name = {event["name"]: event for event in events}
     assert by_name.keys() >= {"lookup", "load", "run", "product", "last"}

@@ -45,7 +45,7 @@ def run(rabbet, model, inputs, *flags):
 def assert_like_the_vendor(rabbet, inputs, rewrites, model="model.onnx", bound=1e-5, flags=()):
     passes, ours = run(rabbet, model, inputs, "--threads", 2, *flags)
     no_passes, theirs = run(rabbet, model, inputs, "--no-rewrite", *flags)
-    assert ([name for name in passes if name not in ("attention", "norms")], no_passes) == (rewrites, [])
+    assert ([name for name in passes if "delta" in name or "linear" in name], no_passes) == (rewrites, [])
     for name, expected in theirs.items():
         np.testing.assert_allclose(
             ours[name], expected, rtol=0, atol=bound * np.abs(expected).max(initial=0), strict=True, err_msg=name

@@ -95,4 +95,4 @@ def test_the_end_of_a_layer_norm_is_left_to_the_vendor_without_a_word(rabbet):
 def test_every_norm_of_an_optimum_export_is_taken(rabbet):
     folder = ROOT / "tests/decoders/optimum-llama"
     result = rabbet("run", folder / "model.onnx", "--data", folder, "--backend=onnxruntime", "--json", "--verbose")
-    assert result.json["rewrites"] == ["rms_norm", "norms"] and "nearly" not in result.err
+    assert result.json["rewrites"][:2] == ["rms_norm", "norms"] and "norm nearly" not in result.err

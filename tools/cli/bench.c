@@ -17,6 +17,8 @@ rabbet_status command_bench(invocation *call, rabbet_error *error) {
 
     TRY(invocation_open(call, false, error));
     TRY(inputs_bind(call, true, error));
+    if (options->output)
+        TRY(rabbet_session_select_outputs(call->session, &options->output, 1, error));
     bench_plan plan = {options->warmup, options->runs,
                        !isnan(options->seconds) ? options->seconds
                        : options->runs          ? 0

@@ -116,6 +116,7 @@ typedef struct flags {
     const char *template_file;
     pair_list template_variables;
     bool raw;
+    bool layers;
     bool keep_special;
     const char *prompt_cache;
     uint64_t max_tokens;

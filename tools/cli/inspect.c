@@ -9,6 +9,7 @@
 #include "formats/coreml/coreml.h"
 #include "formats/impostor.h"
 #include "formats/model_folder.h"
+#include "rewrite/rewrite.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -141,6 +142,30 @@ static rabbet_status report_entries(invocation *call, const entry_list *entries,
                       error);
 }
 
+/* The passes run as they would for ONNX Runtime's CPU, without reading any weights. */
+static rabbet_status report_layers(invocation *call, mapping file, const model_format *format, rabbet_error *error) {
+    if (format != &onnx_format)
+        return fail(error, RABBET_INVALID_ARGUMENT, "--layers is for ONNX models, and this one is %s", format->name);
+    rewrite_settings settings = {.runs_own_operators = true,
+                                 .optimizes = true,
+                                 .speed_passes = true,
+                                 .only_plans = true,
+                                 .sink = &(observer){0}};
+    rewritten plan;
+    TRY(rewrite_onnx(file, &settings, &call->options.memory, &plan, error));
+    json_t *layers = json_array();
+    table_row(&call->rows, "%s", "");
+    table_row(&call->rows, "%s", plan.layer_count ? "LAYER\tOPERATOR\tRUNS ON" : "no layer suits rabbet's own kernels");
+    for (const layer_note *note = plan.layers; note && note < plan.layers + plan.layer_count; note++) {
+        table_row(&call->rows, "%s\t%s\t%s", note->name, note->op_type,
+                  note->reason ? table_text(&call->rows, "the vendor, since %s", note->reason) : "rabbet");
+        layers = json_push(layers, json_pack("{s:o, s:o, s:b, s:o}", "name", json_readable(note->name), "op",
+                                             json_readable(note->op_type), "taken", !note->reason, "reason",
+                                             note->reason ? json_readable(note->reason) : json_null()));
+    }
+    return report_add(call, json_pack("{s:o}", "layers", layers), error);
+}
+
 /* A Core ML blob need not start in any known way, but it ends with its index. So may a program that holds one. */
 static rabbet_status recognise(mapping file, const model_format **out_format, rabbet_error *error) {
     rabbet_status status = format_recognise(file, out_format, error);
@@ -181,7 +206,8 @@ static rabbet_status describe(invocation *call, const char *path, mapping file, 
     TRY(report_entries(call, &model.entries, error));
     json_t *operators = describe_operators(rows, &model);
     json_t *delegates = describe_delegates(rows, &model);
-    return report_add(call, json_pack("{s:o, s:o}", "operators", operators, "delegates", delegates), error);
+    TRY(report_add(call, json_pack("{s:o, s:o}", "operators", operators, "delegates", delegates), error));
+    return call->options.layers ? report_layers(call, file, format, error) : RABBET_OK;
 }
 
 static bool is_folder(const char *path) {

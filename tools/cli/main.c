@@ -101,7 +101,7 @@ static rabbet_status check_needs(const command *chosen, const flags *options, ra
                     options->merge_lora ? "merge-lora" : "lora-scale");
     if (options->lora_map && !options->lora && !options->lora_slots)
         return fail(error, RABBET_INVALID_ARGUMENT, "--lora-map needs --lora or --lora-slots");
-    if (options->output && !options->top && !options->labels && !options->output_wav)
+    if (options->output && chosen->body == command_run && !options->top && !options->labels && !options->output_wav)
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "--output chooses the output for --top or --output-wav; --output-dir writes files");
     return RABBET_OK;

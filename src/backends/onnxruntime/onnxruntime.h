@@ -127,6 +127,17 @@ rabbet_status ort_start_profile(const ortc_api *api, OrtRunOptions *options, scr
                                 rabbet_error *error);
 rabbet_status ort_report_profile(const char *folder, struct profile_sink *sink, rabbet_error *error);
 
+typedef struct ort_run_state {
+    /** For each output of the model, whether the caller has no use for it. */
+    const bool *skipped;
+    size_t output_count;
+    /** What the vendor allocates now is such an output. */
+    bool only_reserves;
+} ort_run_state;
+
+/** How a run reaches its operators, which the vendor calls on the run's own thread. On any other they skip nothing. */
+extern _Thread_local ort_run_state ort_this_run;
+
 rabbet_status ort_create_operators(ort_library *library, rabbet_error *error);
 
 rabbet_status ort_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request, rabbet_error *error);

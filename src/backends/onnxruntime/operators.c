@@ -25,6 +25,8 @@ typedef struct ort_call {
     OrtKernelContext *context;
 } ort_call;
 
+_Thread_local ort_run_state ort_this_run;
+
 static rabbet_status make_output(const own_call *call, size_t index, const size_t *shape, size_t rank, float **out_data,
                                  rabbet_error *error) {
     const ort_call *self = (const ort_call *)call;
@@ -35,6 +37,17 @@ static rabbet_status make_output(const own_call *call, size_t index, const size_
     TRY(ort_check(self->api, self->api->KernelContext_GetOutput(self->context, index, sizes, rank, &value),
                   RABBET_RUN_FAILED, error));
     return ort_check(self->api, self->api->GetTensorMutableData(value, (void **)out_data), RABBET_RUN_FAILED, error);
+}
+
+/* The vendor checks an output's shape, so one that is skipped is still made, of addresses that are never touched. */
+static rabbet_status make_optional_output(const own_call *call, size_t index, size_t model_output, const size_t *shape,
+                                          size_t rank, float **out_data, rabbet_error *error) {
+    bool is_skipped = model_output < ort_this_run.output_count && ort_this_run.skipped[model_output];
+    ort_this_run.only_reserves = is_skipped;
+    rabbet_status status = make_output(call, index, shape, rank, out_data, error);
+    ort_this_run.only_reserves = false;
+    *out_data = is_skipped ? NULL : *out_data;
+    return status;
 }
 
 static rabbet_status share(const own_call *call, own_task *task, void *user, size_t count, rabbet_error *error) {
@@ -97,7 +110,10 @@ static rabbet_status read_inputs(ort_call *self, rabbet_error *error) {
 
 static OrtStatus *compute(void *state, OrtKernelContext *context) {
     const kernel *made = state;
-    ort_call self = {{.node = made->node, .output = make_output, .share = share}, made->definition->api, context};
+    ort_call self = {
+        {.node = made->node, .output = make_output, .optional_output = make_optional_output, .share = share},
+        made->definition->api,
+        context};
     rabbet_error error;
     rabbet_status status = read_inputs(&self, &error);
     if (status == RABBET_OK)
@@ -170,9 +186,7 @@ static unsigned get_input_need(const OrtCustomOp *op, size_t index) {
 }
 
 static unsigned get_output_need(const OrtCustomOp *op, size_t index) {
-    (void)op;
-    (void)index;
-    return ORTC_REQUIRED;
+    return type_of(op)->has_optional_output && index + 1 == type_of(op)->output_count ? ORTC_OPTIONAL : ORTC_REQUIRED;
 }
 
 static int get_input_memory(const OrtCustomOp *op, size_t index) {

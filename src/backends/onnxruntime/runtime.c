@@ -103,7 +103,7 @@ void ort_turn_end(pthread_mutex_t *turn) {
 
 /* The vendor uses the result unchecked, since its own allocator throws. So this one throws too. */
 static void *allocate(OrtAllocator *self, size_t size) {
-    void *memory = pool_allocate(size);
+    void *memory = ort_this_run.only_reserves ? pool_reserve(size) : pool_allocate(size);
     if (!memory)
         ((const ort_library *)self)->throw_bad_alloc();
     return memory;

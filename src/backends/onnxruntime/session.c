@@ -29,6 +29,7 @@ struct rabbet_backend_session {
     OrtValue **inputs;
     OrtValue **outputs;
     output_slot *slots;
+    bool *skipped;
 };
 
 static const struct {
@@ -84,8 +85,9 @@ static rabbet_status create_session(rabbet_backend_model *model, rabbet_backend_
     session->inputs = arena_array(&session->memory, model->input_count, sizeof(OrtValue *));
     session->outputs = arena_array(&session->memory, model->output_count, sizeof(OrtValue *));
     session->slots = arena_array(&session->memory, model->output_count, sizeof *session->slots);
+    session->skipped = arena_array(&session->memory, model->output_count, sizeof *session->skipped);
     rabbet_status status =
-        session->inputs && session->outputs && session->slots
+        session->inputs && session->outputs && session->slots && session->skipped
             ? ort_check(api, api->CreateRunOptions(&session->run_options), RABBET_OUT_OF_MEMORY, error)
             : fail_memory(error);
     if (status == RABBET_OK && model->profiles)
@@ -127,15 +129,21 @@ static rabbet_status bind_output(rabbet_backend_session *session, size_t index, 
     return RABBET_OK;
 }
 
+static void skip_output(rabbet_backend_session *session, size_t index, bool is_skipped) {
+    session->skipped[index] = is_skipped;
+}
+
 static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
     const rabbet_backend_model *model = session->model;
     if (model->turn && model->library->queue_is_lost)
         return fail(error, RABBET_UNSUPPORTED, FORK_LOST_GPU);
     release_results(session);
     ort_turn_begin(model->turn);
+    ort_this_run = (ort_run_state){session->skipped, .output_count = model->output_count};
     OrtStatus *result = session->api->Run(model->session, session->run_options, model->input_names,
                                           (const OrtValue *const *)session->inputs, model->input_count,
                                           model->output_names, model->output_count, session->outputs);
+    ort_this_run = (ort_run_state){0};
     ort_turn_end(model->turn);
     return ort_check(session->api, result, RABBET_RUN_FAILED, error);
 }
@@ -215,6 +223,9 @@ static const void *extension(const char *name) {
     static const profile_extension profiler = {.report = report_profile};
     static const rabbet_option switches[] = {{"session.disable_prepacking", "1"}, {0}};
     static const fork_extension forks = {.inherit = inherit};
+    static const skip_extension skips = {.skip_output = skip_output};
+    if (strcmp(name, SKIP_EXTENSION) == 0)
+        return &skips;
     if (strcmp(name, FORK_EXTENSION) == 0)
         return &forks;
     if (strcmp(name, PROFILE_EXTENSION) == 0)

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "kernels/matmul/matmul.h"
 #include "onnx/decoder.h"
 #include "onnx/definition.h"
 #include "onnx/pattern.h"
@@ -39,7 +40,11 @@ static rabbet_status note_state(const onnx_value *value, port *input, arena *mem
                 continue;
             if (onnx_int(use->node, "sliding_window_cache", 0))
                 input->window = onnx_int(use->node, "local_window_size", 0);
-            if (shares_state(use->node))
+            /* The pass that makes such a node has seen to it that nothing else reads the cache. */
+            const onnx_value *present = onnx_output(use->node, pair->present);
+            if (pair->kind == SHARING_GROWS && present && onnx_output_for(present))
+                TRY(port_set_sharing(input, memory, pair->kind, onnx_name(onnx_output_for(present)), error));
+            else if (shares_state(use->node))
                 TRY(port_set_sharing(input, memory, input->window ? SHARING_OVERWRITES : pair->kind,
                                      onnx_name(use->node->outputs[pair->present]), error));
         }
@@ -108,6 +113,10 @@ static unsigned rounding_to(rabbet_dtype dtype) {
     return dtype == RABBET_FLOAT16 ? ROUNDS_TO_FLOAT16 : dtype == RABBET_BFLOAT16 ? ROUNDS_TO_BFLOAT16 : 0;
 }
 
+static bool is_packed_in_floats(const onnx_node *node) {
+    return onnx_int(node, "kind", 0) == PACKED_FLOAT32 || onnx_int(node, "kind", 0) == PACKED_FLOAT16;
+}
+
 static unsigned find_rounding(const onnx_model *model) {
     enum {
         INT8_ACCURACY_LEVEL = 4
@@ -120,7 +129,7 @@ static unsigned find_rounding(const onnx_model *model) {
             onnx_is(node, ONNX_MICROSOFT, "QAttention QGemm") ||
             onnx_int(node, "accuracy_level", 0) == INT8_ACCURACY_LEVEL || onnx_int(node, "rounds_input", 0))
             found |= ROUNDS_ACTIVATIONS;
-        if (strstr(op_type, "uantize") || strstr(op_type, "Packed") ||
+        if (strstr(op_type, "uantize") || (strstr(op_type, "Packed") && !is_packed_in_floats(node)) ||
             onnx_is(node, ONNX_MICROSOFT, "MatMulBnb4 MatMulNBits"))
             found |= ROUNDS_WEIGHTS;
         if (onnx_is(node, ONNX_MICROSOFT, "GatherBlockQuantized MatMulBnb4 MatMulNBits") &&

@@ -11,7 +11,6 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "kernels/attention/attention.h"
-#include "kernels/layout/layout.h"
 #include "onnx/rules.h"
 
 #include <math.h>
@@ -187,7 +186,8 @@ static void append(void *user, size_t task) {
 /* `head` counts the cache heads of all rows. */
 static attention_head cache_head(const job *work, size_t head) {
     size_t start = head * work->room * work->head_size;
-    return (attention_head){work->caches[0] + start, work->caches[1] + start, work->head_size, work->node->softcap};
+    return (attention_head){work->caches[0] + start, work->caches[1] + start, work->head_size,
+                            .softcap = work->node->softcap};
 }
 
 static float *output_of(const job *work, size_t head, size_t token, size_t member) {
@@ -218,14 +218,10 @@ static void attend_block(void *user, size_t task) {
         transform(work, QUERY, row, token, head % work->cache_heads * work->group + (first_query + i) % work->group,
                   block.results + i * work->head_size);
     }
-    /* A block has each query in a column, as an image's pixel lies across its planes. */
-    layout_shape shape = {1, work->head_size, 1, block.count, sizeof(float)};
-    layout rows = layout_nhwc(work->head_size, 0);
-    layout columns = layout_nchw(work->head_size, BLOCK_QUERIES);
-    layout_copy(&shape, rows, block.results, columns, queries, 0);
+    queries_to_columns(block.results, work->head_size, block.count, work->head_size, queries);
     attention_head cache = cache_head(work, head);
     work->node->variant->attend_block(&cache, &block);
-    layout_copy(&shape, columns, block.results, rows, queries, 0);
+    results_to_rows(block.results, block.count, work->head_size, queries, work->head_size);
     for (size_t i = 0; i < block.count; i++)
         memcpy(output_of(work, head, (first_query + i) / work->group, (first_query + i) % work->group),
                queries + i * work->head_size, work->head_size * sizeof *queries);

@@ -1,4 +1,4 @@
-/* The RMS norm, alone or after a residual sum, on rabbet's kernel. */
+/* The layer norm, and the RMS norm alone or after a residual sum, on rabbet's kernel. */
 #include "onnx/operators/operators.h"
 
 #include "base/checked.h"
@@ -8,7 +8,9 @@
 enum {
     INPUT,
     WEIGHTS,
-    RESIDUAL
+    /** Of a ResidualRmsNorm, and of a LayerNorm. */
+    RESIDUAL,
+    BIAS = RESIDUAL
 };
 
 enum {
@@ -21,6 +23,7 @@ typedef struct node_state {
 
 typedef struct job {
     const own_call *call;
+    bool is_centred;
     size_t size;
     /** The floats of a task, in whole rows. */
     size_t step;
@@ -36,9 +39,11 @@ static void run_rows(void *user, size_t task) {
         norm_row row = {.size = work->size,
                         .input = (const float *)inputs[INPUT].data + first,
                         .weights = inputs[WEIGHTS].data,
+                        .bias = work->is_centred ? inputs[BIAS].data : NULL,
+                        .is_centred = work->is_centred,
                         .epsilon = ((const node_state *)work->call->node)->epsilon,
                         .output = work->normed + first};
-        if (inputs[RESIDUAL].present) {
+        if (work->sums) {
             row.residual = (const float *)inputs[RESIDUAL].data + first % inputs[RESIDUAL].count;
             row.sums = work->sums + first;
         }
@@ -56,19 +61,36 @@ static bool residual_fits(const own_tensor *residual, const own_tensor *input) {
     return rank && rank <= input->rank && own_has_shape(&rest, residual->shape + skipped, rank);
 }
 
-static rabbet_status run(own_call *call, rabbet_error *error) {
+static rabbet_status normalize(own_call *call, bool is_centred, rabbet_error *error) {
     const own_tensor *input = &call->inputs[INPUT];
-    const own_tensor *residual = &call->inputs[RESIDUAL];
-    job work = {.call = call, .size = input->rank ? input->shape[input->rank - 1] : 0};
+    const own_tensor *third = &call->inputs[RESIDUAL];
+    job work = {.call = call, .is_centred = is_centred, .size = input->rank ? input->shape[input->rank - 1] : 0};
     if (!work.size || !HAS_SHAPE(&call->inputs[WEIGHTS], work.size) ||
-        (residual->present && !residual_fits(residual, input)))
+        (third->present && !(is_centred ? HAS_SHAPE(third, work.size) : residual_fits(third, input))))
         return own_refuse_shapes(error);
     TRY(call->output(call, 0, input->shape, input->rank, &work.normed, error));
-    if (residual->present)
+    if (third->present && !is_centred)
         TRY(call->output(call, 1, input->shape, input->rank, &work.sums, error));
     work.step = round_up(TASK_FLOATS, work.size);
     return call->share(call, run_rows, &work, divide_up(input->count, work.step), error);
 }
+
+static rabbet_status run(own_call *call, rabbet_error *error) {
+    return normalize(call, false, error);
+}
+
+static rabbet_status run_centred(own_call *call, rabbet_error *error) {
+    return normalize(call, true, error);
+}
+
+const own_operator own_layer_norm = {
+    .definition = {"LayerNorm", "float32", .shapes = "=0"},
+    .inputs = {{"input", OWN_FLOAT32, false}, {"weights", OWN_FLOAT32, false}, {"bias", OWN_FLOAT32, true}},
+    .attributes = {{OWN_FLOAT(node_state, epsilon)}},
+    .output_count = 1,
+    .node_size = sizeof(node_state),
+    .run = run_centred,
+};
 
 const own_operator own_rms_norm = {
     .definition = {"RmsNorm", "float32", .shapes = "=0"},

@@ -13,11 +13,22 @@ enum {
     LARGEST_COUNT = 1 << 24
 };
 
-extern const own_operator own_activation, own_cached_attention, own_delta_layer, own_delta_net, own_linear_attention,
-    own_packed_gather, own_packed_matmul, own_residual_rms_norm, own_rms_norm;
-const own_operator *const own_operators[] = {
-    &own_activation,    &own_cached_attention, &own_delta_layer,       &own_delta_net, &own_linear_attention,
-    &own_packed_gather, &own_packed_matmul,    &own_residual_rms_norm, &own_rms_norm,  NULL};
+extern const own_operator own_activation, own_append_to_cache, own_cached_attention, own_delta_layer, own_delta_net,
+    own_fused_attention, own_layer_norm, own_linear_attention, own_packed_gather, own_packed_matmul,
+    own_residual_rms_norm, own_rms_norm;
+const own_operator *const own_operators[] = {&own_activation,
+                                             &own_append_to_cache,
+                                             &own_cached_attention,
+                                             &own_delta_layer,
+                                             &own_delta_net,
+                                             &own_fused_attention,
+                                             &own_layer_norm,
+                                             &own_linear_attention,
+                                             &own_packed_gather,
+                                             &own_packed_matmul,
+                                             &own_residual_rms_norm,
+                                             &own_rms_norm,
+                                             NULL};
 
 const own_operator *own_operator_find(const char *name) {
     const own_operator *const *kind = own_operators;

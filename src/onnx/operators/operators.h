@@ -15,7 +15,7 @@
 
 enum {
     OWN_MOST_INPUTS = 16,
-    OWN_MOST_ATTRIBUTES = 12
+    OWN_MOST_ATTRIBUTES = 20
 };
 
 /** An input of one run. One that is left out has rank 0 and no elements. */
@@ -38,6 +38,10 @@ typedef struct own_call {
     /** Makes an output. It may be the same memory as the input that it is paired with as state. */
     rabbet_status (*output)(const struct own_call *call, size_t index, const size_t *shape, size_t rank,
                             float **out_data, rabbet_error *error);
+    /** The same for one that only the caller reads, as the model's output `model_output`. It gives NULL for the data if
+     * the caller has no use for it in this run. */
+    rabbet_status (*optional_output)(const struct own_call *call, size_t index, size_t model_output,
+                                     const size_t *shape, size_t rank, float **out_data, rabbet_error *error);
     /** Runs `count` tasks on the session's threads, and waits for them. */
     rabbet_status (*share)(const struct own_call *call, own_task *task, void *user, size_t count, rabbet_error *error);
     void *scratch;
@@ -68,6 +72,8 @@ typedef struct own_operator {
     own_input inputs[OWN_MOST_INPUTS + 1];
     own_attribute attributes[OWN_MOST_ATTRIBUTES + 1];
     size_t output_count;
+    /** A node may lack the last of those. */
+    bool has_optional_output;
     /** The size of the state that a backend keeps for each node, from the load of a model to its release. */
     size_t node_size;
     /** Optional. Checks the attributes in a node's state and completes it, once, when the model is loaded. */
@@ -97,6 +103,11 @@ rabbet_status own_check_count(const char *name, int64_t count, rabbet_error *err
 
 /** Memory that lasts until the run ends. A run may ask once. */
 rabbet_status own_scratch(own_call *call, size_t floats, float **out_data, rabbet_error *error);
+
+/** Whether a cache and what it grew from are one buffer, as SHARING_GROWS describes it. */
+static inline bool own_grows_in_place(const own_tensor *past, const void *present) {
+    return past->count && past->data == present;
+}
 
 /** Gives `floats` of state their starting values, from `offset` in `past`, which may be absent or the state itself. */
 void own_start_state(float *state, const own_tensor *past, size_t offset, size_t floats);

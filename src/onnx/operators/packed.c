@@ -29,13 +29,15 @@ typedef struct node_state {
     int64_t offset;
     int64_t columns;
     int64_t depth;
+    int64_t kind;
     int64_t bits;
     int64_t run_depth;
     int64_t has_zero_points;
     int64_t has_narrow_scales;
     int64_t is_gated;
     int64_t rounds_input;
-    int64_t gate;
+    int64_t activation;
+    int64_t is_activated;
     /** Of the norm. */
     float epsilon;
     /** What every run of the node starts from. */
@@ -46,15 +48,19 @@ static rabbet_status prepare(void *node, rabbet_error *error) {
     node_state *state = node;
     TRY(own_check_count("columns", state->columns, error));
     TRY(own_check_count("depth", state->depth, error));
-    if ((state->bits != 4 && state->bits != 8) ||
-        (state->run_depth != LONGEST_RUN && state->run_depth != LONGEST_RUN / 2))
+    bool is_known = state->kind == PACKED_BLOCKS
+                        ? (state->bits == 4 || state->bits == 8) &&
+                              (state->run_depth == LONGEST_RUN || state->run_depth == LONGEST_RUN / 2)
+                        : (uint64_t)state->kind <= PACKED_BYTES && !state->is_gated;
+    if (!is_known)
         return fail(error, RABBET_CORRUPT_MODEL, "the weights are not in a packed form that rabbet has");
     state->call = (matmul_call){.variant = matmul_best_variant(),
-                                .format = {(size_t)state->columns, (size_t)state->depth, (size_t)state->bits,
-                                           (size_t)state->run_depth, state->has_zero_points, state->has_narrow_scales,
-                                           state->is_gated},
+                                .format = {(size_t)state->columns, (size_t)state->depth, (packed_kind)state->kind,
+                                           (size_t)state->bits, (size_t)state->run_depth, state->has_zero_points,
+                                           state->has_narrow_scales, state->is_gated},
                                 .rounds_input = state->rounds_input,
-                                .gate = (gate_function)state->gate};
+                                .activation = (product_activation)state->activation,
+                                .is_activated = state->is_activated};
     return RABBET_OK;
 }
 
@@ -74,6 +80,7 @@ typedef struct job {
     float *normed;
 } job;
 
+/* The first round of tasks, which for a product of bytes only measures. */
 static void prepare_rows(void *user, size_t task) {
     const job *work = user;
     const own_tensor *inputs = work->call->inputs;
@@ -85,11 +92,26 @@ static void prepare_rows(void *user, size_t task) {
                              .weights = inputs[PACKED_NORM].data,
                              .epsilon = ((const node_state *)work->call->node)->epsilon,
                              .output = work->normed + row * depth});
-    matmul_prepare(&work->product, task);
+    (work->product.format.kind == PACKED_BYTES ? matmul_measure : matmul_prepare)(&work->product, task);
+}
+
+static void quantize_rows(void *user, size_t task) {
+    matmul_prepare(&((const job *)user)->product, task);
 }
 
 static void multiply(void *user, size_t task) {
     matmul_multiply(&((const job *)user)->product, task);
+}
+
+static rabbet_status share_rounds(const own_call *call, job *work, rabbet_error *error) {
+    matmul_call *product = &work->product;
+    if (work->normed || matmul_needs_preparing(product))
+        TRY(call->share(call, prepare_rows, work, matmul_prepare_task_count(product), error));
+    if (product->format.kind == PACKED_BYTES) {
+        matmul_settle_range(product);
+        TRY(call->share(call, quantize_rows, work, matmul_prepare_task_count(product), error));
+    }
+    return call->share(call, multiply, work, matmul_task_count(product), error);
 }
 
 static bool optional_inputs_fit(const own_tensor *inputs, const packed_format *format) {
@@ -153,8 +175,7 @@ static rabbet_status run_product(own_call *call, rabbet_error *error) {
     product->input = normed ? work.normed : result.data;
     product->branch =
         (low_rank_branch){rank, inputs[PACKED_DOWN].data, inputs[PACKED_UP].data, scratch + prepared + normed};
-    TRY(call->share(call, prepare_rows, &work, matmul_prepare_task_count(product), error));
-    TRY(call->share(call, multiply, &work, matmul_task_count(product), error));
+    TRY(share_rounds(call, &work, error));
     result.data = product->output;
     return broadcasts ? add_broadcast(call, (own_tensor[]){result, inputs[PACKED_ADDEND]}, error) : RABBET_OK;
 }
@@ -163,7 +184,7 @@ static rabbet_status run_lookup(own_call *call, rabbet_error *error) {
     const packed_format *format = &((const node_state *)call->node)->call.format;
     own_tensor indices = call->inputs[PACKED_INPUT];
     const uint8_t *weights = find_weights(call);
-    if (indices.rank == ONNX_MOST_AXES || format->is_gated || !weights)
+    if (indices.rank == ONNX_MOST_AXES || format->is_gated || format->kind == PACKED_BYTES || !weights)
         return own_refuse_shapes(error);
     float *output;
     int64_t rows = (int64_t)format->columns;
@@ -172,8 +193,12 @@ static rabbet_status run_lookup(own_call *call, rabbet_error *error) {
     for (size_t i = 0; i < indices.count; i++) {
         int64_t index =
             indices.dtype == RABBET_INT64 ? ((const int64_t *)indices.data)[i] : ((const int32_t *)indices.data)[i];
-        /* The vendor's operator gives zeros for an index outside the table, and placeholder tokens rely on that. */
-        if (index < -rows || index >= rows)
+        bool is_outside = index < -rows || index >= rows;
+        if (is_outside && format->kind != PACKED_BLOCKS)
+            return fail(error, RABBET_RUN_FAILED, "the index %lld is outside a table of %lld rows", (long long)index,
+                        (long long)rows);
+        /* The vendor's quantised lookup gives zeros then, and placeholder tokens rely on that. */
+        if (is_outside)
             memset(output + i * format->depth, 0, format->depth * sizeof *output);
         else
             matmul_unpack_column(format, weights, (size_t)(index < 0 ? index + rows : index),
@@ -186,7 +211,9 @@ static void infer_product(onnx_model *model, onnx_node *node) {
     (void)model;
     onnx_shape shape = onnx_input_shape(node, PACKED_INPUT);
     onnx_shape_set(&shape, shape.rank - 1, (onnx_size){onnx_int(node, "columns", RABBET_DYNAMIC), NULL});
-    onnx_give_shape(node, 0, shape);
+    onnx_shape sum = shape;
+    if (!onnx_input(node, PACKED_ADDEND) || onnx_shape_broadcast(&shape, &node->inputs[PACKED_ADDEND]->shape, &sum))
+        onnx_give_shape(node, 0, sum);
 }
 
 static void infer_lookup(onnx_model *model, onnx_node *node) {
@@ -196,11 +223,11 @@ static void infer_lookup(onnx_model *model, onnx_node *node) {
     onnx_give_shape(node, 0, shape);
 }
 
-#define FORMAT_ATTRIBUTES                                                                                      \
-    {OWN_INT(node_state, offset)}, {OWN_INT(node_state, columns)}, {OWN_INT(node_state, depth)},               \
-        {OWN_INT(node_state, bits)}, {OWN_INT(node_state, run_depth)}, {OWN_INT(node_state, has_zero_points)}, \
-        {OWN_INT(node_state, has_narrow_scales)}, {                                                            \
-        OWN_INT(node_state, is_gated)                                                                          \
+#define FORMAT_ATTRIBUTES                                                                           \
+    {OWN_INT(node_state, offset)}, {OWN_INT(node_state, columns)}, {OWN_INT(node_state, depth)},    \
+        {OWN_INT(node_state, kind)}, {OWN_INT(node_state, bits)}, {OWN_INT(node_state, run_depth)}, \
+        {OWN_INT(node_state, has_zero_points)}, {OWN_INT(node_state, has_narrow_scales)}, {         \
+        OWN_INT(node_state, is_gated)                                                               \
     }
 
 const own_operator own_packed_matmul = {
@@ -214,7 +241,8 @@ const own_operator own_packed_matmul = {
                {"norm", OWN_FLOAT32, true}},
     .attributes = {FORMAT_ATTRIBUTES,
                    {OWN_INT(node_state, rounds_input)},
-                   {OWN_INT(node_state, gate)},
+                   {OWN_INT(node_state, activation)},
+                   {OWN_INT(node_state, is_activated)},
                    {OWN_FLOAT(node_state, epsilon)}},
     .output_count = 1,
     .node_size = sizeof(node_state),

@@ -1,19 +1,13 @@
 /* Moving biases, sums, norms and adapters' branches into the packed products beside them. In a step of a small decoder,
  * the vendor takes longer to start such a node than the node takes to run. */
+#include "rewrite/fuse/around_products.h"
+
 #include "base/checked.h"
 #include "onnx/emit.h"
 #include "onnx/infer.h"
-#include "onnx/operators/operators.h"
 #include "rewrite/passes.h"
 
-#define PRODUCT OWN_DOMAIN ".PackedMatMul"
-#define ANY_FORMAT                                                                                                   \
-    "offset=* columns=* depth=* bits=* run_depth=* has_zero_points=* has_narrow_scales=* is_gated=* rounds_input=* " \
-    "gate=*"
-
-/* Adds a product like `old` that gives `result`. Its inputs are those that the pattern binds under the operator's own
- * names for them, so a pattern leaves out an input by calling it something else. */
-static onnx_node *remake(onnx_model *model, const onnx_match *match, const onnx_node *old, onnx_value *result) {
+onnx_node *remake_product(onnx_model *model, const onnx_match *match, const onnx_node *old, onnx_value *result) {
     const own_input *described = own_operator_find(old->op_type)->inputs;
     onnx_value *inputs[OWN_MOST_INPUTS];
     size_t count = 0;
@@ -31,9 +25,17 @@ static const onnx_step sum_steps[] = {
     {"y sum", OWN_DOMAIN ".ResidualRmsNorm", "addend next_norm product", "epsilon=*"},
     {"y sum", OWN_DOMAIN ".ResidualRmsNorm", "product next_norm addend", "epsilon=*"},
     {"y", "Add", .inputs = "product addend"},
-    {"product", PRODUCT, "input weights bias? down? up?", ANY_FORMAT},
+    {"product", PRODUCT, "input weights bias? down? up?", PRODUCT_FORMAT " is_activated=*"},
     {0},
 };
+
+/* The operator can broadcast the two, but slowly. Sizes that are both unknown are nearly always equal. */
+static bool may_have_one_shape(const onnx_shape *a, const onnx_shape *b) {
+    bool may = onnx_shape_has_rank(a) && a->rank == b->rank;
+    for (size_t axis = 0; may && axis < a->rank; axis++)
+        may = a->sizes[axis] == b->sizes[axis] || (a->sizes[axis] != 1 && b->sizes[axis] != 1);
+    return may;
+}
 
 static const char *take_sum(onnx_model *model, const onnx_match *match) {
     const onnx_value *product = onnx_bound(match, "product");
@@ -41,9 +43,9 @@ static const char *take_sum(onnx_model *model, const onnx_match *match) {
     onnx_value *next_norm = onnx_bound(match, "next_norm");
     onnx_value *y = onnx_bound(match, "y");
     onnx_value *sum = next_norm ? onnx_bound(match, "sum") : y;
-    if (!y || !sum || onnx_dtype(addend) != RABBET_FLOAT32 || !onnx_shape_equal(&addend->shape, &product->shape))
+    if (!y || !sum || onnx_dtype(addend) != RABBET_FLOAT32 || !may_have_one_shape(&addend->shape, &product->shape))
         return "";
-    remake(model, match, product->producer, sum);
+    remake_product(model, match, product->producer, sum);
     if (next_norm) {
         onnx_seek(model, model->cursor, y->producer->origin);
         onnx_node *norm = onnx_add_node(model, OWN_DOMAIN, "RmsNorm", ONNX_VALUES(sum, next_norm));
@@ -56,7 +58,7 @@ static const char *take_sum(onnx_model *model, const onnx_match *match) {
 
 static const onnx_step branch_steps[] = {
     {"y", "Add", .inputs = "product branch"},
-    {"product", PRODUCT, "input weights bias?", ANY_FORMAT},
+    {"product", PRODUCT, "input weights bias?", PRODUCT_FORMAT},
     {"branch", "MatMul", .inputs = "reduced up"},
     {"reduced", "MatMul", .inputs = "input down"},
     {0},
@@ -71,27 +73,45 @@ static const char *take_branch(onnx_model *model, const onnx_match *match) {
     if (!onnx_bound(match, "y") || !down->is_input || down->constant || down->shape.rank != 2 || up->shape.rank != 2 ||
         size_of(up, 1) != onnx_int(product, "columns", 0))
         return "";
-    remake(model, match, product, onnx_bound(match, "y"));
+    remake_product(model, match, product, onnx_bound(match, "y"));
     return NULL;
 }
 
 static const onnx_step bias_steps[] = {
     {"y", "Add", .inputs = "product bias"},
-    {"product", PRODUCT, "input weights first_bias? down? up?", ANY_FORMAT},
+    {"product", PRODUCT, "input weights first_bias? down? up?", PRODUCT_FORMAT},
     {0},
 };
 
 static const char *take_bias(onnx_model *model, const onnx_match *match) {
     const onnx_node *product = onnx_bound_node(match, "product");
     if (!onnx_bound(match, "y") || onnx_bound(match, "first_bias") ||
+        (onnx_int(product, "is_gated", 0) && !onnx_is(onnx_bound_node(match, "y"), "", "Add")) ||
         !onnx_shape_equal(&onnx_bound(match, "bias")->shape, &ONNX_SHAPE(onnx_int(product, "columns", 0))))
         return "";
-    remake(model, match, product, onnx_bound(match, "y"));
+    remake_product(model, match, product, onnx_bound(match, "y"));
+    return NULL;
+}
+
+static const onnx_step biased_gelu_steps[] = {
+    {"y", ONNX_MICROSOFT ".BiasGelu", .inputs = "product bias"},
+    {"y", ONNX_MICROSOFT ".FastGelu", .inputs = "product bias"},
+    {"product", PRODUCT, "input weights", PRODUCT_FORMAT},
+    {0},
+};
+
+static const char *take_biased_gelu(onnx_model *model, const onnx_match *match) {
+    bool is_exact = onnx_is(onnx_bound_node(match, "y"), ONNX_MICROSOFT, "BiasGelu");
+    const char *refusal = take_bias(model, match);
+    if (refusal || model->exhausted)
+        return refusal;
+    onnx_set_int(model, onnx_bound(match, "y")->producer, "activation", is_exact ? PRODUCT_GELU : PRODUCT_TANH_GELU);
+    onnx_set_int(model, onnx_bound(match, "y")->producer, "is_activated", true);
     return NULL;
 }
 
 static const onnx_step norm_steps[] = {
-    {"y", PRODUCT, "normed weights bias? down? up? addend?", ANY_FORMAT},
+    {"y", PRODUCT, "normed weights bias? down? up? addend?", PRODUCT_FORMAT " is_activated=*"},
     {"normed", OWN_DOMAIN ".RmsNorm", "input norm", "epsilon=*"},
     {0},
 };
@@ -100,16 +120,18 @@ static const char *take_norm(onnx_model *model, const onnx_match *match) {
     onnx_value *y = onnx_bound(match, "y");
     if (!y)
         return "";
-    onnx_copy_attributes(model, remake(model, match, y->producer, y), onnx_bound_node(match, "normed"));
+    onnx_copy_attributes(model, remake_product(model, match, y->producer, y), onnx_bound_node(match, "normed"));
     return NULL;
 }
 
 /* The patterns go from the product outwards. What stays a node is no news for the log. */
 rabbet_status fuse_around_products(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
-    static const onnx_pattern patterns[] = {{"a product with a branch", branch_steps, "y", take_branch},
-                                            {"a bias after a product", bias_steps, "y", take_bias},
-                                            {"a sum after a product", sum_steps, "y sum", take_sum},
-                                            {"a norm before a product", norm_steps, "y", take_norm}};
+    const onnx_pattern patterns[] = {{"a product with a branch", branch_steps, "y", take_branch},
+                                     {"a bias after a product", bias_steps, "y", take_bias},
+                                     {"a GELU with a bias", biased_gelu_steps, "y", take_biased_gelu},
+                                     activation_pattern,
+                                     {"a sum after a product", sum_steps, "y sum", take_sum},
+                                     {"a norm before a product", norm_steps, "y", take_norm}};
     (void)settings;
     (void)error;
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
@@ -118,5 +140,6 @@ rabbet_status fuse_around_products(onnx_model *model, const rewrite_settings *se
         if (model->changed)
             onnx_infer(model);
     }
+    join_projections(model);
     return RABBET_OK;
 }

@@ -1,5 +1,7 @@
-/* Handing ONNX Runtime's RMS norms to rabbet's kernel. */
+/* Handing layer norms, and ONNX Runtime's RMS norms, to rabbet's kernel. */
+#include "base/checked.h"
 #include "onnx/emit.h"
+#include "onnx/infer.h"
 #include "onnx/operators/operators.h"
 #include "rewrite/passes.h"
 
@@ -29,10 +31,85 @@ static const onnx_step skip_steps[] = {
     {0},
 };
 
+static const onnx_step layer_steps[] = {
+    {"y", "LayerNormalization", "x weights bias?", "axis=* epsilon=*"},
+    {"y", "Add", .inputs = "scaled bias"},
+    {"scaled", "Mul", .inputs = "normed weights"},
+    {"normed", "Div", .inputs = "centred root"},
+    {"root", "Sqrt", .inputs = "shifted"},
+    {"shifted", "Add", .inputs = "variance ~#epsilon"},
+    {"variance", "ReduceMean", "square variance_axes?", "axes=*"},
+    {"square", "Pow", .inputs = "centred ~2"},
+    {"square", "Mul", .inputs = "centred centred"},
+    {"centred", "Sub", .inputs = "x mean"},
+    {"mean", "ReduceMean", "x mean_axes?", "axes=*"},
+    {0},
+};
+
+static bool is_last_axis(const onnx_value *x, int64_t axis) {
+    return axis == -1 || (onnx_shape_has_rank(&x->shape) && axis + 1 == (int64_t)x->shape.rank);
+}
+
+static bool reduces_last_axis(const onnx_node *node, const onnx_value *x) {
+    int64_t axes[ONNX_MOST_AXES];
+    size_t count;
+    return onnx_read_axes(node, axes, &count) && count == 1 && is_last_axis(x, axes[0]);
+}
+
+static const char *replace_layer_norm(onnx_model *model, const onnx_match *match) {
+    const onnx_node *node = onnx_bound_node(match, "y");
+    onnx_value *x = onnx_bound(match, "x");
+    onnx_value *weights = onnx_bound(match, "weights");
+    onnx_value *bias = onnx_bound(match, "bias");
+    const onnx_value *addend = onnx_bound(match, "epsilon");
+    double epsilon = onnx_float(node, "epsilon", 1e-5F);
+    if (!node || onnx_dtype(x) != RABBET_FLOAT32 || onnx_dtype(weights) != RABBET_FLOAT32)
+        return "it is not known to be in float32";
+    if (addend ? !reduces_last_axis(onnx_bound_node(match, "mean"), x) ||
+                     !reduces_last_axis(onnx_bound_node(match, "variance"), x) || !onnx_read_scalar(addend, &epsilon) ||
+                     addend->shape.rank > 1
+               : !is_last_axis(x, onnx_int(node, "axis", -1)))
+        return "it is not over the last axis alone, with one number for its epsilon";
+    if (weights->shape.rank != 1 || size_of(weights, 0) < 2 || onnx_shape_at(&x->shape, x->shape.rank - 1).size == 1 ||
+        (bias && !onnx_shape_equal(&bias->shape, &weights->shape)))
+        return "its weights and bias are not known to be vectors";
+    onnx_set_float(model, onnx_replace_with(model, match, OWN_DOMAIN, "LayerNorm", ONNX_VALUES(x, weights, bias)),
+                   "epsilon", epsilon);
+    return NULL;
+}
+
+static const onnx_step skip_layer_steps[] = {
+    {"y mean inverse sum", ONNX_MICROSOFT ".SkipLayerNormalization", "x residual weights bias? first_bias?",
+     "epsilon=*"},
+    {0},
+};
+
+/* The sums become nodes of their own, which the product before them then takes. */
+static const char *replace_skip_layer_norm(onnx_model *model, const onnx_match *match) {
+    const onnx_node *node = onnx_bound_node(match, "y");
+    onnx_value *sum = onnx_bound(match, "x");
+    if (!node || !is_float32(node) || model->opset < 7)
+        return "it is not known to be in float32";
+    sum = onnx_bound(match, "first_bias") ? EMIT(model, "Add", sum, onnx_bound(match, "first_bias")) : sum;
+    sum = EMIT(model, "Add", sum, onnx_bound(match, "residual"));
+    if (onnx_bound(match, "sum")) {
+        onnx_redefine(model, onnx_bound(match, "sum"), sum);
+        sum = onnx_bound(match, "sum");
+    }
+    onnx_node *norm = onnx_add_node(model, OWN_DOMAIN, "LayerNorm",
+                                    ONNX_VALUES(sum, onnx_bound(match, "weights"), onnx_bound(match, "bias")));
+    onnx_set_float(model, norm, "epsilon", onnx_float(node, "epsilon", 1e-12F));
+    onnx_redefine(model, onnx_bound(match, "y"), emit_inferred(model, norm));
+    return NULL;
+}
+
 rabbet_status take_norms(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
+    static const onnx_pattern patterns[] = {{"a simplified layer norm", plain_steps, "y", replace},
+                                            {"a skip simplified layer norm", skip_steps, "y sum", replace},
+                                            {"a layer norm", layer_steps, "y", replace_layer_norm},
+                                            {"a skip layer norm", skip_layer_steps, "y sum", replace_skip_layer_norm}};
     (void)error;
-    onnx_replace_all(model, &(onnx_pattern){"a simplified layer norm", plain_steps, "y", replace}, settings->sink,
-                     NULL);
-    onnx_replace_all(model, &(onnx_pattern){"a skip layer norm", skip_steps, "y sum", replace}, settings->sink, NULL);
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        onnx_replace_all(model, &patterns[i], settings->sink, NULL);
     return RABBET_OK;
 }

@@ -1,15 +1,10 @@
 /* Handing MatMulNBits to rabbet's kernel, with its weights packed once and for all. */
 #include "base/checked.h"
-#include "base/error.h"
-#include "kernels/matmul/matmul.h"
-#include "kernels/prefetch.h"
 #include "onnx/emit.h"
-#include "onnx/operators/operators.h"
+#include "rewrite/fuse/around_products.h"
+#include "rewrite/fuse/packer.h"
 #include "rewrite/passes.h"
 #include "tensor/tensor.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 #define MATMUL ONNX_MICROSOFT ".MatMulNBits"
 #define MATMUL_ATTRIBUTES "K=* N=* block_size=* bits=4|8 accuracy_level=*"
@@ -26,36 +21,8 @@ enum {
 
 enum {
     /** The accuracy level at which a model lets its activations be rounded to int8. */
-    INT8_LEVEL = 4,
-    /**
-     * Packed matrices share one initializer, a bank, until it has this size. The vendor maps each initializer by
-     * itself, and only a long mapping gets huge pages, which read a third faster. But it saves each through a copy in
-     * memory.
-     */
-    BANK_BYTES = 128 << 20
+    INT8_LEVEL = 4
 };
-
-/** Weights that were packed, for the other nodes that read the same ones. */
-typedef struct packing {
-    const onnx_value *scales;
-    const onnx_value *zero_points;
-    size_t block_size;
-    packed_format format;
-    onnx_value *bank;
-    size_t offset;
-} packing;
-
-typedef struct packer {
-    const rewrite_settings *settings;
-    /** By the id of the weights as the model had them. */
-    packing **done;
-    /** The last bank, or NULL, and its place in the packed file. */
-    onnx_value *bank;
-    onnx_range range;
-    /** The first failure to read or write weights. */
-    rabbet_status status;
-    rabbet_error *error;
-} packer;
 
 /* Exporters reshape the head's weights for an embedding that is tied to them, which moves no element. */
 static const onnx_value *before_reshape(const onnx_value *value) {
@@ -96,33 +63,6 @@ static const char *read_format(const onnx_node *node, packing *out) {
     return NULL;
 }
 
-static bool have_one_layout(const packing *a, const packing *b) {
-    return a->block_size == b->block_size && a->format.columns == b->format.columns &&
-           a->format.depth == b->format.depth && a->format.bits == b->format.bits &&
-           a->format.has_zero_points == b->format.has_zero_points;
-}
-
-static rabbet_status write_packed(packer *work, onnx_model *model, const block_matrix *matrices, packing *plan) {
-    size_t size = round_up(packed_size(&plan->format), CACHE_LINE);
-    uint8_t *bytes = calloc(size, 1);
-    if (!bytes)
-        return fail_memory(work->error);
-    matmul_pack(&plan->format, matrices, bytes);
-    rabbet_status status = file_write(work->settings->packed_file, bytes, size)
-                               ? RABBET_OK
-                               : fail_system(work->error, "cannot write the packed weights");
-    free(bytes);
-    if (!work->bank || work->range.length >= BANK_BYTES) {
-        work->bank = onnx_new_constant(model, RABBET_UINT8, ONNX_SHAPE(0), NULL);
-        work->range = (onnx_range){PACKED_FILE_NAME, work->range.offset + work->range.length, 0};
-    }
-    plan->bank = work->bank;
-    plan->offset = work->range.length;
-    work->range.length += size;
-    onnx_set_external_bytes(model, work->bank, work->range);
-    return status;
-}
-
 /* Packs the weights of one node, or of a gate and its partner. */
 static bool pack(packer *work, onnx_model *model, const onnx_node *const *nodes, packing *plan) {
     rabbet_tensor *tensors[2][GROUP_INDICES] = {0};
@@ -131,35 +71,20 @@ static bool pack(packer *work, onnx_model *model, const onnx_node *const *nodes,
     format->has_narrow_scales = true;
     for (size_t i = 0; i <= format->is_gated; i++) {
         rabbet_tensor **loaded = tensors[i];
-        for (size_t j = WEIGHTS; j < GROUP_INDICES && work->status == RABBET_OK; j++)
-            if (onnx_input(nodes[i], j))
-                work->status = onnx_tensor_load(nodes[i]->inputs[j]->constant, work->settings->source_dir, &loaded[j],
-                                                work->error);
+        for (size_t j = WEIGHTS; j < GROUP_INDICES; j++)
+            loaded[j] = packer_load(work, onnx_input(nodes[i], j));
         if (work->status != RABBET_OK || !loaded[WEIGHTS] || !loaded[SCALES])
             break;
         matrices[i] = (block_matrix){plan->block_size, loaded[WEIGHTS]->data, loaded[SCALES]->data,
                                      loaded[ZERO_POINTS] ? loaded[ZERO_POINTS]->data : NULL};
         format->has_narrow_scales &= scales_fit_narrow(matrices[i].scales, tensor_element_count(loaded[SCALES]));
     }
-    if (work->status == RABBET_OK)
-        work->status = write_packed(work, model, matrices, plan);
+    uint8_t *bytes = packer_allocate(work, format);
+    if (bytes)
+        matmul_pack(format, matrices, bytes);
     for (size_t i = 0; i < 2 * (size_t)GROUP_INDICES; i++)
         rabbet_tensor_release(tensors[i / GROUP_INDICES][i % GROUP_INDICES]);
-    return work->status == RABBET_OK;
-}
-
-static onnx_node *replace_with(onnx_model *model, const onnx_match *match, const char *op_type, onnx_value *input,
-                               const packing *plan, onnx_value *bias) {
-    onnx_node *own = onnx_replace_with(model, match, OWN_DOMAIN, op_type, ONNX_VALUES(input, plan->bank, bias));
-    onnx_set_int(model, own, "offset", (int64_t)plan->offset);
-    onnx_set_int(model, own, "columns", (int64_t)plan->format.columns);
-    onnx_set_int(model, own, "depth", (int64_t)plan->format.depth);
-    onnx_set_int(model, own, "bits", (int64_t)plan->format.bits);
-    onnx_set_int(model, own, "run_depth", (int64_t)plan->format.run_depth);
-    onnx_set_int(model, own, "has_zero_points", plan->format.has_zero_points);
-    onnx_set_int(model, own, "has_narrow_scales", plan->format.has_narrow_scales);
-    onnx_set_int(model, own, "is_gated", plan->format.is_gated);
-    return own;
+    return packer_store(work, model, bytes, plan);
 }
 
 static bool rounds_input(const packer *work, const onnx_node *node) {
@@ -180,19 +105,13 @@ static const onnx_step gated_steps[] = {
     {0},
 };
 
-static gate_function gate_of(const onnx_node *activation) {
-    if (onnx_is(activation, ONNX_MICROSOFT, "FastGelu") || onnx_text_is(activation, "approximate", "tanh"))
-        return GATE_TANH_GELU;
-    return strcmp(activation->op_type, "Gelu") == 0 ? GATE_GELU : GATE_SILU;
-}
-
 static const char *replace_gated(onnx_model *model, const onnx_match *match) {
     packer *work = onnx_match_user(match);
     const onnx_node *nodes[] = {onnx_bound_node(match, "gate"), onnx_bound_node(match, "up")};
     packing plan;
     packing other;
     /* Each product is tried alone next, and says then what is wrong with it. */
-    if (read_format(nodes[0], &plan) || read_format(nodes[1], &other))
+    if (!onnx_bound(match, "y") || read_format(nodes[0], &plan) || read_format(nodes[1], &other))
         return "";
     if (!have_one_layout(&plan, &other) || rounds_input(work, nodes[0]) != rounds_input(work, nodes[1]))
         return "its two products are quantised differently";
@@ -201,9 +120,9 @@ static const char *replace_gated(onnx_model *model, const onnx_match *match) {
     plan.format.is_gated = true;
     if (!pack(work, model, nodes, &plan))
         return "";
-    onnx_node *own = replace_with(model, match, "PackedMatMul", onnx_bound(match, "x"), &plan, NULL);
+    onnx_node *own = emit_packed(model, "PackedMatMul", onnx_bound(match, "x"), &plan, NULL, onnx_bound(match, "y"));
     onnx_set_int(model, own, "rounds_input", rounds_input(work, nodes[0]));
-    onnx_set_int(model, own, "gate", gate_of(onnx_bound_node(match, "activated")));
+    onnx_set_int(model, own, "activation", activation_of(onnx_bound_node(match, "activated")));
     return NULL;
 }
 
@@ -219,14 +138,11 @@ static const char *replace_product(onnx_model *model, const onnx_match *match) {
     const char *refusal = node ? read_format(node, &plan) : "it has no output";
     if (refusal)
         return refusal;
-    packing **earlier = &work->done[node->inputs[WEIGHTS]->id];
-    if (*earlier && have_one_layout(*earlier, &plan) && (*earlier)->scales == plan.scales &&
-        (*earlier)->zero_points == plan.zero_points)
-        plan = **earlier;
-    else if (!pack(work, model, &node, &plan))
+    if (!packer_recall(work, node->inputs[WEIGHTS], &plan) && !pack(work, model, &node, &plan))
         return "";
-    *earlier = onnx_checked(model, arena_copy(model->memory, &plan, sizeof plan));
-    onnx_node *own = replace_with(model, match, "PackedMatMul", node->inputs[INPUT], &plan, onnx_input(node, BIAS));
+    packer_remember(work, model, node->inputs[WEIGHTS], &plan);
+    onnx_node *own =
+        emit_packed(model, "PackedMatMul", node->inputs[INPUT], &plan, onnx_input(node, BIAS), node->outputs[0]);
     onnx_set_int(model, own, "rounds_input", rounds_input(work, node));
     return NULL;
 }
@@ -243,7 +159,7 @@ static const char *replace_lookup(onnx_model *model, const onnx_match *match) {
     const onnx_node *node = onnx_bound_node(match, "y");
     const onnx_value *table = onnx_bound(match, "table");
     const packing *plan = before_reshape(table)->constant ? work->done[before_reshape(table)->id] : NULL;
-    if (!plan || !node)
+    if (!plan || !node || plan->format.kind != PACKED_BLOCKS)
         return "";
     const packed_format *format = &plan->format;
     if (before_reshape(onnx_bound(match, "scales")) != plan->scales ||
@@ -253,7 +169,7 @@ static const char *replace_lookup(onnx_model *model, const onnx_match *match) {
         !onnx_shape_equal(&table->shape,
                           &ONNX_SHAPE((int64_t)format->columns, (int64_t)(format->depth * format->bits / 8))))
         return "it reads a product's weights in another way than the product does";
-    replace_with(model, match, "PackedGather", onnx_bound(match, "indices"), plan, NULL);
+    emit_packed(model, "PackedGather", onnx_bound(match, "indices"), plan, NULL, node->outputs[0]);
     return NULL;
 }
 
@@ -264,5 +180,7 @@ rabbet_status pack_products(onnx_model *model, const rewrite_settings *settings,
     packer work = {settings, onnx_array(model, model->values.count, sizeof(packing *)), .error = error};
     for (size_t i = 0; i < COUNT_OF(patterns) && work.done && work.status == RABBET_OK; i++)
         onnx_replace_all(model, &patterns[i], settings->sink, &work);
+    if (work.done && work.status == RABBET_OK)
+        pack_dense_products(&work, model);
     return work.status;
 }

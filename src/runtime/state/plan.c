@@ -175,6 +175,8 @@ static slot_method choose_method(const planner *plan, const state_slot *slot, bo
     if ((shared == SHARING_OVERWRITES && (slot->role == ROLE_RECURRENT || slot->role == ROLE_WINDOW)) ||
         (shared == SHARING_APPENDS && caches_in_place))
         return METHOD_IN_PLACE;
+    if (shared == SHARING_GROWS && slot->role == ROLE_CACHE && slot->axis == 2)
+        return METHOD_GROW;
     if (model->table->detach_output)
         return METHOD_ADOPT;
     if (slot->role == ROLE_ENCODER)

@@ -11,7 +11,7 @@ static const rabbet_tensor *bound_value(const rabbet_session *session, const sta
 }
 
 bool slot_has_room_to_grow(const state_slot *slot) {
-    return slot->method == METHOD_IN_PLACE && slot->role == ROLE_CACHE;
+    return slot->method == METHOD_GROW || (slot->method == METHOD_IN_PLACE && slot->role == ROLE_CACHE);
 }
 
 bool slot_is_started(const rabbet_session *session, const state_slot *slot) {
@@ -25,7 +25,8 @@ int64_t slot_length(const rabbet_session *session, const state_slot *slot) {
 }
 
 bool slot_holds(const rabbet_session *session, const state_slot *slot, const rabbet_tensor *tensor) {
-    return (slot_is_started(session, slot) && tensors_overlap(bound_value(session, slot), tensor)) ||
+    return (slot_is_started(session, slot) &&
+            tensors_overlap(slot_has_room_to_grow(slot) ? slot->current : bound_value(session, slot), tensor)) ||
            (slot->compact && tensors_overlap(slot->compact, tensor));
 }
 
@@ -85,18 +86,50 @@ rabbet_status slot_check(const rabbet_session *session, const state_slot *slot, 
     if (value->dtype != info->dtype || !port_accepts_shape(info, value->rank, value->shape))
         return fail(error, RABBET_TENSOR_MISMATCH, "state '%s' is %s, but the model expects %s", info->name,
                     tensor_format(value).text, port_format(info).text);
-    if (slot_has_room_to_grow(slot) && value->shape[slot->axis] > slot->capacity)
+    if (slot->method == METHOD_IN_PLACE && slot->role == ROLE_CACHE && value->shape[slot->axis] > slot->capacity)
         return fail(error, RABBET_LIMIT_EXCEEDED,
                     "state '%s' has %" PRId64 " positions; the maximum length is %" PRId64, info->name,
                     value->shape[slot->axis], slot->capacity);
     return RABBET_OK;
 }
 
+/* Binds a cache with room, which a port of SHARING_GROWS sees as only `length` long. */
+static void bind_with_room(binding *port_value, const state_slot *slot, int64_t length) {
+    resized seen;
+    resize(&seen, slot->current, slot->axis, slot->method == METHOD_GROW ? length : slot->current->shape[slot->axis]);
+    seen.tensor.data = slot->current->data;
+    shape_byte_size(seen.tensor.dtype, seen.tensor.rank, seen.shape, &seen.tensor.byte_size);
+    binding_set(port_value, &seen.tensor);
+}
+
+static void set_length(rabbet_session *session, state_slot *slot, int64_t length) {
+    slot->length = length;
+    bind_with_room(&session->inputs[slot->input].value, slot, length);
+}
+
+/* Makes the spare buffer one with the room for `length` positions of the shape of `like`. */
+static rabbet_status reserve_room(state_slot *slot, const rabbet_tensor *like, int64_t length, rabbet_error *error) {
+    resized roomy;
+    resize(&roomy, like, slot->axis, (int64_t)grown_room((size_t)length));
+    drop(&slot->spare);
+    return tensor_create(like->dtype, like->rank, roomy.shape, &slot->spare, error);
+}
+
+static void move_to_spare(rabbet_session *session, state_slot *slot, const rabbet_tensor *source, int64_t length) {
+    copy_positions(slot->spare, source, slot->axis, 0, length);
+    drop(&slot->current);
+    slot->current = slot->spare;
+    slot->spare = NULL;
+    set_length(session, slot, length);
+}
+
 /* The room is large and mostly untouched, so the buffer is kept and only what was used is cleared. */
 static rabbet_status start_with_room(rabbet_session *session, state_slot *slot, const rabbet_tensor *value,
                                      rabbet_error *error) {
     resized roomy;
-    resize(&roomy, value, slot->axis, slot->capacity);
+    int64_t length = value->shape[slot->axis];
+    resize(&roomy, value, slot->axis,
+           slot->method == METHOD_GROW ? (int64_t)grown_room((size_t)length) : slot->capacity);
     if (!slot->current || !tensors_alike(slot->current, &roomy.tensor)) {
         rabbet_tensor *fresh;
         TRY(tensor_create(value->dtype, value->rank, roomy.shape, &fresh, error));
@@ -104,11 +137,9 @@ static rabbet_status start_with_room(rabbet_session *session, state_slot *slot, 
         slot->current = fresh;
         slot->length = 0;
     }
-    int64_t length = value->shape[slot->axis];
     copy_positions(slot->current, value->data ? value : NULL, slot->axis, 0, length);
     copy_positions(slot->current, NULL, slot->axis, length, slot->length);
-    slot->length = length;
-    binding_set(&session->inputs[slot->input].value, slot->current);
+    set_length(session, slot, length);
     return RABBET_OK;
 }
 
@@ -158,7 +189,7 @@ rabbet_status slot_truncate(rabbet_session *session, state_slot *slot, int64_t l
     session->outputs[slot->output].has_result = false;
     if (slot_has_room_to_grow(slot)) {
         copy_positions(slot->current, NULL, slot->axis, length, slot->length);
-        slot->length = length;
+        set_length(session, slot, length);
         return RABBET_OK;
     }
     TRY(copy_first(bound_value(session, slot), slot->axis, length, &slot->spare, error));
@@ -166,10 +197,18 @@ rabbet_status slot_truncate(rabbet_session *session, state_slot *slot, int64_t l
     return RABBET_OK;
 }
 
-rabbet_status slot_bind_output(rabbet_session *session, state_slot *slot, rabbet_error *error) {
+rabbet_status slot_bind_output(rabbet_session *session, state_slot *slot, int64_t tokens, rabbet_error *error) {
     binding *target = &session->outputs[slot->output].target;
     if (slot->method == METHOD_IN_PLACE) {
         binding_set(target, slot->current);
+    } else if (slot->method == METHOD_GROW && !slot->length) {
+        binding_set(target, NULL);
+    } else if (slot->method == METHOD_GROW) {
+        if (slot->current->shape[slot->axis] != (int64_t)grown_room((size_t)(slot->length + tokens))) {
+            TRY(reserve_room(slot, slot->current, slot->length + tokens, error));
+            move_to_spare(session, slot, slot->current, slot->length);
+        }
+        bind_with_room(target, slot, slot->length + tokens);
     } else if (slot->method == METHOD_SWAP) {
         const rabbet_port *info = session->ports->outputs.ports[slot->output];
         TRY(tensor_reserve(
@@ -182,8 +221,12 @@ rabbet_status slot_bind_output(rabbet_session *session, state_slot *slot, rabbet
 }
 
 rabbet_status slot_reserve(rabbet_session *session, state_slot *slot, rabbet_error *error) {
-    return slot->method == METHOD_COPY ? tensor_reserve(&slot->spare, &session->outputs[slot->output].result, error)
-                                       : RABBET_OK;
+    const rabbet_tensor *result = &session->outputs[slot->output].result;
+    if (slot->method == METHOD_GROW && !slot->length) {
+        TRY(slot_check(session, slot, result, error));
+        return reserve_room(slot, result, result->shape[slot->axis], error);
+    }
+    return slot->method == METHOD_COPY ? tensor_reserve(&slot->spare, result, error) : RABBET_OK;
 }
 
 void slot_commit(rabbet_session *session, state_slot *slot, int64_t tokens) {
@@ -192,6 +235,10 @@ void slot_commit(rabbet_session *session, state_slot *slot, int64_t tokens) {
     slot->from_run = true;
     if (slot->method == METHOD_IN_PLACE) {
         slot->length += slot_has_room_to_grow(slot) ? tokens : 0;
+    } else if (slot->method == METHOD_GROW && slot->length) {
+        set_length(session, slot, slot->length + tokens);
+    } else if (slot->method == METHOD_GROW) {
+        move_to_spare(session, slot, result, result->shape[slot->axis]);
     } else if (slot->method == METHOD_ADOPT || slot->method == METHOD_BORROW) {
         binding_set(&session->inputs[slot->input].value, result);
         adopt(session, slot,

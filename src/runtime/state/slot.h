@@ -20,6 +20,8 @@ typedef enum slot_role {
 typedef enum slot_method {
     /** One buffer is both. A cache's has room for the maximum length. */
     METHOD_IN_PLACE,
+    /** The same for a cache of SHARING_GROWS, whose room follows its length. Its first run's result is copied in. */
+    METHOD_GROW,
     /** The vendor gives up the result's memory. */
     METHOD_ADOPT,
     /** Two buffers of ours take turns. */
@@ -65,7 +67,7 @@ typedef struct state_slot {
 } state_slot;
 
 bool slot_is_started(const rabbet_session *session, const state_slot *slot);
-/** Whether it is a cache in place, whose buffer is as long as the maximum. */
+/** Whether it is a cache in place, whose buffer is longer than it is. */
 bool slot_has_room_to_grow(const state_slot *slot);
 
 /** The size along the slot's axis; 0 if it has not started. */
@@ -98,7 +100,7 @@ void slot_fill_with_zeros(const rabbet_port *info, const rabbet_tensor *target);
 void slot_copy_result(const state_slot *slot, const rabbet_tensor *result, void *target);
 
 /* Around a run. Committing cannot fail once reserving has succeeded, so all the slots move on or none does. */
-rabbet_status slot_bind_output(rabbet_session *session, state_slot *slot, rabbet_error *error);
+rabbet_status slot_bind_output(rabbet_session *session, state_slot *slot, int64_t tokens, rabbet_error *error);
 rabbet_status slot_reserve(rabbet_session *session, state_slot *slot, rabbet_error *error);
 void slot_commit(rabbet_session *session, state_slot *slot, int64_t tokens);
 

@@ -10,6 +10,7 @@
 
 static const char *const method_names[] = {
     [METHOD_IN_PLACE] = "in place",
+    [METHOD_GROW] = "in place",
     [METHOD_ADOPT] = "by taking the vendor's buffer",
     [METHOD_SWAP] = "by swapping two buffers",
     [METHOD_BORROW] = "in the vendor's two buffers",

@@ -76,7 +76,7 @@ rabbet_status state_prepare(rabbet_session *session, rabbet_error *error) {
             TRY(state_start_at_zero(session, slot, error));
             slot->provisional = true;
         }
-        TRY(slot_bind_output(session, slot, error));
+        TRY(slot_bind_output(session, slot, state->decoding.count, error));
     }
     return RABBET_OK;
 }
