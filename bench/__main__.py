@@ -24,6 +24,7 @@ BENCHMARKS = {
     "open": spine.opens,
     "cache": cache.sizes,
     "run": spine.runs,
+    "sharing": spine.sharing,
     "overhead": spine.overhead,
     "staging": staging.staging,
     "language": language.speed,

@@ -11,12 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from .harness import BUILD, Settings, Subject, median, print_heading, print_row, ratios, spread, take_turns
-from .models import MODELS, smollm
+from .models import MINILM, smollm
 from .spine import through_rabbet
 
 RANK = 8
 TURNS = 10
-MINILM = MODELS[0]
 Sizes = dict[str, tuple[int, int]]
 QUERY_VALUE: Sizes = {"attention.self.query": (384, 384), "attention.self.value": (384, 384)}
 ALL_LINEAR: Sizes = {

@@ -2,7 +2,7 @@
  *
  *     SUBJECT RUNTIME MODEL THREADS OUTPUT[:f:SHAPE] INPUT:TYPE:SHAPE... [STATE:TYPE:SHAPE:OUTPUT]
  *
- * A type is f or i, followed by the value of every element if that matters.
+ * A type is f, i or b. If the values matter they follow it, apart by commas, and repeat to fill the tensor.
  *
  * It prints a line of JSON about the open. Then for each line "SAMPLES BATCH" that it reads, it times that many batches
  * of runs and prints a line with the median time of one run.
@@ -24,25 +24,29 @@ static const char *parse_tensor(char *text, rabbet_tensor *tensor, int64_t *shap
     const char *name = strsep(&text, ":");
     if (!text)
         return name;
-    const char *type = strsep(&text, ":");
+    char *type = strsep(&text, ":");
     char *sizes = strsep(&text, ":");
     *out_rest = text;
-    bool is_float = *type == 'f';
+    rabbet_dtype dtype = *type == 'f' ? RABBET_FLOAT32 : *type == 'b' ? RABBET_BOOL : RABBET_INT64;
     size_t count = 1;
-    *tensor = (rabbet_tensor){sizeof *tensor, is_float ? RABBET_FLOAT32 : RABBET_INT64, .shape = shape};
+    *tensor = (rabbet_tensor){sizeof *tensor, dtype, .shape = shape};
     while (sizes && *sizes && tensor->rank < RABBET_MAX_RANK) {
         shape[tensor->rank] = strtoll(strsep(&sizes, "x"), NULL, 10);
         count *= (size_t)shape[tensor->rank++];
     }
-    tensor->byte_size = count * (is_float ? sizeof(float) : sizeof(int64_t));
-    tensor->data = aligned_alloc(64, (tensor->byte_size + 63) / 64 * 64);
+    tensor->byte_size = count * (*type == 'f' ? sizeof(float) : *type == 'b' ? sizeof(bool) : sizeof(int64_t));
+    tensor->data = aligned_alloc(64, tensor->byte_size / 64 * 64 + 64);
     if (!tensor->data)
         subject_fail("out of memory");
+    char *next = type;
     for (size_t i = 0; i < count; i++) {
-        if (is_float)
-            ((float *)tensor->data)[i] = type[1] ? strtof(type + 1, NULL) : cosf((float)i);
+        float value = type[1] ? strtof((*next ? next : type) + 1, &next) : *type == 'f' ? cosf((float)i) : 1;
+        if (dtype == RABBET_FLOAT32)
+            ((float *)tensor->data)[i] = value;
+        else if (dtype == RABBET_BOOL)
+            ((bool *)tensor->data)[i] = value != 0;
         else
-            ((int64_t *)tensor->data)[i] = type[1] ? strtoll(type + 1, NULL, 10) : 1;
+            ((int64_t *)tensor->data)[i] = (int64_t)value;
     }
     return name;
 }

@@ -9,10 +9,10 @@ import numpy.typing as npt
 import onnxruntime
 
 from .harness import BUILD, Settings, Subject, median, print_heading, print_row, ratios, spread, take_turns
-from .models import MODELS, Workload, download
+from .models import RESNET_18, Workload, download
 from .spine import through_rabbet
 
-EXPORT = MODELS[2]
+EXPORT = RESNET_18
 STAGES = ("build", "lower", "rewrite")
 
 

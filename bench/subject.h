@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 enum {
-    MOST_INPUTS = 8
+    MOST_INPUTS = 24
 };
 
 typedef struct workload {

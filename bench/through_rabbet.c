@@ -39,6 +39,7 @@ void subject_bind(const workload *job) {
         check(rabbet_session_keep_state(session, NULL, &error));
     for (size_t i = 0; i < job->input_count; i++)
         check(rabbet_session_set_input(session, job->input_names[i], &job->inputs[i], &error));
+    check(rabbet_session_select_outputs(session, &job->output_name, 1, &error));
     if (job->output.data)
         check(rabbet_session_set_output(session, job->output_name, &job->output, &error));
 }
