@@ -59,10 +59,14 @@ static void complete_from_declaration(const onnx_model *model, onnx_value *value
         value->type = type;
     if (!onnx_shape_has_rank(&value->shape))
         value->shape = onnx_shape_of(shape.rank, NULL);
-    for (size_t axis = 0; onnx_shape_has_rank(&shape) && shape.rank == value->shape.rank && axis < shape.rank; axis++)
+    for (size_t axis = 0; onnx_shape_has_rank(&shape) && shape.rank == value->shape.rank && axis < shape.rank; axis++) {
+        onnx_size declared = onnx_shape_at(&shape, axis);
+        if (declared.symbol && model->names_sizes)
+            declared.symbol = onnx_symbols_declared(model, value, declared.symbol);
         if (value->shape.sizes[axis] == RABBET_DYNAMIC && !value->shape.symbols[axis] &&
-            (shape.symbols[axis] ? onnx_symbols_allow(model, shape.symbols[axis]) : trusts_sizes))
-            onnx_shape_set(&value->shape, axis, onnx_shape_at(&shape, axis));
+            (declared.symbol || trusts_sizes))
+            onnx_shape_set(&value->shape, axis, declared);
+    }
 }
 
 static void infer_graph(onnx_model *model, const onnx_graph *graph) {

@@ -136,8 +136,21 @@ void onnx_symbols_refine(onnx_model *model, onnx_node *node) {
         refine_expanded_sizes(model, node);
 }
 
-bool onnx_symbols_allow(const onnx_model *model, const char *symbol) {
-    return !model->names_sizes || name_map_get(&model->input_symbols, symbol);
+const char *onnx_symbols_declared(const onnx_model *model, const onnx_value *value, const char *symbol) {
+    ONNX_EACH_USE (use, value)
+        if (onnx_is_exit(use->node))
+            return NULL;
+    const char *with_axis = name_map_get(&model->input_symbols, symbol);
+    return with_axis && with_axis[0] ? with_axis : NULL;
+}
+
+/* A symbol that inputs have on different axes is noted as "". */
+static const char *note_input_symbol(onnx_model *model, const char *symbol, size_t axis) {
+    const char *with_axis = onnx_checked(model, arena_format(model->memory, "%s@%zu", symbol, axis));
+    const char *earlier = name_map_get(&model->input_symbols, symbol);
+    bool is_clear = with_axis && (!earlier || strcmp(earlier, with_axis) == 0);
+    model->exhausted |= !name_map_put(&model->input_symbols, model->memory, symbol, is_clear ? with_axis : "");
+    return with_axis;
 }
 
 void onnx_symbols_name(onnx_model *model, onnx_value *value) {
@@ -145,5 +158,5 @@ void onnx_symbols_name(onnx_model *model, onnx_value *value) {
         if (is_nameless(&value->shape, axis))
             value->shape.symbols[axis] = onnx_checked(model, arena_format(model->memory, "?%zu.%zu", value->id, axis));
         else if (value->is_input && value->shape.symbols[axis])
-            model->exhausted |= !name_map_add(&model->input_symbols, model->memory, value->shape.symbols[axis]);
+            value->shape.symbols[axis] = note_input_symbol(model, value->shape.symbols[axis], axis);
 }

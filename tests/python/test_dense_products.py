@@ -74,6 +74,13 @@ def test_float16_weights_stay_half_the_size():
     assert size_of_entry() < 1.2 * 50 * 4096 * 2
 
 
+def test_a_float16_value_whose_type_is_not_inferred_is_left_alone():
+    b, x = begin("f2")
+    b.Add(b.Trilu(b.linear(x, "up", 50, 64), **MICROSOFT), normal(64), to_name="y")
+    b.save("y")
+    assert_like_the_vendor({"x": FEEDS[1]["x"].astype("f2")}, bound=1e-3)
+
+
 def size_of_entry():
     with rabbet.Context(cache_dir="own-cache") as context:
         open_fused(context=context)

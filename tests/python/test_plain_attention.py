@@ -196,6 +196,64 @@ def test_attention_nodes(name):
     assert_like_the_vendor(padded(3, 20), bound=1e-5 if "standard" in name else 1e-3)
 
 
+def bare_heads(query="queries", key="keys", heads=HEADS):
+    b = Builder()
+    return b, *(b.input(name, ["batch", heads, query if name == "q" else key, SIZE]) for name in "qkv")
+
+
+def heads_of(queries, keys, heads=HEADS):
+    return {name: normal(1, heads, queries if name == "q" else keys, SIZE) for name in "qkv"}
+
+
+def scores_of(b, q, k):
+    return b.MatMul(q, b.Transpose(k, perm=[0, 1, 3, 2]))
+
+
+def test_lengths_that_share_a_name_may_differ():
+    b, q, k, v = bare_heads("length", "length")
+    scores = scores_of(b, q, k)
+    b.MatMul(b.Softmax(b.Add(scores, b.Slice(normal(9, 9), [0, 0], b.sizes(scores, 2, 3)))), v, to_name="y")
+    b.save("y")
+    assert taken() == ["FusedAttention"]
+    assert_like_the_vendor(heads_of(1, 7), heads_of(3, 7))
+
+
+@pytest.mark.parametrize(("heads", "bias"), [(HEADS, (20, 7)), (1, (4, 1, 1))])
+def test_a_bias_may_stretch_the_scores(heads, bias):
+    b, q, k, v = bare_heads(heads=heads)
+    b.MatMul(b.Softmax(b.Add(scores_of(b, q, k), normal(*bias))), v, to_name="y")
+    b.save("y")
+    assert_like_the_vendor(heads_of(1, 7, heads))
+
+
+def test_an_output_that_is_listed_twice_does_not_shift_the_selection():
+    b, q, k, v = bare_heads()
+    b.Neg(b.MatMul(b.Softmax(scores_of(b, q, k), to_name="weights"), v, to_name="y"), to_name="z")
+    b.save("y", "weights", "z")
+    model = onnx.load("model.onnx")
+    model.graph.output.insert(0, model.graph.output[0])
+    onnx.save(model, "model.onnx")
+    np.testing.assert_allclose(open_fused().run(heads_of(3, 7), ["weights"])["weights"].sum(-1), 1, rtol=1e-5)
+
+
+def test_the_standard_node_zeroes_masked_rows_and_keeps_nan():
+    b, q, k, v = bare_heads()
+    b.Attention(q, k, v, np.where(np.tri(7, k=-1), 0, LOWEST), to_name="y")
+    b.save("y", opset=23)
+    assert taken() == ["FusedAttention"]
+    feed = heads_of(7, 7)
+    feed["k"][0, 0, 0, 0] = np.nan
+    assert_like_the_vendor(heads_of(7, 7))
+    assert np.isnan(open_fused().run(feed)["y"][0, 0, 1:]).all()
+
+
+def test_a_causal_node_with_more_keys_than_queries_stays_with_the_vendor():
+    b, q, k, v = bare_heads()
+    b.Attention(q, k, v, is_causal=1, to_name="y")
+    b.save("y", opset=23)
+    assert "one new key for each query" in layers_of()[0]["reason"]
+
+
 def decoder_layer(b, x, has_past):
     q, k, v = (split(b, x, name) for name in ("query", "key", "value"))
     if has_past:

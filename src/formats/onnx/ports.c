@@ -114,7 +114,7 @@ static unsigned rounding_to(rabbet_dtype dtype) {
 }
 
 static bool is_packed_in_floats(const onnx_node *node) {
-    return onnx_int(node, "kind", 0) == PACKED_FLOAT32 || onnx_int(node, "kind", 0) == PACKED_FLOAT16;
+    return onnx_int(node, "kind", 0) != PACKED_BLOCKS && onnx_int(node, "kind", 0) != PACKED_BYTES;
 }
 
 static unsigned find_rounding(const onnx_model *model) {

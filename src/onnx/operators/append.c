@@ -31,10 +31,10 @@ static void copy_head(void *user, size_t head) {
 static rabbet_status run(own_call *call, rabbet_error *error) {
     const own_tensor *past = &call->inputs[PAST];
     const size_t *added = call->inputs[ADDED].shape;
-    size_t before = past->count ? past->shape[2] : 0;
+    bool fits = HAS_SHAPE(past, added[0], added[1], past->shape[2], added[3]);
+    size_t before = fits ? past->shape[2] : 0;
     size_t shape[] = {added[0], added[1], before + added[2], added[3]};
-    if (call->inputs[ADDED].rank != 4 || past->rank != 4 ||
-        (past->count && !HAS_SHAPE(past, added[0], added[1], before, added[3])))
+    if (call->inputs[ADDED].rank != 4 || past->rank != 4 || (past->count && !fits))
         return own_refuse_shapes(error);
     job work = {.inputs = call->inputs, .floats = {before * added[3], added[2] * added[3]}};
     TRY(call->output(call, 0, shape, 4, &work.present, error));

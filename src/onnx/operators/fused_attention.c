@@ -26,13 +26,15 @@ typedef struct node_state {
     /** A bit for each term: it replaces scores; its rank is 3, with the heads in its batch. */
     int64_t replacing_terms;
     int64_t folded_terms;
-    /** Query i sees the past keys, and the new ones up to the i-th. */
+    /** Query i sees the keys up to the i-th; with `follows_past`, up to the i-th of those after the past ones. */
     int64_t is_causal;
-    /** A query whose softmax is NaN, as when all its scores are minus infinity, gives zeros. */
+    int64_t follows_past;
+    /** A query gives zeros in place of NaN: if all its scores are minus infinity; if its softmax is NaN at all. */
+    int64_t zeroes_masked;
     int64_t zeroes_nan;
     /** The rank of the second output, which holds the softmax; 0 if there is none. */
     int64_t weights_rank;
-    /** If only the model's caller reads those: which of the model's outputs they are, counted from 1. */
+    /** If only the model's caller reads those: which of the model's outputs they are. Otherwise -1. */
     int64_t weights_port;
     float scale;
     const attention_variant *variant;
@@ -152,11 +154,12 @@ static bool read_inputs(job *work, const own_tensor *inputs) {
             return false;
     work->queries = work->operands[ATTENTION_QUERY].positions;
     work->keys = work->operands[ATTENTION_KEY].positions;
-    work->past = inputs[ATTENTION_PAST_KEY].shape[2];
+    work->past = work->node->follows_past ? inputs[ATTENTION_PAST_KEY].shape[2] : 0;
     for (size_t i = 0; i < MOST_SCORE_TERMS && inputs[ATTENTION_TERMS + i].present; i++)
         if (!read_term(work, &inputs[ATTENTION_TERMS + i]))
             return false;
-    return work->operands[ATTENTION_VALUE].positions == work->keys && work->keys <= INT32_MAX;
+    return work->operands[ATTENTION_VALUE].positions == work->keys && work->keys <= INT32_MAX &&
+           (!work->node->is_causal || work->operands[ATTENTION_QUERY].positions == work->queries);
 }
 
 static void copy_head(void *user, size_t task) {
@@ -215,7 +218,7 @@ static void scale_queries(const job *work, const unit *part, float *restrict out
 
 static void mend_result(const job *work, float total, float *result) {
     for (size_t i = 0; !(total > 0) && i < work->size; i++)
-        result[i] = work->node->zeroes_nan ? 0 : NAN;
+        result[i] = work->node->zeroes_nan || (work->node->zeroes_masked && total == 0) ? 0 : NAN;
 }
 
 static void attend_block(const job *work, const unit *part, float *scratch) {
@@ -281,7 +284,9 @@ static void attend(void *user, size_t task) {
 /* Finds room for the tasks, for copies of keys and values, and for terms that are broadcast along the keys. */
 static rabbet_status plan(own_call *call, job *work, rabbet_error *error) {
     size_t members = unit_at(work, 0).count;
-    work->by_spans = work->queries == 1 || (work->queries < FEWEST_IN_A_BLOCK && !work->node->is_causal);
+    /* Only spans can read one query for all the rows that a mask has. */
+    work->by_spans =
+        work->operands[ATTENTION_QUERY].positions == 1 || (work->queries < FEWEST_IN_A_BLOCK && !work->node->is_causal);
     work->units =
         work->batch * (work->queries == 1 ? work->key_heads : work->heads) * divide_up(work->queries, BLOCK_QUERIES);
     work->tasks = size_min(work->units, MOST_TASKS);
@@ -315,8 +320,7 @@ static rabbet_status make_weights(const own_call *call, job *work, rabbet_error 
     size_t rank = shape_in(work->node->weights_rank == 4 ? HEADS_FIRST : HEADS_IN_BATCH, work->batch, work->heads,
                            work->queries, work->keys, shape);
     work->weights = lay_out(HEADS_FIRST, work->batch, work->heads, work->queries, work->keys, 0);
-    return call->optional_output(call, 1, (size_t)work->node->weights_port - 1, shape, rank, &work->weights.data,
-                                 error);
+    return call->optional_output(call, 1, (size_t)work->node->weights_port, shape, rank, &work->weights.data, error);
 }
 
 static rabbet_status run(own_call *call, rabbet_error *error) {
@@ -350,7 +354,7 @@ static rabbet_status prepare(void *node, rabbet_error *error) {
     uint64_t layouts = (uint64_t)(state->layouts[0] | state->layouts[1] | state->layouts[2] | state->result_layout);
     if (state->heads % state->key_heads || layouts >= HEAD_LAYOUT_COUNT)
         return fail(error, RABBET_CORRUPT_MODEL, "its heads are not laid out in a way that rabbet has");
-    if (state->weights_rank && (state->is_causal || state->zeroes_nan))
+    if (state->weights_rank && (state->is_causal || state->zeroes_masked || state->zeroes_nan))
         return fail(error, RABBET_CORRUPT_MODEL, "it cannot give the weights of this form of attention");
     state->variant = attention_best_variant();
     return RABBET_OK;
@@ -417,6 +421,8 @@ const own_operator own_fused_attention = {
                    {OWN_INT(node_state, replacing_terms)},
                    {OWN_INT(node_state, folded_terms)},
                    {OWN_INT(node_state, is_causal)},
+                   {OWN_INT(node_state, follows_past)},
+                   {OWN_INT(node_state, zeroes_masked)},
                    {OWN_INT(node_state, zeroes_nan)},
                    {OWN_INT(node_state, weights_rank)},
                    {OWN_INT(node_state, weights_port)},

@@ -7,10 +7,12 @@
 #include "rewrite/fuse/heads.h"
 #include "rewrite/passes.h"
 
+#include <float.h>
 #include <math.h>
 
 static const char *const operand_names[] = {"query", "key", "value"};
 static const char unknown_heads[] = "its queries, keys and values are not known to be float32 heads of one fixed size";
+static const char uneven_lengths[] = "it is causal, and is not known to have one new key for each query";
 
 /* An operand is [batch, heads, positions, size], or has `heads` side by side in its last axis. Returns their size. */
 static int64_t read_operand(onnx_value *value, int64_t heads, head_operand *out) {
@@ -40,6 +42,13 @@ static bool caches_fit(const onnx_match *match) {
     bool has_past = onnx_bound(match, "past_key");
     return has_past == !!onnx_bound(match, "past_value") && has_past == !!onnx_bound(match, "present_key") &&
            has_past == !!onnx_bound(match, "present_value");
+}
+
+/* Where there are more new keys than queries, the vendor's causal masks follow no one rule. */
+static bool has_key_for_each_query(const attention_plan *plan) {
+    const onnx_shape *queries = &plan->operands[ATTENTION_QUERY].value->shape;
+    const onnx_shape *keys = &plan->operands[ATTENTION_KEY].value->shape;
+    return onnx_sizes_equal(onnx_shape_at(queries, queries->rank - 2), onnx_shape_at(keys, keys->rank - 2));
 }
 
 static head_view view_of_heads(const onnx_value *value) {
@@ -85,9 +94,11 @@ static const onnx_step standard_steps[] = {
 static const char *replace_standard(onnx_model *model, const onnx_match *match) {
     const onnx_node *node = onnx_bound_node(match, "y");
     onnx_value *mask = onnx_bound(match, "mask");
-    attention_plan plan = {.is_causal = onnx_int(node, "is_causal", 0), .zeroes_nan = true};
+    attention_plan plan = {.is_causal = onnx_int(node, "is_causal", 0), .zeroes_masked = true};
     if (!node || !read_operands(match, onnx_int(node, "q_num_heads", 0), onnx_int(node, "kv_num_heads", 0), &plan))
         return unknown_heads;
+    if (plan.is_causal && !has_key_for_each_query(&plan))
+        return uneven_lengths;
     if (!caches_fit(match) || !(onnx_float(node, "scale", 1) > 0))
         return "it has only some of its caches, or a scale that is not positive";
     if (mask && onnx_dtype(mask) != RABBET_BOOL && onnx_dtype(mask) != RABBET_FLOAT32)
@@ -98,11 +109,14 @@ static const char *replace_standard(onnx_model *model, const onnx_match *match) 
          !onnx_sizes_equal(onnx_shape_at(&mask->shape, mask->shape.rank - 1), onnx_shape_at(keys, keys->rank - 2))))
         return "its mask may be shorter than its keys";
     const onnx_value *like = plan.operands[ATTENTION_QUERY].value;
-    if (mask)
+    /* To the vendor, the lowest float hides a key as minus infinity does. That shows in a row that has no other. */
+    if (mask && onnx_dtype(mask) == RABBET_FLOAT32)
         plan.terms[plan.term_count++] =
-            onnx_dtype(mask) == RABBET_FLOAT32
-                ? mask
-                : EMIT(model, "Where", mask, emit_scalar(model, like, 0), emit_scalar(model, like, -INFINITY));
+            EMIT(model, "Where", EMIT(model, "Equal", mask, emit_scalar(model, like, -FLT_MAX)),
+                 emit_scalar(model, like, -INFINITY), mask);
+    else if (mask)
+        plan.terms[plan.term_count++] =
+            EMIT(model, "Where", mask, emit_scalar(model, like, 0), emit_scalar(model, like, -INFINITY));
     replace_node(model, match, &plan);
     return NULL;
 }
@@ -162,6 +176,8 @@ static const char *replace_multi_head(onnx_model *model, const onnx_match *match
     attention_plan plan = {.is_causal = onnx_int(node, "unidirectional", 0)};
     if (!node || !read_operands(match, heads, heads, &plan) || plan.operands[ATTENTION_QUERY].layout != HEADS_IN_ROW)
         return unknown_heads;
+    if (plan.is_causal && !has_key_for_each_query(&plan))
+        return uneven_lengths;
     int64_t width = heads * plan.head_size;
     if (!can_read_padding(model, mask) || (mask && mask->shape.rank == 1) ||
         (plan.is_causal && (mask || onnx_bound(match, "score_bias"))))

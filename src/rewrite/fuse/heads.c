@@ -241,6 +241,8 @@ void emit_attention(onnx_model *model, const attention_plan *plan, onnx_value *r
     onnx_set_int(model, node, "replacing_terms", plan->replacing_terms);
     onnx_set_int(model, node, "folded_terms", plan->folded_terms);
     onnx_set_int(model, node, "is_causal", plan->is_causal);
+    onnx_set_int(model, node, "follows_past", plan->past_key != NULL);
+    onnx_set_int(model, node, "zeroes_masked", plan->zeroes_masked);
     onnx_set_int(model, node, "zeroes_nan", plan->zeroes_nan);
     onnx_set_float(model, node, "scale", plan->scale);
 }

@@ -65,6 +65,7 @@ typedef struct attention_plan {
     unsigned replacing_terms;
     unsigned folded_terms;
     bool is_causal;
+    bool zeroes_masked;
     bool zeroes_nan;
     /** For a causal one, or NULL. */
     onnx_value *past_key;

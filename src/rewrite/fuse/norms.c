@@ -70,9 +70,10 @@ static const char *replace_layer_norm(onnx_model *model, const onnx_match *match
                      addend->shape.rank > 1
                : !is_last_axis(x, onnx_int(node, "axis", -1)))
         return "it is not over the last axis alone, with one number for its epsilon";
-    if (weights->shape.rank != 1 || size_of(weights, 0) < 2 || onnx_shape_at(&x->shape, x->shape.rank - 1).size == 1 ||
+    if (weights->shape.rank != 1 || size_of(weights, 0) < 2 ||
+        (addend && onnx_shape_at(&x->shape, x->shape.rank - 1).size != size_of(weights, 0)) ||
         (bias && !onnx_shape_equal(&bias->shape, &weights->shape)))
-        return "its weights and bias are not known to be vectors";
+        return "its weights and bias are not known to be vectors as long as its rows";
     onnx_set_float(model, onnx_replace_with(model, match, OWN_DOMAIN, "LayerNorm", ONNX_VALUES(x, weights, bias)),
                    "epsilon", epsilon);
     return NULL;

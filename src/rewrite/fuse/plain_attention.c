@@ -177,6 +177,10 @@ static const char *read_middle(layer *found, float *out_fills) {
         size_t rank = found->scores[i + 1]->shape.rank;
         if (!term || term->shape.rank > rank || plan->term_count == MOST_SCORE_TERMS)
             return "it has more than three masks and biases, or one whose rank is unknown or too high";
+        const onnx_shape *scores = &found->scores[i + 1]->shape;
+        int64_t outer = onnx_shape_at(&term->shape, term->shape.rank - 3).size;
+        if (outer > 1 && onnx_shape_at(scores, rank - 3).size == 1)
+            return "a mask or a bias of its has more heads than its scores";
         if (replaces && (!evaluate_scalar(onnx_input(node, 3 - input), &out_fills[plan->term_count]) ||
                          !(out_fills[plan->term_count] < 0) || node->inputs[3 - input]->shape.rank > rank))
             return "its mask fills scores with something other than a known negative number";
@@ -219,40 +223,56 @@ static onnx_value *emit_size(onnx_model *model, onnx_size size, onnx_value *cons
     return NULL;
 }
 
-/* A value that is only measured would still be computed. Its sizes are taken from values that stay instead. */
+/* A value that is only measured would still be computed. Its sizes are taken from values that stay instead: that of
+ * its last axis from `for_last`, and the others from `for_others`. */
 static void measure_elsewhere(onnx_model *model, onnx_value *const *values, size_t value_count,
-                              onnx_value *const *sources, size_t source_count) {
+                              onnx_value *const *for_others, size_t other_count, onnx_value *for_last) {
     for (size_t i = 0; i < value_count; i++)
         ONNX_EACH_USE (use, values[i]) {
             onnx_value *shape = onnx_is(use->node, "", "Shape") ? onnx_output(use->node, 0) : NULL;
             const onnx_contents *list = shape && shape->uses ? shape->contents : NULL;
+            size_t first = onnx_shape_axis(&values[i]->shape, onnx_int(use->node, "start", 0));
             onnx_value *sizes[ONNX_MOST_AXES];
             size_t count = 0;
             onnx_seek(model, use->node, use->node->origin);
-            while (list && count < list->count &&
-                   (sizes[count] = emit_size(model, list->items[count], sources, source_count, use->node)))
-                count++;
+            for (; list && first < values[i]->shape.rank && count < list->count; count++) {
+                bool is_last = for_last && first + count + 1 == values[i]->shape.rank;
+                sizes[count] = emit_size(model, list->items[count], is_last ? &for_last : for_others,
+                                         is_last ? 1 : other_count, use->node);
+                if (!sizes[count])
+                    break;
+            }
             if (count && count == list->count)
                 onnx_redefine(model, shape, emit_concat(model, sizes, count, 0));
         }
+}
+
+/* The index of a model's output among its ports, in which one that the graph lists twice counts once. -1 for NULL. */
+static int64_t port_of(const onnx_model *model, const onnx_value *output) {
+    const onnx_node *exit = model->graph->exit;
+    int64_t index = 0;
+    for (size_t i = 0; output && exit->inputs[i] != output; i++) {
+        bool is_first = true;
+        ONNX_EACH_USE (use, exit->inputs[i])
+            is_first &= use->node != exit || use->index >= i;
+        index += is_first;
+    }
+    return output ? index : -1;
 }
 
 static void replace(onnx_model *model, layer *found, const float *fills, const head_operand *result) {
     head_operand *operands = found->plan.operands;
     onnx_seek(model, found->context, found->softmax->origin);
     emit_replacing_terms(model, found, fills);
-    const onnx_value *given = found->plan.weights ? onnx_output_for(found->plan.weights) : NULL;
-    if (given)
-        ONNX_EACH_USE (use, given)
-            if (use->node == model->graph->exit)
-                found->plan.weights_port = (int64_t)use->index + 1;
+    found->plan.weights_port = found->plan.weights ? port_of(model, onnx_output_for(found->plan.weights)) : -1;
     emit_attention(model, &found->plan, result->value, result->layout);
-    onnx_value *sources[] = {result->value, operands[0].value, operands[1].value, operands[2].value};
+    onnx_value *queries[] = {result->value, operands[ATTENTION_QUERY].value};
+    onnx_value *keys = operands[ATTENTION_KEY].value;
     for (size_t i = 0; i < COUNT_OF(found->plan.operands); i++)
-        measure_elsewhere(model, operands[i].passed, operands[i].passed_count, &operands[i].value, 1);
-    measure_elsewhere(model, found->scores, found->score_count, sources, COUNT_OF(sources));
-    measure_elsewhere(model, found->weights, found->weight_count, sources, COUNT_OF(sources));
-    measure_elsewhere(model, result->passed, result->passed_count, sources, COUNT_OF(sources));
+        measure_elsewhere(model, operands[i].passed, operands[i].passed_count, &operands[i].value, 1, NULL);
+    measure_elsewhere(model, found->scores, found->score_count, queries, COUNT_OF(queries), keys);
+    measure_elsewhere(model, found->weights, found->weight_count, queries, COUNT_OF(queries), keys);
+    measure_elsewhere(model, result->passed, result->passed_count, queries, COUNT_OF(queries), NULL);
 }
 
 /* Returns why the layer is left alone, or NULL. */
@@ -269,11 +289,11 @@ static const char *fuse(onnx_model *model, layer *found) {
     const char *refusal = check_middle(model, found, heads);
     if (refusal || (refusal = read_middle(found, fills)))
         return refusal;
+    plan->head_size = size_of(given[ATTENTION_QUERY], given[ATTENTION_QUERY]->shape.rank - 1);
     for (size_t i = 0; i < COUNT_OF(given); i++)
         if (!view_of_matrices(model, given[i], heads, i == ATTENTION_KEY, &views[i]) ||
             given[i]->shape.rank != (i <= ATTENTION_KEY ? product : found->context)->outputs[0]->shape.rank ||
-            own_check_count("", plan->head_size = views[0].sizes[AXIS_ELEMENT].size, NULL) ||
-            views[i].sizes[AXIS_ELEMENT].size != plan->head_size)
+            own_check_count("", plan->head_size, NULL) || views[i].sizes[AXIS_ELEMENT].size != plan->head_size)
             return "its queries, keys and values are not known to have heads of one fixed size";
     for (size_t i = 0; i < COUNT_OF(plan->operands); i++) {
         plan->operands[i] = heads_trace_back(model, given[i], views[i], i != ATTENTION_VALUE);

@@ -21,9 +21,12 @@ static bool can_widen(const onnx_node *node) {
                             "Add Div Erf Gelu Gemm IsNaN LayerNormalization MatMul Mul Neg Pow ReduceMean Relu Reshape "
                             "Sigmoid SimplifiedLayerNormalization Softmax Split Sqrt Sub Tanh Transpose Where");
     bool has_float16 = false;
-    for (size_t i = 0; is_known && i < node->input_count; i++)
+    for (size_t i = 0; is_known && i < node->input_count; i++) {
+        /* An input whose type is unknown might be float16 too, and would stay so. */
+        is_known = !node->inputs[i] || onnx_dtype(node->inputs[i]);
         has_float16 |= onnx_dtype(node->inputs[i]) == RABBET_FLOAT16;
-    return has_float16;
+    }
+    return is_known && has_float16;
 }
 
 /* `wide` has the float32 twin of each value, by its id. */
