@@ -1,11 +1,43 @@
 # The system's packages, as one target: rabbet_dependencies.
 include(CheckSymbolExists)
-find_package(PkgConfig REQUIRED)
+find_package(PkgConfig QUIET)
 find_package(Threads REQUIRED)
-find_program(PROTOC_C protoc-c REQUIRED)
-find_library(PTHREADPOOL pthreadpool REQUIRED)
-pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET expat jansson libcrypto libpcre2-8 libprotobuf-c libutf8proc libxxhash
-                  ${RABBET_SYSTEM_PACKAGES})
+find_program(PROTOC_C protoc-c)
+find_library(PTHREADPOOL pthreadpool)
+
+# Each pkg-config module with its Debian package. All that is missing is named at once.
+set(modules expat:libexpat1-dev jansson:libjansson-dev libcrypto:libssl-dev libpcre2-8:libpcre2-dev
+            libprotobuf-c:libprotobuf-c-dev libutf8proc:libutf8proc-dev libxxhash:libxxhash-dev ${RABBET_SYSTEM_PACKAGES})
+set(missing "")
+foreach(pair ${modules})
+  string(REPLACE ":" ";" pair ${pair})
+  list(POP_FRONT pair module)
+  if(PKG_CONFIG_FOUND)
+    pkg_check_modules(HAS_${module} QUIET ${module})
+  endif()
+  if(NOT HAS_${module}_FOUND)
+    list(APPEND missing ${pair})
+  endif()
+endforeach()
+if(SKBUILD)
+  find_package(Python QUIET COMPONENTS Interpreter Development.Module)
+  set(PYTHON_HEADERS ${Python_Development.Module_FOUND})
+  set(for_python PYTHON_HEADERS:python3-dev)
+endif()
+foreach(pair PKG_CONFIG_FOUND:pkg-config PROTOC_C:protobuf-c-compiler PTHREADPOOL:libpthreadpool-dev ${for_python})
+  string(REPLACE ":" ";" pair ${pair})
+  list(POP_FRONT pair variable)
+  if(NOT ${variable})
+    list(APPEND missing ${pair})
+  endif()
+endforeach()
+if(missing)
+  list(JOIN missing " " missing)
+  message(FATAL_ERROR "rabbet cannot be built without these packages. On Debian or Ubuntu:\n"
+                      "  sudo apt-get install ${missing}\n")
+endif()
+list(TRANSFORM modules REPLACE ":.*" "")
+pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET ${modules})
 
 # Where xxHash was built with it, this picks the widest vectors at run time.
 set(CMAKE_REQUIRED_INCLUDES ${PACKAGES_INCLUDE_DIRS})

@@ -1,6 +1,7 @@
 """What `cmake --install` and `./dev dist` give, after a move."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -107,3 +108,11 @@ def test_the_folder_to_ship_runs_after_a_move_with_no_environment(rabbet, tmp_pa
     }
     assert subprocess.run([ROOT / "tools/dist.sh", BUILD, folder], capture_output=True, check=False).returncode == 1
     shutil.rmtree(folder)
+
+
+def test_a_build_names_the_packages_that_it_lacks(tmp_path):
+    command = ["cmake", "-S", ROOT, "-B", tmp_path, "-DPTHREADPOOL=OFF"]
+    ended = subprocess.run(
+        command, env={**os.environ, "PKG_CONFIG_LIBDIR": str(tmp_path)}, capture_output=True, text=True
+    )
+    assert re.search(r"sudo apt-get install libexpat1-dev libjansson-dev .* libpthreadpool-dev\n", ended.stderr)

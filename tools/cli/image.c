@@ -11,7 +11,9 @@
 
 #include <limits.h>
 #include <math.h>
+#ifdef RABBET_HAVE_STB
 #include <stb/stb_image.h>
+#endif
 
 enum {
     MOST_PIXELS = 1 << 28,
@@ -103,6 +105,10 @@ static void copy_upright(const picture *stored, unsigned orientation, int64_t ch
 
 static rabbet_status decode(const media_request *request, int channels, arena *memory, picture *out_picture,
                             rabbet_error *error) {
+#ifndef RABBET_HAVE_STB
+    (void)request, (void)channels, (void)memory, (void)out_picture, (void)stored_channels, (void)copy_upright;
+    return fail(error, RABBET_UNSUPPORTED, "rabbet was built without images; install libstb-dev and build it again");
+#else
     mapping file = request->file;
     int width = 0;
     int height = 0;
@@ -122,6 +128,7 @@ static rabbet_status decode(const media_request *request, int channels, arena *m
         copy_upright(&stored, image_orientation(file), channels, out_picture);
     stbi_image_free(stored.pixels);
     return out_picture->pixels ? RABBET_OK : fail_memory(error);
+#endif
 }
 
 /*

@@ -10,8 +10,10 @@
 #include "tensor/signature.h"
 
 #include <math.h>
-#include <sndfile.h>
 #include <string.h>
+#ifdef RABBET_HAVE_SNDFILE
+#include <sndfile.h>
+#endif
 
 enum {
     MOST_SAMPLES = 1 << 30,
@@ -57,6 +59,7 @@ static rabbet_status find_time_axis(const rabbet_port *target, size_t *out_axis,
     return RABBET_OK;
 }
 
+#ifdef RABBET_HAVE_SNDFILE
 static rabbet_status decode(const char *path, arena *memory, recording *out_sound, rabbet_error *error) {
     SF_INFO facts = {0};
     SNDFILE *file = sf_open(path, SFM_READ, &facts);
@@ -77,6 +80,25 @@ static rabbet_status decode(const char *path, arena *memory, recording *out_soun
         return fail(error, RABBET_CORRUPT_DATA, "the sound is %s", problem ? "damaged or cut short" : "empty");
     return RABBET_OK;
 }
+
+static rabbet_status encode(const char *path, const float *values, size_t count, uint64_t rate, rabbet_error *error) {
+    SF_INFO facts = {.samplerate = (int)rate, .channels = 1, .format = SF_FORMAT_WAV | SF_FORMAT_PCM_16};
+    SNDFILE *file = sf_open(path, SFM_WRITE, &facts);
+    if (!file)
+        return fail(error, RABBET_SYSTEM_ERROR, "cannot write '%s': %s", path, sf_strerror(NULL));
+    sf_command(file, SFC_SET_CLIPPING, NULL, SF_TRUE);
+    bool is_whole = sf_write_float(file, values, (sf_count_t)count) == (sf_count_t)count;
+    return sf_close(file) == 0 && is_whole ? RABBET_OK : fail_system(error, "cannot write '%s'", path);
+}
+#else
+static rabbet_status lack_library(rabbet_error *error) {
+    return fail(error, RABBET_UNSUPPORTED,
+                "rabbet was built without sounds; install libsndfile1-dev and build it again");
+}
+
+#define decode(path, memory, out_sound, error) lack_library(error)
+#define encode(path, values, count, rate, error) ((void)(path), (void)(rate), lack_library(error))
+#endif
 
 /* A channel that the sound lacks, such as -1, is the mean of those that it has. */
 static double sample_at(const recording *sound, int64_t index, int64_t channel) {
@@ -176,11 +198,5 @@ rabbet_status sound_write(const char *path, const rabbet_tensor *samples, uint64
         clipped += !(fabsf(values[i]) <= 1);
     if (clipped)
         say("warning: %zu of %zu samples are not between -1 and 1, and are clipped", clipped, count);
-    SF_INFO facts = {.samplerate = (int)rate, .channels = 1, .format = SF_FORMAT_WAV | SF_FORMAT_PCM_16};
-    SNDFILE *file = sf_open(path, SFM_WRITE, &facts);
-    if (!file)
-        return fail(error, RABBET_SYSTEM_ERROR, "cannot write '%s': %s", path, sf_strerror(NULL));
-    sf_command(file, SFC_SET_CLIPPING, NULL, SF_TRUE);
-    bool is_whole = sf_write_float(file, values, (sf_count_t)count) == (sf_count_t)count;
-    return sf_close(file) == 0 && is_whole ? RABBET_OK : fail_system(error, "cannot write '%s'", path);
+    return encode(path, values, count, rate, error);
 }
