@@ -11,6 +11,7 @@ from . import (
     generating,
     graphs,
     language,
+    packages,
     perplexity,
     python_package,
     spine,
@@ -41,6 +42,8 @@ BENCHMARKS = {
     "tune": tuning.tuning,
     "python-call": python_package.call,
     "python-script": python_package.script,
+    "python-import": python_package.importing,
+    "packages": packages.compare,
 }
 
 

@@ -83,3 +83,18 @@ def script(settings: Settings) -> None:
     ours = times.pop("rabbet")
     for name, theirs in times.items():
         print_row(name, median(theirs, 0), median(ours, 0), spread(ratios(theirs, ours)))
+
+
+def importing(settings: Settings) -> None:
+    print_heading("Starting Python and importing the package", "ONNX Runtime ms", "rabbet ms", "rabbet / vendor")
+    compileall.compile_dir(PACKAGE / "rabbet", quiet=1)
+    times: dict[str, list[float]] = {"onnxruntime": [], "rabbet": []}
+    for turn in range(settings.rounds * TURNS_A_ROUND):
+        for name in list(times)[:: -1 if turn % 2 else 1]:
+            start = time.perf_counter()
+            subprocess.run(
+                [sys.executable, "-c", f"import {name}"], env={**os.environ, "PYTHONPATH": str(PACKAGE)}, check=True
+            )
+            times[name].append((time.perf_counter() - start) * 1000)
+    theirs, ours = times.values()
+    print_row(median(theirs, 0), median(ours, 0), spread(ratios(ours, theirs)))

@@ -54,6 +54,12 @@ typedef struct rabbet_fixed_shape {
     const int64_t *shape;
 } rabbet_fixed_shape;
 
+/** Fixes the dynamic dimensions of inputs that have this symbol. A symbol that no input has is ignored. */
+typedef struct rabbet_fixed_size {
+    const char *symbol;
+    int64_t size;
+} rabbet_fixed_size;
+
 typedef struct rabbet_open_options {
     uint32_t struct_size;
     /** Threads for one run, at most the context's budget, which is the default. With 1, a run never waits. */
@@ -128,6 +134,8 @@ typedef struct rabbet_open_options {
 
     /** Skip the check of a compile, which runs its result beside the plainest form on the same backend. */
     bool no_check;
+    const rabbet_fixed_size *sizes;
+    size_t size_count;
 } rabbet_open_options;
 
 /** How an open really went. It lives as long as the model. */
@@ -190,6 +198,8 @@ typedef struct rabbet_metadata {
     /** The author's own keys and values, in the file's order. */
     const rabbet_option *pairs;
     size_t pair_count;
+    /** Otherwise the file states none, and `version` is 0. */
+    bool has_version;
 } rabbet_metadata;
 
 /** Opens the file at `path`, compiling it unless the cache has it. `options` may be NULL. */
@@ -215,6 +225,12 @@ RABBET_API size_t rabbet_model_output_count(const rabbet_model *model);
 /** Of the entry that was opened, in the model's own order; NULL past the last. A port lives as long as the model. */
 RABBET_API const rabbet_port *rabbet_model_input(const rabbet_model *model, size_t index);
 RABBET_API const rabbet_port *rabbet_model_output(const rabbet_model *model, size_t index);
+
+/**
+ * The same output with the shape that the vendor reports, which may know sizes that the model does not declare. Only
+ * ONNX Runtime is asked; on another backend this is rabbet_model_output.
+ */
+RABBET_API const rabbet_port *rabbet_model_inferred_output(const rabbet_model *model, size_t index);
 
 /** Each signature, method or function that was opened; NULL past the last. It lives as long as the model. */
 RABBET_API const rabbet_entry *rabbet_model_entry(const rabbet_model *model, size_t index);

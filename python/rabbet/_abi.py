@@ -131,6 +131,7 @@ Source = sized(
     "rabbet_source", kind=c_int, path=c_char_p, descriptor=c_int, bytes=c_void_p, byte_size=c_size_t, graph=c_void_p
 )
 FixedShape = struct("rabbet_fixed_shape", name=c_char_p, rank=c_size_t, shape=POINTER(c_int64))
+FixedSize = struct("rabbet_fixed_size", symbol=c_char_p, size=c_int64)
 OpenOptions = sized(
     "rabbet_open_options",
     threads=c_uint32,
@@ -153,6 +154,8 @@ OpenOptions = sized(
     watch=POINTER(c_char_p),
     watch_count=c_size_t,
     no_check=c_bool,
+    sizes=POINTER(FixedSize),
+    size_count=c_size_t,
 )
 ModelInfo = sized(
     "rabbet_model_info",
@@ -171,6 +174,7 @@ Metadata = sized(
     version=c_int64,
     pairs=POINTER(Option),
     pair_count=c_size_t,
+    has_version=c_bool,
 )
 
 CacheEntry = sized(
@@ -323,6 +327,7 @@ for result_type, names in {
     POINTER(ModelInfo): "rabbet_model_get_info",
     POINTER(NamedTensor): "rabbet_adapter_tensor",
     POINTER(Operand): "rabbet_graph_input rabbet_graph_constant rabbet_graph_apply rabbet_graph_result",
+    POINTER(Port): "rabbet_model_inferred_output",
     POINTER(Reply): "rabbet_generator_reply",
     POINTER(StatePair): "rabbet_session_state_pair",
 }.items():

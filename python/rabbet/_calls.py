@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from ctypes import byref, c_char, c_size_t, c_void_p
 from itertools import count, takewhile
-from threading import RLock
+from threading import RLock, local
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakSet
 
@@ -27,7 +27,18 @@ _LOGGING_LEVELS = {LOG_ERROR: 40, LOG_WARNING: 30, LOG_INFO: 20, LOG_DEBUG: 10}
 _ERRORS = {error.status: error for error in Error.__subclasses__()}
 
 
+class _LogLimit(local):
+    """The most detailed level that is passed on. A thread may set its own for a while."""
+
+    level = LOG_DEBUG
+
+
+log_limit = _LogLimit()
+
+
 def log(level: int, message: str) -> None:
+    if level > log_limit.level:
+        return
     import logging
 
     logging.getLogger("rabbet").log(_LOGGING_LEVELS[level], "%s", message)
@@ -38,9 +49,10 @@ def wants_debug_logs() -> bool:
     return logging is not None and bool(logging.getLogger("rabbet").isEnabledFor(logging.DEBUG))
 
 
-def pass_on_logs(taken: Iterable[tuple[int, bytes]] = ()) -> None:
+def pass_on_logs(taken: Iterable[tuple[int, bytes]] = (), limit: int | None = None) -> None:
     for level, message in taken or _native.take_logs():
-        log(level, decode(message))
+        if limit is None or level <= limit:
+            log(level, decode(message))
 
 
 def error_for(status: int, message: bytes) -> Error:

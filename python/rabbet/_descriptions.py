@@ -71,6 +71,7 @@ class Metadata:
     graph_description: str
     version: int
     pairs: dict[str, str]
+    has_version: bool = False
 
 
 def read_record(record: type[Record], struct: Any, **converted: Any) -> Record:
@@ -80,7 +81,7 @@ def read_record(record: type[Record], struct: Any, **converted: Any) -> Record:
     return record(**(values | texts | converted))
 
 
-def _read_port(port: Any) -> Port:
+def read_port(port: Any) -> Port:
     shape = None
     if port.rank != _UNKNOWN_RANK:
         pairs = zip(port.shape[: port.rank], port.symbols[: port.rank], strict=True)
@@ -90,7 +91,7 @@ def _read_port(port: Any) -> Port:
 
 
 def _read_ports(pointers: Any, count: int) -> dict[str, Port]:
-    ports = (_read_port(pointer.contents) for pointer in pointers[:count])
+    ports = (read_port(pointer.contents) for pointer in pointers[:count])
     return {port.name: port for port in ports}
 
 

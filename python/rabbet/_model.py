@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from ._abi import decode, library
 from ._adapter import Adapter
 from ._calls import Handle, Resource, absolute, call, check_keywords, digest_of_file, items_of, pass_on_logs
-from ._descriptions import read_entry, read_info, read_metadata
+from ._descriptions import read_entry, read_info, read_metadata, read_port
 from ._graph import Graph
 from ._opening import OpenOptions, Source, open_arguments, portable
 from ._session import Session, Shared, State
@@ -77,6 +77,9 @@ class Model(Resource):
     A copy shares what is loaded, and needs no file.
     """
 
+    # For its sessions' runs, in place of the default limit on what is logged.
+    _log_level: int | None = None
+
     def __init__(self, source: Source, **options: Unpack[OpenOptions]) -> None:
         check_keywords(options, OpenOptions)
         if not isinstance(source, bytes | bytearray | memoryview | Graph):
@@ -92,6 +95,8 @@ class Model(Resource):
         self.entries = {decode(entry.name): read_entry(entry) for entry in entries}
         self.inputs = self.entries[self.info.entry].inputs
         self.outputs = self.entries[self.info.entry].outputs
+        inferred = [read_port(port.contents) for port in items_of(library.rabbet_model_inferred_output, handle)]
+        self._inferred_outputs = [port if port.shape else self.outputs[port.name] for port in inferred]
         shared = Shared(handle, self.entries, self.info)
         lora = self._options.get("lora")
         if self.info.adapter_merged and lora is None:
@@ -114,6 +119,7 @@ class Model(Resource):
         if shared is None:
             raise InvalidArgumentError("the model is closed")
         session = Session(shared, state, max_length, float32)
+        session._log_level = self._log_level
         if self._lora:
             session.set_adapter(self._lora, self._options.get("lora_scale", 1))
         return session

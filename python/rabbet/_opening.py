@@ -32,6 +32,7 @@ class OpenOptions(TypedDict, total=False):
     threads: int | None
     vendor_options: Mapping[str, str]
     shapes: Mapping[str, Sequence[int]]
+    sizes: Mapping[str, int]
     no_optimize: bool
     no_rewrite: bool
     no_check: bool
@@ -62,6 +63,7 @@ def portable(options: OpenOptions) -> OpenOptions:
     copy = options.copy()
     copy["vendor_options"] = dict(options.get("vendor_options") or {})
     copy["shapes"] = {name: tuple(shape) for name, shape in (options.get("shapes") or {}).items()}
+    copy["sizes"] = dict(options.get("sizes") or {})
     copy["adapters"] = tuple(options.get("adapters") or ())
     if options.get("lora") is None and (options.get("lora_scale", 1) != 1 or options.get("merge_lora")):
         raise InvalidArgumentError("lora_scale and merge_lora need lora")
@@ -80,12 +82,15 @@ def _fixed_shape(name: str, shape: Sequence[int]) -> Any:
 def _options_struct(options: OpenOptions, adapters: list[Handle]) -> Any:
     vendor_options = options_of(options.get("vendor_options", {}))
     shapes = _abi.array(_abi.FixedShape, (_fixed_shape(*pair) for pair in options.get("shapes", {}).items()))
+    sizes = (_abi.FixedSize(symbol=symbol, size=size) for symbol, size in options.get("sizes", {}).items())
     return _abi.OpenOptions(
-        **same_in_c(options, _abi.OpenOptions, but=("vendor_options", "shapes", "sandbox", "adapters")),
+        **same_in_c(options, _abi.OpenOptions, but=("vendor_options", "shapes", "sizes", "sandbox", "adapters")),
         vendor_options=vendor_options,
         vendor_option_count=len(vendor_options),
         shapes=shapes,
         shape_count=len(shapes),
+        sizes=_abi.array(_abi.FixedSize, sizes),
+        size_count=len(options.get("sizes", {})),
         sandbox=number_of(options.get("sandbox", "best"), ("best", "full", "off")),
         compile_timeout_ms=milliseconds(options.get("compile_timeout")),
         adapters=_abi.array(c_void_p, (adapter.address for adapter in adapters)),

@@ -1,34 +1,56 @@
-"""ONNX Runtime's InferenceSession, on a rabbet model."""
+"""ONNX Runtime's InferenceSession. It runs on a rabbet model where it can, and otherwise on the real package."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
+
+from . import _ort_package, errors
 from ._adapter import Adapter
-from ._calls import LOG_WARNING, Path, log
+from ._calls import LOG_INFO, Path, absolute, log
 from ._context import default_context
 from ._descriptions import Port
 from ._model import Model
-from ._ort_options import RunOptions, SessionOptions
-from ._tensors import Array, TensorLike
-from .errors import BackendUnavailableError, InvalidArgumentError, UnsupportedError
+from ._ort_errors import both, for_failed_run, with_status
+from ._ort_options import RunOptions, SessionOptions, log_level_for, logging_at
+from ._ort_package import Forwarding, StandIn, forwarded, real, to_real
+from ._ort_values import IOBinding, OrtValue, array_of, type_name
+from ._session import Session
+from ._tensors import Array
 
 _CPU = "CPUExecutionProvider"
-_ONNX_TYPES = {"float32": "float", "float64": "double", "float8_e8m0fnu": "float8e8m0", "float4_e2m1fn": "float4e2m1"}
+# The CPU package lists it, but it takes only operators of its own.
+_AZURE = "AzureExecutionProvider"
+_NO_VERSION = 2**63 - 1
+# After one of these, loading the model outside the sandbox would be no way out.
+_FINAL_ERRORS = errors.CompileCrashedError, errors.TimedOutError, errors.OutOfMemoryError, errors.CancelledError
+# Private attributes that packages read, and the methods that give the same.
+_GETTERS = {"_inputs_meta": "get_inputs", "_outputs_meta": "get_outputs", "_model_meta": "get_modelmeta"}
 Provider = str | tuple[str, Mapping[str, Any]]
+Result = TypeVar("Result")
+
+# Calls of the module that only the real package's sessions can feel.
+calls_for_the_package: list[str] = []
 
 
 @dataclass(frozen=True)
-class NodeArg:
+class NodeArg(metaclass=StandIn):
     name: str
     type: str
     shape: list[int | str | None]
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @dataclass(frozen=True)
-class ModelMetadata:
+class ModelMetadata(metaclass=StandIn):
     producer_name: str
     graph_name: str
     graph_description: str
@@ -38,11 +60,6 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def _node_arg(port: Port) -> NodeArg:
-    dtype = port.dtype or "undefined"
-    return NodeArg(port.name, f"tensor({_ONNX_TYPES.get(dtype, dtype.replace('_', ''))})", list(port.shape or ()))
-
-
 def get_available_providers() -> list[str]:
     """Those that have a device that works, with the CPU's last."""
     devices = default_context()._probe("onnxruntime").devices
@@ -50,29 +67,78 @@ def get_available_providers() -> list[str]:
 
 
 def _pair_up(providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None) -> dict[str, dict[str, str]]:
-    if isinstance(providers, str) or isinstance(options, Mapping) or (options and len(options) != len(providers)):
-        raise InvalidArgumentError("providers is a list, and provider_options has an item for each of them")
+    if (
+        not isinstance(providers, Sequence)
+        or isinstance(options, Mapping)
+        or (options and len(options) != len(providers))
+    ):
+        raise errors.InvalidArgumentError("providers is a list, and provider_options has an item for each of them")
     paired: dict[str, dict[str, str]] = {}
     for index, provider in enumerate(providers):
-        name, own = (provider, {}) if isinstance(provider, str) else provider
-        settings = {**own, **(options[index] if options else {})}
-        paired.setdefault(name, {key: str(value) for key, value in settings.items()})
+        if not isinstance(provider, str) and (options or not isinstance(provider, tuple) or len(provider) != 2):
+            raise errors.InvalidArgumentError("a provider is a name, or without provider_options, (name, options)")
+        name, own = (provider, options[index] if options else {}) if isinstance(provider, str) else provider
+        if not isinstance(own, Mapping):
+            raise errors.InvalidArgumentError(f"the options of {name} are not a dict")
+        if name in paired:
+            warnings.warn(f"Duplicate provider '{name}' encountered, ignoring.", stacklevel=4)
+        paired.setdefault(name, {str(key): str(value) for key, value in own.items()})
     return paired
 
 
-def _first_available(providers: Sequence[str]) -> str:
+def _keep_available(asked: dict[str, dict[str, str]]) -> dict[str, dict[str, str]] | None:
+    """With the CPU's among them. None if one is the real package's alone, as a library that was registered there is."""
     # Looking for devices loads their drivers, which a session on the CPU can do without.
-    available = [_CPU] if providers[0] == _CPU else get_available_providers()
-    for index, name in enumerate(providers):
-        if name in available:
-            if index:
-                log(LOG_WARNING, f"{name} is used, for lack of {', '.join(providers[:index])}")
-            return name
-    raise BackendUnavailableError(f"none of {', '.join(providers)} is available; there is {', '.join(available)}")
+    available = [_AZURE, _CPU] if asked.keys() <= {_AZURE, _CPU} else [_AZURE, *get_available_providers()]
+    missing = [name for name in asked if name not in available]
+    if missing and _ort_package.is_loaded() and set(missing) & set(real().get_available_providers()):
+        return None
+    for name in missing:
+        message = f"Specified provider '{name}' is not in available provider names. There is {', '.join(available[1:])}"
+        warnings.warn(message, stacklevel=4)
+    return {name: options for name, options in asked.items() if name in available} | {_CPU: asked.get(_CPU, {})}
 
 
-class InferenceSession:
-    """As ONNX Runtime's, with rabbet's cache and sandbox. `lora` adds an adapter, and `model` is the rabbet.Model."""
+def _mismatch_words(port: Port, value: Any) -> str:
+    """How ONNX Runtime starts its message about an input that does not fit. "" if it fits."""
+    if not isinstance(value, np.ndarray):
+        return ""
+    if value.dtype.name != port.dtype:
+        given = type_name("string" if value.dtype.kind in "OSU" else value.dtype.name)
+        return f"Unexpected input data type. Actual: ({given}) , expected: ({type_name(port.dtype)})"
+    if port.shape and value.ndim != len(port.shape):
+        return f"Invalid rank for input: {port.name} Got: {value.ndim} Expected: {len(port.shape)}"
+    pairs = enumerate(zip(value.shape, port.shape or (), strict=False))
+    wrong = [
+        f" index: {axis} Got: {got} Expected: {size}\n"
+        for axis, (got, size) in pairs
+        if type(size) is int and size != got
+    ]
+    return f"Got invalid dimensions for input: {port.name} for the following indices\n{''.join(wrong)}" if wrong else ""
+
+
+def _check_complete(model: Model, feed: Mapping[str, Any]) -> None:
+    if missing := [name for name in model.inputs if name not in feed]:
+        message = f"Required inputs ({missing}) are missing from input feed ({list(feed)})."
+        raise errors.TensorMismatchError(message) from None
+
+
+def _as_the_vendor_says(error: errors.Error, model: Model, names: Sequence[str], feed: Mapping[str, Any]) -> Exception:
+    words = [_mismatch_words(model.inputs[name], value) for name, value in feed.items() if name in model.inputs]
+    words += [f"Invalid output name:{name}" for name in names if name not in model.outputs]
+    first = next(filter(None, words), "")
+    return with_status("InvalidArgument", error, first) if first else for_failed_run(error)
+
+
+class InferenceSession(metaclass=Forwarding):
+    """As ONNX Runtime's, with rabbet's cache, check and kernels. `lora` adds an adapter.
+
+    `runs_on` is "rabbet" or "onnxruntime". For the first, `model` is the rabbet.Model. Subclasses may use those names
+    for their own ends, as they may any other that ONNX Runtime's class leaves free.
+    """
+
+    __model: Model | None = None
+    __package: Any = None
 
     def __init__(
         self,
@@ -84,58 +150,248 @@ class InferenceSession:
         lora: Adapter | Path | None = None,
         **others: Any,
     ) -> None:
-        if others:
-            raise UnsupportedError(f"rabbet cannot honour InferenceSession's {', '.join(others)}")
-        self._options = SessionOptions() if sess_options is None else sess_options
-        if not isinstance(self._options, SessionOptions):
-            raise TypeError("sess_options must be a rabbet.SessionOptions")
-        asked = _pair_up(providers or [_CPU], provider_options or None)
-        provider = _first_available(list(asked))
-        self._providers = {name: asked.get(name, {}) for name in (provider, _CPU)}
-        options = self._options._translate(
-            {f"ep.{provider.lower()}.{key}": value for key, value in asked[provider].items()}
-        )
-        options |= {"backend": "onnxruntime", "device": "cpu" if provider == _CPU else provider, "lora": lora}
-        self.model = Model(path_or_bytes, **options)
+        if not isinstance(path_or_bytes, str | os.PathLike | bytes | bytearray | memoryview):
+            raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
+        if sess_options is not None and not isinstance(sess_options, SessionOptions):
+            raise TypeError("sess_options must be a SessionOptions")
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._model_bytes = None if isinstance(path_or_bytes, str | os.PathLike) else bytes(path_or_bytes)
+        self._sess_options = SessionOptions() if sess_options is None else sess_options
+        self.__source = self._model_bytes if self._model_path is None else absolute(self._model_path)
+        self.__lora = lora
+        self.__others = others
+        self.__open(providers, provider_options)
 
-    def run(
-        self,
-        output_names: Sequence[str] | None,
-        input_feed: Mapping[str, TensorLike],
-        run_options: RunOptions | None = None,
-    ) -> list[Array]:
-        """It carries no state, and any number of threads may be in it at once."""
-        if isinstance(output_names, str):
-            raise TypeError("output_names is a list of names")
-        if output_names and len(output_names) > 1 and len(set(output_names)) < len(output_names):
-            names = list(dict.fromkeys(output_names))
-            results = self.run(names, input_feed, run_options)
-            return [results[names.index(name)] for name in output_names]
-        session, idle = self.model._borrow()
+    def __obstacle(self) -> str:
+        """What only the real package can do for this session, or ""."""
+        options = self._sess_options
+        if not hasattr(type(options), "_obstacle"):
+            return "that package's own SessionOptions"
+        found = [name for name, value in self.__others.items() if value and name != "enable_fallback"]
+        found += [name for name in ["ORT_LOAD_CONFIG_FROM_MODEL"] if os.environ.get(name) == "1"]
+        return options._obstacle() or "".join([*found, *calls_for_the_package][:1])
+
+    def __open(self, providers: Sequence[Provider] | None, options: Sequence[Mapping[str, Any]] | None) -> None:
+        self.__asked = _pair_up([providers] if isinstance(providers, str) else providers or [], options or None)
+        self.__package = None
+        obstacle = self.__obstacle()
+        kept = None if obstacle else _keep_available(self.__asked)
+        if kept is None:
+            self.__move_to_package(f"it has {obstacle or 'a provider of that package'}")
+            return
+        self.__asked = self._provider_options = kept
+        self._providers = list(kept)
+        provider = next(name for name in kept if name != _AZURE)
+        settings = self._sess_options._translate({f"ep.{provider.lower()}.{k}": v for k, v in kept[provider].items()})
+        settings |= {"backend": "onnxruntime", "device": "cpu" if provider == _CPU else provider, "lora": self.__lora}
+        severity = self._sess_options.log_severity_level
+        try:
+            with logging_at(severity):
+                assert self.__source is not None
+                self.__model = Model(self.__source, **settings)
+        except errors.Error as error:
+            if isinstance(error, _FINAL_ERRORS) or self.__lora is not None:
+                raise with_status("Fail", error) from None
+            self.__move_to_package(str(error), error)
+        else:
+            self.__model._log_level = log_level_for(severity) if severity >= 0 else None
+
+    def _to_real(self) -> Any:
+        if self.__package is None:
+            providers = list(self.__asked.items()) or None
+            self.__package = real().InferenceSession(
+                self.__source, to_real(self._sess_options), providers, **self.__others
+            )
+        return self.__package
+
+    def __move_to_package(self, reason: str, cause: errors.Error | None = None) -> Any:
+        name = self._model_path or "the model"
+        if self.__lora is not None:
+            raise errors.UnsupportedError(f"'{name}' cannot take an adapter on the package onnxruntime, and {reason}")
+        try:
+            package = self._to_real()
+        except Exception as error:
+            raise both(type(error), type(cause), str(error)) if cause else error from cause
+        log(LOG_INFO, f"'{name}' runs on the package onnxruntime, without rabbet's cache and check: {reason}")
+        self.__model = None
+        self._providers, self._provider_options = package.get_providers(), package.get_provider_options()
+        return package
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _GETTERS:
+            return getattr(self, _GETTERS[name])()
+        if name.startswith(("__", "_InferenceSession")) or (self.__model is None and self.__package is None):
+            raise AttributeError(name)
+        if name in ("model", "runs_on"):
+            return self.__model if name == "model" else "rabbet" if self.__model else "onnxruntime"
+        # Asking for a name that does not exist must not open the model a second time.
+        if self.__package is None and name != "_sess" and not hasattr(real().InferenceSession, name):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return forwarded(self._to_real(), name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"_InferenceSession__package": None} if self.__model else {})
+
+    def __model_for(self, run_options: RunOptions | None) -> Model | None:
+        if self.__model and run_options is not None and getattr(run_options, "_foreign_name", True):
+            self.__move_to_package("a run has options that only that package has")
+        return self.__model
+
+    def __use(self, model: Model, run_options: RunOptions | None, work: Callable[[Session], Result]) -> Result:
+        session, idle = model._borrow()
         try:
             if run_options is None:
-                return session._run(input_feed, output_names or session._usual_outputs, [])
-            with run_options._watching(session):
-                return session._run(input_feed, output_names or session._usual_outputs, [])
+                return work(session)
+            with run_options._applied_to(session):
+                return work(session)
         finally:
             idle.append(session)
 
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+    ) -> list[Any]:
+        """It carries no state, and any number of threads may be in it at once."""
+        model = self.__model
+        if (
+            model is None
+            or run_options is not None
+            or (output_names and (len(output_names) > 1 or type(output_names) is str))
+        ):
+            return self.__run(output_names, input_feed, run_options)
+        # The usual case, in as few steps as it can be. Whatever it cannot do is tried again the long way.
+        session, idle = model._borrow()
+        try:
+            return session._run(input_feed, output_names or session._usual_outputs, [])
+        except (errors.RunFailedError, errors.OutOfMemoryError) as error:
+            raise for_failed_run(error) from None
+        except (errors.Error, TypeError):
+            pass
+        finally:
+            idle.append(session)
+        return self.__run(output_names, input_feed, None)
+
+    def __run(self, names: Sequence[str] | None, feed: Mapping[str, Any], run_options: RunOptions | None) -> list[Any]:
+        if isinstance(names, str):
+            raise TypeError("output_names is a list of names")
+        model = self.__model_for(run_options)
+        if model is None:
+            is_plain = run_options is None and OrtValue not in map(type, feed.values())
+            found: list[Any] = self.__package.run(
+                *((names, feed) if is_plain else to_real((names, dict(feed), run_options)))
+            )
+            return found
+        names = names or list(model.outputs)
+        arrays = {name: array_of(value) for name, value in feed.items()}
+        try:
+            results = self.__use(model, run_options, lambda session: session._run_by_name(arrays, names))
+        except errors.Error as error:
+            _check_complete(model, feed)
+            unknown = [name for name in feed if name not in model.inputs]
+            if unknown and unknown[0] not in {arg.name for arg in self.get_overridable_initializers()}:
+                raise with_status("InvalidArgument", error, f"Invalid input name: {unknown[0]}") from None
+            if not unknown:
+                raise _as_the_vendor_says(error, model, names, arrays) from None
+            self.__move_to_package(f"a run overrides the initializer '{unknown[0]}'")
+            return self.__run(names, feed, run_options)
+        return [results[name] for name in names]
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        if self.__model_for(run_options) is None:
+            return list(
+                self.__package.run_with_ort_values(*to_real((output_names, input_dict_ort_values, run_options)))
+            )
+        return [OrtValue(array) for array in self.__run(output_names, input_dict_ort_values, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread calls `callback` with the results, `user_data`, and the message of any error."""
+
+        def run_and_tell() -> None:
+            try:
+                results, message = self.__run(output_names, feed, run_options), ""
+            except Exception as error:
+                results, message = [], str(error)
+            callback(results, user_data, message)
+
+        feed = dict(input_feed)
+        if self.__model:
+            _check_complete(self.__model, feed)
+        threading.Thread(target=run_and_tell).start()
+
+    def _session_for_binding(self) -> Any:
+        """The real package's session if that must do the binding, else None."""
+        if self.__model and self.__model.info.device != "cpu":
+            self.__move_to_package("it binds memory for another device than the CPU")
+        return None if self.__model else self.__package
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        is_ours = hasattr(type(iobinding), "_run_on")
+        if is_ours and iobinding._owner is not self:
+            raise ValueError("IOBinding must be used with the session that created it.")
+        model = self.__model_for(run_options)
+        if not is_ours:
+            self._to_real().run_with_iobinding(iobinding, to_real(run_options))
+        elif model is None or not iobinding._inputs.keys() <= model.inputs.keys():
+            iobinding._run_on_package(self._to_real(), to_real(run_options))
+        else:
+            try:
+                self.__use(model, run_options, iobinding._run_on)
+            except errors.Error as error:
+                cause = _as_the_vendor_says(error, model, list(iobinding._outputs), iobinding._inputs)
+                raise both(RuntimeError, type(error), f"Error in execution: {cause}") from None
+
+    def set_providers(
+        self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        self.__open(providers, provider_options)
+
+    def disable_fallback(self) -> None:
+        """On rabbet's path a failed run is never tried again on another provider."""
+        if self.__model is None:
+            self.__package.disable_fallback()
+
+    def enable_fallback(self) -> None:
+        if self.__model is None:
+            self.__package.enable_fallback()
+
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self.model.inputs.values()]
+        if self.__model is None:
+            return list(self.__package.get_inputs())
+        ports = self.__model.inputs.values()
+        return [NodeArg(port.name, type_name(port.dtype), list(port.shape or ())) for port in ports]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self.model.outputs.values()]
+        if self.__model is None:
+            return list(self.__package.get_outputs())
+        ports = self.__model._inferred_outputs
+        return [NodeArg(port.name, type_name(port.dtype), list(port.shape or ())) for port in ports]
 
-    def get_modelmeta(self) -> ModelMetadata:
-        own = self.model.metadata
+    def get_modelmeta(self) -> Any:
+        if self.__model is None:
+            return self.__package.get_modelmeta()
+        own = self.__model.metadata
         texts = own.producer, own.graph_name, own.graph_description, own.domain, own.description
-        return ModelMetadata(*texts, own.version, dict(own.pairs))
+        return ModelMetadata(*texts, own.version if own.has_version else _NO_VERSION, dict(own.pairs))
 
     def get_providers(self) -> list[str]:
         return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {name: dict(options) for name, options in self._providers.items()}
+        return {name: dict(options) for name, options in self._provider_options.items()}
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options

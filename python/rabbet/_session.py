@@ -98,6 +98,8 @@ class Shared:
 class Session(LockedResource):
     """Made by Model.session. Threads that share a session take turns."""
 
+    _log_level: int | None = None
+
     def __init__(self, shared: Shared, state: State, max_length: int | None, float32: bool) -> None:
         super().__init__()
         handle = Handle(library.rabbet_session_release)
@@ -160,7 +162,7 @@ class Session(LockedResource):
             raise error_for(*failure.args) from None
         finally:
             if logs := _native.take_logs():
-                pass_on_logs(logs)
+                pass_on_logs(logs, self._log_level)
 
     def _run_by_name(
         self, inputs: Mapping[str, Any], outputs: Iterable[str] | None, into: Mapping[str, Tensor] | None = None

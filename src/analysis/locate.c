@@ -104,7 +104,7 @@ static rabbet_status run_part(search *hunt, const trial_settings *settings, size
     }
     /* A part has its own fixed shapes, and no state. */
     trial_settings alone = *settings;
-    alone.open.shape_count = alone.open.watch_count = 0;
+    alone.open.shape_count = alone.open.size_count = alone.open.watch_count = 0;
     alone.state = NULL;
     if (part->graph->exit->input_count)
         TRY(run_variation(&alone, part, &inputs, memory, &outputs, error));

@@ -63,7 +63,7 @@ static rabbet_status choose_reference(verification *check, rabbet_error *error) 
     settings->ignores_tuning = true;
     open->backend = name;
     open->format = open->entry = open->adapter_slots = NULL;
-    open->shape_count = open->watch_count = open->adapter_count = 0;
+    open->shape_count = open->size_count = open->watch_count = open->adapter_count = 0;
     open->merge_adapter = false;
     return settings->other_path ? study_start_reference(work, error) : fail_memory(error);
 }

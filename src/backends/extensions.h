@@ -58,6 +58,14 @@ typedef struct state_extension {
     rabbet_status (*reset_variables)(rabbet_backend_session *session, rabbet_error *error);
 } state_extension;
 
+#define INFERENCE_EXTENSION "inference"
+
+typedef struct inference_extension {
+    /** Adds each output to the outputs of `ports`, in order, with the shape that the vendor has inferred for it. */
+    rabbet_status (*describe_outputs)(const rabbet_backend_model *model, arena *memory, struct signature *ports,
+                                      rabbet_error *error);
+} inference_extension;
+
 #define SKIP_EXTENSION "skip"
 
 typedef struct skip_extension {

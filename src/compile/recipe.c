@@ -29,6 +29,20 @@ static rabbet_status add_shape(json_t *all, const rabbet_fixed_shape *fixed, rab
                                                                                              : fail_memory(error);
 }
 
+/* The key is there only if it is used, since the names of tuned choices depend on it. */
+static rabbet_status add_sizes(json_t *choices, const rabbet_open_options *options, rabbet_error *error) {
+    TRY(list_check(options->sizes, options->size_count, "sizes", error));
+    json_auto_t *sizes = json_object();
+    for (size_t i = 0; i < options->size_count; i++) {
+        const rabbet_fixed_size *fixed = &options->sizes[i];
+        if (!fixed->symbol || !text_is_utf8(fixed->symbol) || fixed->size < 0)
+            return fail(error, RABBET_INVALID_ARGUMENT, "a fixed size needs a symbol in UTF-8, and cannot be negative");
+        if (json_object_set_new(sizes, fixed->symbol, json_integer(fixed->size)) != 0)
+            return fail_memory(error);
+    }
+    return !options->size_count || json_object_set(choices, "sizes", sizes) == 0 ? RABBET_OK : fail_memory(error);
+}
+
 rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **out_choices, rabbet_error *error) {
     static const char *const precisions[] = {"f32", "f16", "bf16", "int8", NULL};
     const char *precision = options->precision ? options->precision : precisions[0];
@@ -47,12 +61,14 @@ rabbet_status recipe_from_options(const rabbet_open_options *options, json_t **o
     for (size_t i = 0; i < options->watch_count; i++)
         if (!options->watch[i] || !options->watch[i][0] || !text_is_utf8(options->watch[i]))
             return fail(error, RABBET_INVALID_ARGUMENT, "a tensor to watch needs a name, in UTF-8");
-    *out_choices =
+    json_auto_t *choices =
         json_pack("{s:b, s:o, s:s, s:b, s:b, s:O, s:O, s:o}", "check", !options->no_check, "entry",
                   options->entry ? json_readable(options->entry) : json_null(), "precision", precision, "rewrite",
                   !options->no_rewrite, "last_token", options->last_token, "options", vendor_options, "shapes", shapes,
                   "watch", json_readable_array(options->watch, options->watch_count));
-    return *out_choices ? RABBET_OK : fail_memory(error);
+    TRY(choices ? add_sizes(choices, options, error) : fail_memory(error));
+    *out_choices = json_incref(choices);
+    return RABBET_OK;
 }
 
 json_t *recipe_for_backend(json_t *choices, const char *format, const backend *vendor,
@@ -114,7 +130,7 @@ rabbet_status recipe_to_request(json_t *recipe, const entry_list *entries, arena
         .entry = entries->chosen,
         .optimize = json_is_true(json_object_get(recipe, "optimize")),
         .plain_form = json_is_true(json_object_get(recipe, "plain_form")),
-        .fixed_shapes = json_object_size(json_object_get(recipe, "shapes")) > 0,
+        .fixed_shapes = json_object_size(json_object_get(recipe, "shapes")) > 0 || json_object_get(recipe, "sizes"),
         .watch = watch,
         .watch_count = json_array_size(names),
     };

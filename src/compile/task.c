@@ -163,6 +163,7 @@ static rabbet_status rewrite(const task_run *run, const json_t *recipe, arena *m
         .merge = json_object_get(recipe, "merge"),
         .lora_inputs = json_is_true(json_object_get(recipe, "lora_inputs")),
         .static_convolutions = !capabilities_of(&vendor->table).takes_dynamic_convolutions,
+        .sizes = json_object_get(recipe, "sizes"),
         .watch = json_object_get(recipe, "watch"),
         .workarounds = backend_extension(&vendor->table, WORKAROUNDS_EXTENSION),
         .source_dir = paths->source_dir,
@@ -202,10 +203,11 @@ rabbet_status task_prepare(task_run *run, json_t *recipe, mapping source, arena 
     *out = (prepared_source){.graph.written.model = source};
     TRY(format_describe(format, source, memory, &out->model, error));
     TRY(choose_entry(recipe, &out->model.entries, error));
-    if (format->is_blob && json_object_size(json_object_get(recipe, "shapes")))
+    if (format->is_blob && (json_object_size(json_object_get(recipe, "shapes")) || json_object_get(recipe, "sizes")))
         return fail(error, RABBET_INVALID_ARGUMENT, "a blob is compiled already, so its shapes cannot be fixed");
     progress_begin(run->work, RABBET_STAGE_REWRITE);
     TRY(rewrite(run, recipe, memory, out, error));
+    signature_fix_sizes(chosen_entry(&out->model.entries), json_object_get(recipe, "sizes"));
     TRY(signature_fix_shapes(chosen_entry(&out->model.entries), memory, json_object_get(recipe, "shapes"), error));
     TRY(recipe_to_request(recipe, &out->model.entries, memory, request, error));
     /* Compiling gains little from threads, and the artefact must not depend on how many there are. */

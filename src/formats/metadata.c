@@ -32,10 +32,10 @@ json_t *metadata_to_json(const rabbet_metadata *metadata) {
     for (size_t i = 0; i < metadata->pair_count; i++)
         pairs = json_push(pairs, json_pack("{s:o, s:o}", "key", text_to_json(metadata->pairs[i].key), "value",
                                            text_to_json(metadata->pairs[i].value)));
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:o}", "producer", text_to_json(metadata->producer), "domain",
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:b, s:o}", "producer", text_to_json(metadata->producer), "domain",
                      text_to_json(metadata->domain), "description", text_to_json(metadata->description), "graph_name",
                      text_to_json(metadata->graph_name), "graph_description", text_to_json(metadata->graph_description),
-                     "version", (json_int_t)metadata->version, "pairs", pairs);
+                     "version", (json_int_t)metadata->version, "has_version", metadata->has_version, "pairs", pairs);
 }
 
 static const char *copy_text(const json_t *json, const char *key, arena *memory, bool *complete) {
@@ -47,7 +47,8 @@ static const char *copy_text(const json_t *json, const char *key, arena *memory,
 rabbet_status metadata_from_json(json_t *json, arena *memory, rabbet_metadata *out_metadata, rabbet_error *error) {
     bool complete = true;
     *out_metadata = (rabbet_metadata){.struct_size = sizeof *out_metadata,
-                                      .version = json_integer_value(json_object_get(json, "version"))};
+                                      .version = json_integer_value(json_object_get(json, "version")),
+                                      .has_version = json_is_true(json_object_get(json, "has_version"))};
     out_metadata->producer = copy_text(json, "producer", memory, &complete);
     out_metadata->domain = copy_text(json, "domain", memory, &complete);
     out_metadata->description = copy_text(json, "description", memory, &complete);

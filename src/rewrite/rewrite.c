@@ -33,6 +33,27 @@ static rabbet_status expose_watched(onnx_model *model, const rewrite_settings *s
     return RABBET_OK;
 }
 
+/* The vendor infers nothing through rabbet's operators, so an output that comes from one would lose the sizes that
+ * callers read from it. Those follow from the sizes that are fixed, too. */
+static void declare_own_outputs(onnx_model *model, const json_t *sizes) {
+    const onnx_graph *graph = model->graph;
+    for (size_t i = 0; sizes && i < graph->inputs.count; i++) {
+        onnx_value *input = graph->inputs.items[i];
+        for (size_t axis = 0; onnx_shape_has_rank(&input->shape) && axis < input->shape.rank; axis++)
+            if (input->shape.symbols[axis] && json_object_get(sizes, input->shape.symbols[axis]))
+                onnx_declare_size(input, axis, json_integer_value(json_object_get(sizes, input->shape.symbols[axis])));
+    }
+    if (sizes)
+        onnx_infer(model);
+    for (size_t i = 0; i < graph->exit->input_count; i++) {
+        onnx_value *output = graph->exit->inputs[i];
+        bool is_own = onnx_producer(output) && strcmp(output->producer->domain, OWN_DOMAIN) == 0;
+        for (size_t axis = 0; is_own && onnx_shape_has_rank(&output->shape) && axis < output->shape.rank; axis++)
+            if (output->shape.sizes[axis] != RABBET_DYNAMIC)
+                onnx_declare_size(output, axis, output->shape.sizes[axis]);
+    }
+}
+
 static rabbet_status list_layers(onnx_model *model, rewritten *out, rabbet_error *error) {
     ONNX_EACH_NODE (node, model) {
         bool is_own = strcmp(node->domain, OWN_DOMAIN) == 0;
@@ -103,6 +124,8 @@ rabbet_status rewrite_onnx(mapping source, const rewrite_settings *settings, are
             onnx_infer(model);
         }
     }
+    if (out->has_speed_passes)
+        declare_own_outputs(model, settings->sizes);
     if (model->exhausted)
         return fail_memory(error);
     if (settings->only_plans)

@@ -27,6 +27,8 @@ typedef struct rewrite_settings {
     bool lora_inputs;
     /** The backend needs the shape of a convolution's weight to be static. */
     bool static_convolutions;
+    /** The size that the caller has fixed for each of some symbols, or NULL. */
+    const json_t *sizes;
     /** An array of the names of values to make outputs of, or NULL. */
     const json_t *watch;
     /** What the backend lacks or gets wrong, or NULL. */

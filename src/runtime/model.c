@@ -126,6 +126,9 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     rabbet_status status = model->table->load_model(runtime, &request, &model->loaded, &info->precision, error);
     fork_delay_end();
     TRY(status);
+    const inference_extension *inference = backend_extension(model->table, INFERENCE_EXTENSION);
+    if (inference)
+        TRY(inference->describe_outputs(model->loaded, &model->memory, &model->inferred, error));
     const forms_extension *forms = backend_extension(model->table, FORMS_EXTENSION);
     if (json_object_get(facts, "stepped_down"))
         observer_log(&model->context->sink, RABBET_LOG_WARNING, "'%s' on %s: %s", plan->source->name, info->backend,
@@ -233,6 +236,14 @@ const rabbet_port *rabbet_model_input(const rabbet_model *model, size_t index) {
 
 const rabbet_port *rabbet_model_output(const rabbet_model *model, size_t index) {
     return index < rabbet_model_output_count(model) ? model->ports->outputs.ports[index] : NULL;
+}
+
+const rabbet_port *rabbet_model_inferred_output(const rabbet_model *model, size_t index) {
+    const rabbet_port *declared = rabbet_model_output(model, index);
+    const port_list *inferred = declared ? &model->inferred.outputs : NULL;
+    /* A built graph's ports have aliases, and their shapes are declared in full. */
+    bool is_known = inferred && index < inferred->count && strcmp(inferred->ports[index]->name, declared->name) == 0;
+    return is_known ? inferred->ports[index] : declared;
 }
 
 const rabbet_entry *rabbet_model_entry(const rabbet_model *model, size_t index) {

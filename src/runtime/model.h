@@ -17,6 +17,8 @@ struct rabbet_model {
     entry_list entries;
     /** The entry that was opened. */
     const signature *ports;
+    /** Only its outputs, as the vendor has inferred them. It has none if the vendor was not asked. */
+    signature inferred;
     rabbet_model_info info;
     rabbet_metadata metadata;
     /** All zero for a backend without the extension. */

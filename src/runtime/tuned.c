@@ -15,8 +15,8 @@
 
 /* Only what the caller chose, and only where it is set, so that options of later releases leave the key as it is. */
 static rabbet_status find_path(const opening *task, path_buffer *out_path, rabbet_error *error) {
-    static const char *const keys[] = {"entry",   "precision", "rewrite",      "last_token",
-                                       "options", "shapes",    "merge_values", NULL};
+    static const char *const keys[] = {"entry",  "precision", "rewrite",      "last_token", "options",
+                                       "shapes", "sizes",     "merge_values", NULL};
     json_auto_t *chosen = json_pack("{s:o, s:b}", "device", json_path(task->device_name), "optimize", task->optimize);
     for (size_t i = 0; keys[i]; i++)
         if (json_object_get(task->choices, keys[i]) &&

@@ -276,6 +276,16 @@ static void spread_symbols(port *input, const name_map *symbols) {
     }
 }
 
+void signature_fix_sizes(signature *ports, const json_t *sizes) {
+    for (size_t i = 0; i < ports->inputs.count; i++) {
+        port *input = port_at(&ports->inputs, i);
+        for (size_t axis = 0; input->info.rank != RABBET_UNKNOWN_RANK && axis < input->info.rank; axis++) {
+            const json_t *size = input->symbols[axis] ? json_object_get(sizes, input->symbols[axis]) : NULL;
+            input->shape[axis] = size ? json_integer_value(size) : input->shape[axis];
+        }
+    }
+}
+
 rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shapes, rabbet_error *error) {
     name_map symbols = {0};
     const char *name;

@@ -173,6 +173,8 @@ size_t port_sample_shape(const rabbet_port *info, int64_t dynamic_size, int64_t 
  * every input. A fixed dimension keeps its symbol only if every input's dimension of that name now has its size.
  */
 rabbet_status signature_fix_shapes(signature *ports, arena *memory, json_t *shapes, rabbet_error *error);
+/** `sizes` gives a size for each of some symbols, or is NULL. */
+void signature_fix_sizes(signature *ports, const json_t *sizes);
 
 /** NULL when memory has run out. */
 json_t *signature_to_json(const signature *ports);

@@ -1,6 +1,10 @@
 """ONNX Runtime's interface, beside the real one in the same process."""
 
+import abc
+import json
 import pickle
+import queue
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -10,7 +14,7 @@ import numpy as np
 import onnx
 import pytest
 from cli import models
-from cli.driver import assert_same, only_in_full, output_of
+from cli.driver import ROOT, assert_same, only_in_full, output_of
 from cli.models import X, Y
 from helpers import FOREVER, accumulator, adapter_for_layer, benchmark_model, counter, layer
 from onnx import helper
@@ -67,9 +71,9 @@ def test_a_run_gives_the_real_results_and_carries_no_state(real, names):
 
 def test_providers_come_in_each_of_the_real_forms():
     path, cpu, settings = models.linear(), "CPUExecutionProvider", {"arena_extend_strategy": "kSameAsRequested"}
-    for providers, options in [([], None), ((cpu,), [{}]), ([cpu, cpu], None), ([(cpu, settings)], None)]:
+    for providers, options in [([], None), (cpu, None), ((cpu,), [{}]), ([cpu, cpu], None), ([(cpu, settings)], None)]:
         assert ort.InferenceSession(path, None, providers, options).get_providers() == [cpu]
-    for providers, options in [(cpu, None), ([cpu], settings), ([cpu], [{}, {}])]:
+    for providers, options in [([cpu], settings), ([cpu], [{}, {}])]:
         with pytest.raises(errors.InvalidArgumentError, match="providers is a list"):
             ort.InferenceSession(path, None, providers, options)
     with pytest.raises(TypeError, match="list of names"):
@@ -110,7 +114,7 @@ def test_threads_config_entries_and_an_adapter_reach_the_model():
     np.testing.assert_allclose(session.run(["y"], {"x": X})[0], Y + adds, atol=1e-4)
     options.add_session_config_entry("session.graph_optimization_level", "most")
     with pytest.raises(errors.InvalidArgumentError, match="'most'"):
-        ort.InferenceSession(layer(), options)
+        ort.InferenceSession(layer(), options, lora=folder)
 
 
 def test_terminate_stops_runs_until_it_is_cleared():
@@ -126,14 +130,141 @@ def test_terminate_stops_runs_until_it_is_cleared():
     assert session.run(None, {"n": 3}, options) == [3]
 
 
-def test_an_absent_provider_is_passed_over_only_for_another_that_was_named(caplog):
-    session = ort.InferenceSession(
-        models.linear(), providers=[("AbsentExecutionProvider", {"id": 0}), "CPUExecutionProvider"]
-    )
-    assert session.get_providers() == ["CPUExecutionProvider"]
-    assert "for lack of AbsentExecutionProvider" in caplog.text
-    with pytest.raises(errors.BackendUnavailableError, match="AbsentExecutionProvider"):
-        ort.InferenceSession("model.onnx", providers=["AbsentExecutionProvider"])
+def test_an_absent_provider_falls_back_with_a_warning():
+    with pytest.warns(UserWarning, match="'AbsentExecutionProvider' is not in available"):
+        session = ort.InferenceSession(models.linear(), providers=[("AbsentExecutionProvider", {"id": 0})])
+    assert (session.get_providers(), session.runs_on) == (["CPUExecutionProvider"], "rabbet")
+    session.set_providers(["AzureExecutionProvider"])
+    assert (session._providers, session.runs_on) == (["AzureExecutionProvider", "CPUExecutionProvider"], "rabbet")
+
+
+def test_every_public_name_is_there(real):
+    path = models.linear()
+    pairs = [(ort, real), (ort.capi.onnxruntime_pybind11_state, real.capi.onnxruntime_pybind11_state)]
+    for make in (
+        lambda module: module.InferenceSession(path),
+        lambda module: module.InferenceSession(path).io_binding(),
+        lambda module: module.InferenceSession,
+        lambda module: module.SessionOptions(),
+        lambda module: module.RunOptions(),
+        lambda module: module.OrtValue.ortvalue_from_numpy(X),
+    ):
+        pairs.append((make(ort), make(real)))
+    for ours, theirs in pairs:
+        assert [name for name in dir(theirs) if not name.startswith("_") and not hasattr(ours, name)] == []
+        assert not hasattr(ours, "no_such_name")
+
+
+def test_outputs_have_the_shapes_that_the_vendor_infers_and_overrides_fix_them(real):
+    node = helper.make_node("MatMul", ["x", "w"], ["y"])
+    ports = [models.port("x", "f4", ["batch", "rows", 32])], [models.port("y", "f4", ["a", "b", "c"])]
+    path = models.save([node], *ports, [onnx.numpy_helper.from_array(np.ones((32, 48), "f4"), "w")])
+
+    def shapes(module):
+        options = module.SessionOptions()
+        options.add_free_dimension_override_by_name("rows", 5)
+        options.add_free_dimension_override_by_name("absent", 2)
+        session = module.InferenceSession(path, options)
+        assert module is real or (session.runs_on, session.model.info.check) == ("rabbet", "agrees")
+        return [port.shape for port in session.get_inputs() + session.get_outputs()], session.get_modelmeta().version
+
+    assert shapes(ort) == shapes(real)
+
+
+def lookup() -> Path:
+    ports = [models.port("x", "f4", [3, "n"]), models.port("i", "i8", [1])], [models.port("y", "f4", None)]
+    return models.save([helper.make_node("Gather", ["x", "i"], ["y"])], *ports)
+
+
+def unknown_operator() -> Path:
+    return models.save([helper.make_node("Nothing", ["x"], ["y"])], *([models.port(name, "f4", [1])] for name in "xy"))
+
+
+GOOD = {"x": np.ones((3, 2), "f4"), "i": np.array([1])}
+MISTAKES = {
+    "NO_SUCHFILE": lambda module: module.InferenceSession("absent.onnx"),
+    "INVALID_PROTOBUF": lambda module: module.InferenceSession(b"not a model"),
+    "Nothing": lambda module: module.InferenceSession(unknown_operator()),
+    "missing from input feed": lambda module: module.InferenceSession(lookup()).run(None, {"x": GOOD["x"]}),
+    "Invalid output name:z": lambda module: module.InferenceSession(lookup()).run(["z"], GOOD),
+    **{
+        words: lambda module, change=change: module.InferenceSession(lookup()).run(None, GOOD | change)
+        for words, change in {
+            "Invalid input name: z": {"z": X},
+            "Unexpected input data type": {"x": np.ones((3, 2))},
+            "Invalid rank for input: x": {"x": np.ones(3, "f4")},
+            "Got invalid dimensions for input: x": {"x": np.ones((4, 2), "f4")},
+            "out of data bounds": {"i": np.array([7])},
+        }.items()
+    },
+}
+
+
+@pytest.mark.parametrize("words", MISTAKES)
+def test_a_mistake_raises_what_the_real_one_does_and_an_error_of_rabbets(real, words):
+    with pytest.raises(Exception, match=words) as theirs:
+        MISTAKES[words](real)
+    with pytest.raises(theirs.type, match=words) as ours:
+        MISTAKES[words](ort)
+    copy = pickle.loads(pickle.dumps(ours.value))
+    assert isinstance(copy, errors.Error)
+    assert isinstance(copy, getattr(ort.capi.onnxruntime_pybind11_state, theirs.typename, ValueError))
+
+
+def test_values_and_bindings_share_memory(real):
+    session, x, y = ort.InferenceSession(models.linear()), X.copy(), np.zeros_like(Y)
+    value, binding = ort.OrtValue.ortvalue_from_numpy(x), session.io_binding()
+    theirs = real.OrtValue.ortvalue_from_numpy(x)
+    for name in "data_ptr", "shape", "data_type", "element_type", "device_name", "tensor_size_in_bytes", "is_tensor":
+        assert getattr(value, name)() == getattr(theirs, name)()
+    binding.bind_ortvalue_input("x", value)
+    binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
+    value.update_inplace(2 * X)
+    session.run_with_iobinding(binding)
+    assert_same(y, 2 * Y)
+    binding.bind_input("x", "cpu", 0, onnx.TensorProto.FLOAT, X.shape, X.ctypes.data)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert_same(binding.copy_outputs_to_cpu()[0], Y)
+    for given in value, theirs:
+        assert_same(session.run_with_ort_values(["y"], {"x": given})[0].numpy(), 2 * Y)
+        assert_same(session.run(None, {"x": given})[0], 2 * Y)
+    binding.bind_cpu_input("x", X[:, :2])
+    with pytest.raises(RuntimeError, match="Got invalid dimensions"):
+        session.run_with_iobinding(binding)
+    assert session.runs_on == "rabbet"
+
+
+def test_one_buffer_may_be_an_input_and_an_output():
+    session, state = ort.InferenceSession(accumulator()), ort.OrtValue.ortvalue_from_shape_and_type([2], np.float32)
+    binding = ort.IOBinding(session)
+    binding.bind_cpu_input("x", np.float32([1, 2]))
+    binding.bind_ortvalue_input("state", state)
+    binding.bind_ortvalue_output("new_state", state)
+    for _ in range(3):
+        session.run_with_iobinding(binding)
+    assert state.numpy().tolist() == [3, 6]
+
+
+def test_a_run_in_the_background_calls_back():
+    session, answers, options = ort.InferenceSession(models.linear()), queue.Queue(), ort.RunOptions()
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    session.run_async(["y"], {"x": X}, lambda *answer: answers.put(answer), "mine", options)
+    (y,), user_data, message = answers.get(timeout=60)
+    assert (y.tolist(), user_data, message) == (Y.tolist(), "mine", "")
+    session.run_async(None, {"x": X.T}, lambda *answer: answers.put(answer), None)
+    assert "Got invalid dimensions" in answers.get(timeout=60)[2]
+
+
+def test_a_subclass_may_use_any_name():
+    class Detector(ort.InferenceSession, abc.ABC):
+        def __init__(self, path):
+            self.model = self._model = "before"
+            super().__init__(path)
+
+    session = Detector(models.linear())
+    assert (session.model, session._model_path) == ("before", "model.onnx")
+    assert_same(session.run(None, {"x": X})[0], Y)
 
 
 def overridable() -> bytes:
@@ -142,25 +273,108 @@ def overridable() -> bytes:
     return model.SerializeToString()
 
 
+def options_with(change):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    change(options)
+    return options
+
+
+def test_what_rabbet_lacks_runs_on_the_real_package(caplog):
+    caplog.set_level("INFO", "rabbet")
+    path, doubled = models.linear(), ort.OrtValue.ortvalue_from_numpy(2 * models.WEIGHTS)
+    for words, change, factor in [
+        ("enable_profiling", lambda options: setattr(options, "enable_profiling", True), 1),
+        ("optimized_model_filepath", lambda options: setattr(options, "optimized_model_filepath", "saved.onnx"), 1),
+        ("add_initializer", lambda options: options.add_initializer("w", doubled), 2),
+    ]:
+        session = ort.InferenceSession(path, options_with(change))
+        assert (session.runs_on, session.model) == ("onnxruntime", None) and words in caplog.text
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("x", ort.OrtValue.ortvalue_from_numpy(X))
+        binding.bind_output("y")
+        session.run_with_iobinding(binding)
+        assert isinstance(binding.get_outputs()[0], ort.OrtValue)
+        assert_same(binding.copy_outputs_to_cpu()[0], factor * Y)
+        assert bool(session.end_profiling()) == (words == "enable_profiling")
+    assert Path("saved.onnx").exists()
+    session = ort.InferenceSession(overridable())
+    assert session.runs_on == "rabbet"
+    assert_same(session.run(None, {"x": X, "w": doubled})[0], 2 * Y)
+    assert session.runs_on == "onnxruntime" and "initializer 'w'" in caplog.text
+    session = ort.InferenceSession(models.copy(object, [1]))
+    assert session.run(None, {"x": np.array(["a"])})[0].tolist() == ["a"] and "strings" in caplog.text
+
+
+def test_severities_silence_the_log():
+    ports = [models.port("x", "f4", ["n"])], [models.port("y", "f4", [1])]
+    models.save([helper.make_node("Unique", ["x"], ["y"])], *ports)
+    program = """if True:
+        import sys, rabbet as ort
+        options, run_options = ort.SessionOptions(), None
+        exec(sys.argv[1])
+        ort.InferenceSession("model.onnx", options).run(None, {"x": [1, 2]}, run_options)
+    """
+    quiet = "ort.set_default_logger_severity(3)", "options.log_severity_level = 3"
+    for line in "", *quiet, "run_options = ort.RunOptions(); run_options.log_severity_level = 3":
+        ended = subprocess.run([sys.executable, "-c", program, line], capture_output=True, text=True, check=True)
+        assert ("does not match" in ended.stderr) == (not line)
+
+
+PROGRAM = """
+import sys
+import onnxruntime
+from onnxruntime.capi import _pybind_state, build_and_package_info
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+
+def is_loaded():
+    return "onnxruntime_pybind11_state" in open("/proc/self/maps").read()
+
+onnxruntime.disable_telemetry_events()
+session = onnxruntime.InferenceSession("model.onnx", providers=_pybind_state.get_available_providers())
+try:
+    session.run(None, {"x": [[1]]})
+except InvalidArgument:
+    print(session.runs_on, onnxruntime.get_device(), is_loaded(), onnxruntime.__version__, *sys.argv[1:])
+from onnxruntime.quantization import quantize_dynamic
+quantize_dynamic("model.onnx", "small.onnx")
+print(onnxruntime.InferenceSession("small.onnx").runs_on, len(onnxruntime.get_all_providers()) > 2, is_loaded())
+try:
+    onnxruntime.InferenceSession("model.onnx", disabled_optimizers=["a"]).run(None, {"x": [[1]]})
+except InvalidArgument:
+    print("caught")
+"""
+
+
+@pytest.mark.parametrize("way", ["command", "function", "assignment"])
+def test_a_program_that_imports_onnxruntime_gets_rabbet(real, way):
+    models.linear()
+    start = {"function": "rabbet.replace_onnxruntime()", "assignment": "sys.modules['onnxruntime'] = rabbet"}
+    Path("program.py").write_text(f"import sys, rabbet; {start[way]}{PROGRAM}" if way in start else PROGRAM)
+    printed = output_of(sys.executable, *([] if way in start else ["-m", "rabbet"]), "program.py", "--help")
+    version = (ort if way == "assignment" else real).__version__
+    assert printed.splitlines() == [f"rabbet CPU False {version} --help", "rabbet True True", "caught"]
+
+
+def assert_alike(ours, theirs):
+    if isinstance(theirs, list):
+        for pair in zip(ours, theirs, strict=True):
+            assert_alike(*pair)
+    else:
+        assert ours == (pytest.approx(theirs, abs=2e-5) if isinstance(theirs, float) else theirs)
+
+
+@only_in_full
 @pytest.mark.parametrize(
-    ("feature", "use"),
-    [
-        ("enable_profiling", lambda: setattr(ort.SessionOptions(), "enable_profiling", True)),
-        ("optimized_model_filepath", lambda: setattr(ort.SessionOptions(), "optimized_model_filepath", "a")),
-        ("execution_mode", lambda: setattr(ort.SessionOptions(), "execution_mode", ort.ExecutionMode.ORT_PARALLEL)),
-        ("execution_order", lambda: setattr(ort.SessionOptions(), "execution_order", 1)),
-        ("register_custom_ops_library", lambda: ort.SessionOptions().register_custom_ops_library("a")),
-        ("add_run_config_entry", lambda: ort.RunOptions().add_run_config_entry("a", "b")),
-        ("disabled_optimizers", lambda: ort.InferenceSession("a", disabled_optimizers=["b"])),
-        ("io_binding", lambda: ort.InferenceSession(models.linear()).io_binding()),
-        ("strings", lambda: ort.InferenceSession(models.copy(object, [1]))),
-        ("'w'", lambda: ort.InferenceSession(overridable()).run(None, {"x": X, "w": models.WEIGHTS})),
-        ("OrtValue", lambda: ort.OrtValue),
-    ],
+    "use",
+    ["magika", "rapidocr", "fastembed", "onnx_asr", "forest", "text_pipeline", "optimum_encoder", "optimum_decoder"],
 )
-def test_what_cannot_be_honoured_raises_with_its_name(feature, use):
-    with pytest.raises((errors.UnsupportedError, errors.NotFoundError, AttributeError), match=feature):
-        use()
+def test_a_package_gives_the_same_results(use):
+    call = f"import json, bench.packages as p; print(json.dumps(p.use_on_both('{use}', '{Path.cwd()}/cache')))"
+    theirs, ours = json.loads(output_of(sys.executable, "-c", call, cwd=ROOT))
+    assert ours["paths"] == ["onnxruntime" if use in ("forest", "text_pipeline") else "rabbet"]
+    assert theirs["result"]
+    assert_alike(ours["result"], theirs["result"])
 
 
 def compare_on_both(script: str, *arguments) -> np.ndarray:

@@ -29,6 +29,8 @@ static const member option_members[] = {{TEXT_IN(rabbet_option, key)}, {TEXT_IN(
 static const member pair_members[] = {{TEXT_IN(rabbet_state_pair, output)}, {TEXT_IN(rabbet_state_pair, input)}, {0}};
 static const member shape_members[] = {
     {TEXT_IN(rabbet_fixed_shape, name)}, {LIST_IN(rabbet_fixed_shape, shape, rank, size_members)}, {0}};
+static const member fixed_size_members[] = {
+    {TEXT_IN(rabbet_fixed_size, symbol)}, {TEXT_IN(rabbet_fixed_size, size), .size = sizeof(int64_t)}, {0}};
 
 static const member request_members[] = {
     {NUMBER(context.threads)},
@@ -51,6 +53,7 @@ static const member request_members[] = {
     {TEXT(open.format)},
     {LIST(open.vendor_options, open.vendor_option_count, option_members)},
     {LIST(open.shapes, open.shape_count, shape_members)},
+    {LIST(open.sizes, open.size_count, fixed_size_members)},
     {LIST(open.watch, open.watch_count, text_members)},
     {NUMBER(open.no_optimize)},
     {NUMBER(open.no_rewrite)},

@@ -32,6 +32,9 @@ enum {
 };
 enum {
     ORTC_FAIL = 1,
+    ORTC_INVALID_ARGUMENT = 2,
+    ORTC_RUNTIME_EXCEPTION = 6,
+    ORTC_NOT_IMPLEMENTED = 9,
     ORTC_REQUIRED = 0,
     ORTC_OPTIONAL = 1,
     ORTC_CUSTOM_OP_VERSION = 16
@@ -69,6 +72,7 @@ typedef struct OrtSession OrtSession;
 typedef struct OrtSessionOptions OrtSessionOptions;
 typedef struct OrtStatus OrtStatus;
 typedef struct OrtTensorTypeAndShapeInfo OrtTensorTypeAndShapeInfo;
+typedef struct OrtTypeInfo OrtTypeInfo;
 typedef struct OrtValue OrtValue;
 
 typedef void (*ortc_function)(void);
@@ -114,6 +118,7 @@ typedef struct ortc_custom_op {
 /* clang-format off */
 #define ORTC_FUNCTIONS(X) \
     X(0, OrtStatus *, CreateStatus, unsigned, const char *) \
+    X(1, unsigned, GetErrorCode, const OrtStatus *) \
     X(2, const char *, GetErrorMessage, const OrtStatus *) \
     X(4, OrtStatus *, CreateEnvWithCustomLogger, ortc_logger *, void *, unsigned, const char *, OrtEnv **) \
     X(6, OrtStatus *, DisableTelemetryEvents, const OrtEnv *) \
@@ -130,15 +135,19 @@ typedef struct ortc_custom_op {
     X(26, OrtStatus *, CreateCustomOpDomain, const char *, OrtCustomOpDomain **) \
     X(27, OrtStatus *, CustomOpDomain_Add, OrtCustomOpDomain *, const OrtCustomOp *) \
     X(28, OrtStatus *, AddCustomOpDomain, OrtSessionOptions *, OrtCustomOpDomain *) \
+    X(31, OrtStatus *, SessionGetOutputCount, const OrtSession *, size_t *) \
+    X(34, OrtStatus *, SessionGetOutputTypeInfo, const OrtSession *, size_t, OrtTypeInfo **) \
     X(39, OrtStatus *, CreateRunOptions, OrtRunOptions **) \
     X(46, OrtStatus *, RunOptionsSetTerminate, OrtRunOptions *) \
     X(47, OrtStatus *, RunOptionsUnsetTerminate, OrtRunOptions *) \
     X(49, OrtStatus *, CreateTensorWithDataAsOrtValue, const OrtMemoryInfo *, void *, size_t, const int64_t *, size_t, \
       unsigned, OrtValue **) \
     X(51, OrtStatus *, GetTensorMutableData, OrtValue *, void **) \
+    X(55, OrtStatus *, CastTypeInfoToTensorInfo, const OrtTypeInfo *, const OrtTensorTypeAndShapeInfo **) \
     X(60, OrtStatus *, GetTensorElementType, const OrtTensorTypeAndShapeInfo *, unsigned *) \
     X(61, OrtStatus *, GetDimensionsCount, const OrtTensorTypeAndShapeInfo *, size_t *) \
     X(62, OrtStatus *, GetDimensions, const OrtTensorTypeAndShapeInfo *, int64_t *, size_t) \
+    X(63, OrtStatus *, GetSymbolicDimensions, const OrtTensorTypeAndShapeInfo *, const char **, size_t) \
     X(65, OrtStatus *, GetTensorTypeAndShape, const OrtValue *, OrtTensorTypeAndShapeInfo **) \
     X(69, OrtStatus *, CreateCpuMemoryInfo, int, int, OrtMemoryInfo **) \
     X(85, OrtStatus *, KernelInfoGetAttribute_float, const OrtKernelInfo *, const char *, float *) \
@@ -151,6 +160,7 @@ typedef struct ortc_custom_op {
     X(95, void, ReleaseSession, OrtSession *) \
     X(96, void, ReleaseValue, OrtValue *) \
     X(97, void, ReleaseRunOptions, OrtRunOptions *) \
+    X(98, void, ReleaseTypeInfo, OrtTypeInfo *) \
     X(99, void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo *) \
     X(100, void, ReleaseSessionOptions, OrtSessionOptions *) \
     X(124, OrtStatus *, AddFreeDimensionOverrideByName, OrtSessionOptions *, const char *, int64_t) \

@@ -119,7 +119,9 @@ static OrtStatus *compute(void *state, OrtKernelContext *context) {
     if (status == RABBET_OK)
         status = own_operator_run(made->definition->kind, &self.call, &error);
     const char *message = status == RABBET_OUT_OF_MEMORY ? ORT_BAD_ALLOC : error.message;
-    return status == RABBET_OK ? NULL : self.api->CreateStatus(ORTC_FAIL, message);
+    return status == RABBET_OK
+               ? NULL
+               : self.api->CreateStatus(status == RABBET_INVALID_ARGUMENT ? ORTC_INVALID_ARGUMENT : ORTC_FAIL, message);
 }
 
 static OrtStatus *create_kernel(const OrtCustomOp *op, const OrtApi *vendor_api, const OrtKernelInfo *info,

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "platform/pool.h"
 #include "tensor/dtype.h"
+#include "tensor/signature.h"
 #include "tensor/tensor.h"
 
 #include <stdlib.h>
@@ -145,7 +146,14 @@ static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
                                           model->output_names, model->output_count, session->outputs);
     ort_this_run = (ort_run_state){0};
     ort_turn_end(model->turn);
-    return ort_check(session->api, result, RABBET_RUN_FAILED, error);
+    /* The Python package reads these names, to raise what the vendor's own package would. */
+    unsigned code = result ? session->api->GetErrorCode(result) : 0;
+    const char *kind = code == ORTC_INVALID_ARGUMENT    ? "INVALID_ARGUMENT"
+                       : code == ORTC_RUNTIME_EXCEPTION ? "RUNTIME_EXCEPTION"
+                       : code == ORTC_NOT_IMPLEMENTED   ? "NOT_IMPLEMENTED"
+                                                        : NULL;
+    rabbet_status status = ort_check(session->api, result, RABBET_RUN_FAILED, error);
+    return kind ? fail_within(error, status, "%s", kind) : status;
 }
 
 static rabbet_status read_type(const ortc_api *api, const OrtTensorTypeAndShapeInfo *info, output_slot *slot,
@@ -178,6 +186,47 @@ static rabbet_status get_output(rabbet_backend_session *session, size_t index, r
                       error));
     }
     *out_tensor = slot->view;
+    return RABBET_OK;
+}
+
+static rabbet_status describe_output(const ortc_api *api, const OrtTypeInfo *type, const char *name, arena *memory,
+                                     signature *ports, rabbet_error *error) {
+    const OrtTensorTypeAndShapeInfo *info = NULL;
+    const char *symbols[RABBET_MAX_RANK];
+    int64_t shape[RABBET_MAX_RANK];
+    size_t rank = RABBET_UNKNOWN_RANK;
+    unsigned element = 0;
+    port *output;
+    OrtStatus *failure = api->CastTypeInfoToTensorInfo(type, &info);
+    if (info) {
+        failure = failure ? failure : api->GetTensorElementType(info, &element);
+        failure = failure ? failure : api->GetDimensionsCount(info, &rank);
+        failure = failure ? failure : api->GetDimensions(info, shape, RABBET_MAX_RANK);
+        failure = failure ? failure : api->GetSymbolicDimensions(info, symbols, RABBET_MAX_RANK);
+    }
+    TRY(ort_check(api, failure, RABBET_COMPILE_FAILED, error));
+    /* The vendor gives the rank 0 for one that it does not know, too. */
+    bool is_known = rank && rank <= RABBET_MAX_RANK;
+    TRY(port_list_add(&ports->outputs, memory, name, type_from_vendor(element), is_known ? rank : RABBET_UNKNOWN_RANK,
+                      &output, error));
+    for (size_t axis = 0; is_known && axis < rank; axis++)
+        TRY(port_set_dimension(output, memory, axis, shape[axis], symbols[axis], error));
+    return RABBET_OK;
+}
+
+static rabbet_status describe_outputs(const rabbet_backend_model *model, arena *memory, signature *ports,
+                                      rabbet_error *error) {
+    const ortc_api *api = &model->library->api;
+    size_t count;
+    TRY(ort_check(api, api->SessionGetOutputCount(model->session, &count), RABBET_COMPILE_FAILED, error));
+    /* The vendor has more if the graph lists an output twice, and then numbers them differently. */
+    for (size_t i = 0; count == model->output_count && i < count; i++) {
+        OrtTypeInfo *type;
+        TRY(ort_check(api, api->SessionGetOutputTypeInfo(model->session, i, &type), RABBET_COMPILE_FAILED, error));
+        rabbet_status status = describe_output(api, type, model->output_names[i], memory, ports, error);
+        api->ReleaseTypeInfo(type);
+        TRY(status);
+    }
     return RABBET_OK;
 }
 
@@ -224,6 +273,9 @@ static const void *extension(const char *name) {
     static const rabbet_option switches[] = {{"session.disable_prepacking", "1"}, {0}};
     static const fork_extension forks = {.inherit = inherit};
     static const skip_extension skips = {.skip_output = skip_output};
+    static const inference_extension inference = {.describe_outputs = describe_outputs};
+    if (strcmp(name, INFERENCE_EXTENSION) == 0)
+        return &inference;
     if (strcmp(name, SKIP_EXTENSION) == 0)
         return &skips;
     if (strcmp(name, FORK_EXTENSION) == 0)

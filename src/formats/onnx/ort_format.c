@@ -137,7 +137,8 @@ static rabbet_status read_metadata(flat_table model, arena *memory, rabbet_metad
                              .description = flat_string(model, MODEL_DESCRIPTION),
                              .graph_description = flat_string(model, MODEL_GRAPH_DESCRIPTION),
                              /* The vendor writes the largest number for a model that has none. */
-                             .version = version == INT64_MAX ? 0 : version};
+                             .version = version == INT64_MAX ? 0 : version,
+                             .has_version = version != INT64_MAX};
     flat_vector pairs = flat_offsets(model, MODEL_PAIRS);
     for (size_t i = 0; i < pairs.count; i++) {
         flat_table pair = flat_table_at(pairs, i);

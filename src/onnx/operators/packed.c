@@ -195,8 +195,8 @@ static rabbet_status run_lookup(own_call *call, rabbet_error *error) {
             indices.dtype == RABBET_INT64 ? ((const int64_t *)indices.data)[i] : ((const int32_t *)indices.data)[i];
         bool is_outside = index < -rows || index >= rows;
         if (is_outside && format->kind != PACKED_BLOCKS)
-            return fail(error, RABBET_RUN_FAILED, "the index %lld is outside a table of %lld rows", (long long)index,
-                        (long long)rows);
+            return fail(error, RABBET_INVALID_ARGUMENT, "the index %lld is outside a table of %lld rows",
+                        (long long)index, (long long)rows);
         /* The vendor's quantised lookup gives zeros then, and placeholder tokens rely on that. */
         if (is_outside)
             memset(output + i * format->depth, 0, format->depth * sizeof *output);
