@@ -32,7 +32,10 @@ EXCEPTIONS: dict[str, type[Exception]] = {
 def _adopt(_: ModuleType) -> None:
     """Makes the package's classes derive from ours, so that one `except` serves both paths."""
     for name, own in EXCEPTIONS.items():
-        getattr(_ort_package.real(_ort_package.STATE), name).__bases__ = (own,)
+        theirs = getattr(_ort_package.real(_ort_package.STATE), name)
+        theirs.__bases__ = (own,)
+        # Pickle would look its name up, and might find ours.
+        theirs.__reduce__ = lambda error: (both, (type(error).__name__, errors.Error, str(error)))
 
 
 _ort_package.when_loaded.append(_adopt)

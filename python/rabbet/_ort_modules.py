@@ -82,6 +82,8 @@ def _model_compiler() -> type:
 def find_name(inner: str, name: str) -> Any:
     if f"{inner}.{name}".lstrip(".") in STOOD_IN:
         return stand_in(f"{inner}.{name}".lstrip("."))
+    if name == "__all__":
+        return [found for found in dir(real(inner)) if not found.startswith("_")]
     if name == "ModelCompiler":
         return _model_compiler()
     # `from onnxruntime import quantization` asks here before it imports, and must not load the package for that.

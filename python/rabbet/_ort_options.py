@@ -24,7 +24,16 @@ _WARNING, _FATAL = 2, 4
 _ENTRIES_FOR_THE_PACKAGE = "optimized_model", "save_", "ep.context_", "external_initializers"
 
 
+def _unpickled(kind: type[_Enum], value: int) -> Any:
+    """A process that was spawned may have the real package, whose options take only its own members."""
+    member = kind(value)
+    return member._to_real() if _ort_package.is_loaded() and not _ort_package.is_replaced() else member
+
+
 class _Enum(IntEnum):
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return _unpickled, (type(self), self.value)
+
     def _to_real(self) -> Any:
         return getattr(real(), type(self).__name__)(self.value)
 
@@ -187,12 +196,20 @@ class SessionOptions(_Options):
         for name, size in self._sizes.items():
             twin.add_free_dimension_override_by_name(name, size)
 
+    def _copy(self) -> SessionOptions:
+        copy = SessionOptions()
+        own = {name: value for name, value in vars(self).items() if name in dir(copy)}
+        vars(copy).update(own, _entries=dict(self._entries), _sizes=dict(self._sizes))
+        if not self._foreign_name:
+            copy._twin = None
+        return copy
+
     def _obstacle(self) -> str:
         """The first option that only the real package can honour, or ""."""
         names = "enable_profiling", "optimized_model_filepath", "use_per_session_threads"
         changed = [name for name in names if getattr(self, name) != getattr(SessionOptions, name)]
         changed += [key for key in self._entries if any(part in key for part in _ENTRIES_FOR_THE_PACKAGE)]
-        return self._foreign_name or "".join(changed[:1])
+        return self._foreign_name or next(iter(changed), "")
 
     def _translate(self, provider_entries: dict[str, str]) -> OpenOptions:
         level = self.graph_optimization_level

@@ -82,9 +82,14 @@ def is_loaded() -> bool:
     return bool(_modules) or (full_name(STATE) in sys.modules and not is_replaced())
 
 
+def is_ours(value: object) -> bool:
+    """Whether it is rabbet's stand-in, and not the package's own object."""
+    return hasattr(type(value), "_to_real")
+
+
 def to_real(value: Any) -> Any:
     """Turns rabbet's objects, also inside containers, into the package's own."""
-    if hasattr(type(value), "_to_real"):
+    if is_ours(value):
         return value._to_real()
     if type(value) in (list, tuple):
         return type(value)(map(to_real, value))

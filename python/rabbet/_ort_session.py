@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _ort_package, errors
+from ._abi import library
 from ._adapter import Adapter
 from ._calls import LOG_INFO, Path, absolute, log
 from ._context import default_context
@@ -19,10 +20,10 @@ from ._descriptions import Port
 from ._model import Model
 from ._ort_errors import both, for_failed_run, with_status
 from ._ort_options import RunOptions, SessionOptions, log_level_for, logging_at
-from ._ort_package import Forwarding, StandIn, forwarded, real, to_real
+from ._ort_package import Forwarding, StandIn, forwarded, is_ours, real, to_real
 from ._ort_values import IOBinding, OrtValue, array_of, type_name
 from ._session import Session
-from ._tensors import Array
+from ._tensors import DTYPE_CODES, NUMPY_DTYPES, Array
 
 _CPU = "CPUExecutionProvider"
 # The CPU package lists it, but it takes only operators of its own.
@@ -117,6 +118,27 @@ def _mismatch_words(port: Port, value: Any) -> str:
     return f"Got invalid dimensions for input: {port.name} for the following indices\n{''.join(wrong)}" if wrong else ""
 
 
+def _is_packed(port: Port) -> bool:
+    return bool(port.dtype) and library.rabbet_dtype_bits(DTYPE_CODES[port.dtype or ""]) < 8
+
+
+def _stamp_of(source: str | bytes | None) -> tuple[int, ...] | None:
+    try:
+        found = os.stat(source) if isinstance(source, str) else None
+    except OSError:
+        return None
+    return (found.st_ino, found.st_size, found.st_mtime_ns) if found else None
+
+
+def _as_arrays(model: Model, feed: Mapping[str, Any]) -> dict[str, Any]:
+    """As ONNX Runtime reads a feed: it casts lists, and passes over a None that the model has no input for."""
+    arrays = {name: array_of(value) for name, value in feed.items() if value is not None or name in model.inputs}
+    for name, value in arrays.items():
+        if type(value) is list and name in model.inputs and DTYPE_CODES[model.inputs[name].dtype or ""] in NUMPY_DTYPES:
+            arrays[name] = np.array(value, model.inputs[name].dtype)
+    return arrays
+
+
 def _check_complete(model: Model, feed: Mapping[str, Any]) -> None:
     if missing := [name for name in model.inputs if name not in feed]:
         message = f"Required inputs ({missing}) are missing from input feed ({list(feed)})."
@@ -158,21 +180,30 @@ class InferenceSession(metaclass=Forwarding):
         self._model_bytes = None if isinstance(path_or_bytes, str | os.PathLike) else bytes(path_or_bytes)
         self._sess_options = SessionOptions() if sess_options is None else sess_options
         self.__source = self._model_bytes if self._model_path is None else absolute(self._model_path)
+        # The real package may open the model later, and must then find the options and the file as they are now.
+        self.__options = self._sess_options._copy() if is_ours(self._sess_options) else self._sess_options
+        self.__stamp = _stamp_of(self.__source)
         self.__lora = lora
         self.__others = others
         self.__open(providers, provider_options)
 
     def __obstacle(self) -> str:
         """What only the real package can do for this session, or ""."""
-        options = self._sess_options
-        if not hasattr(type(options), "_obstacle"):
+        options = self.__options
+        if not is_ours(options):
             return "that package's own SessionOptions"
         found = [name for name, value in self.__others.items() if value and name != "enable_fallback"]
         found += [name for name in ["ORT_LOAD_CONFIG_FROM_MODEL"] if os.environ.get(name) == "1"]
-        return options._obstacle() or "".join([*found, *calls_for_the_package][:1])
+        return options._obstacle() or next(iter(found + calls_for_the_package), "")
 
     def __open(self, providers: Sequence[Provider] | None, options: Sequence[Mapping[str, Any]] | None) -> None:
-        self.__asked = _pair_up([providers] if isinstance(providers, str) else providers or [], options or None)
+        try:
+            self.__asked = _pair_up([providers] if isinstance(providers, str) else providers or [], options or None)
+        except errors.InvalidArgumentError as error:
+            if not int(self.__others.get("enable_fallback", 1)):
+                raise
+            warnings.warn(f"{error}; the CPU is used", stacklevel=3)
+            self.__asked = {}
         self.__package = None
         obstacle = self.__obstacle()
         kept = None if obstacle else _keep_available(self.__asked)
@@ -182,9 +213,9 @@ class InferenceSession(metaclass=Forwarding):
         self.__asked = self._provider_options = kept
         self._providers = list(kept)
         provider = next(name for name in kept if name != _AZURE)
-        settings = self._sess_options._translate({f"ep.{provider.lower()}.{k}": v for k, v in kept[provider].items()})
+        settings = self.__options._translate({f"ep.{provider.lower()}.{k}": v for k, v in kept[provider].items()})
         settings |= {"backend": "onnxruntime", "device": "cpu" if provider == _CPU else provider, "lora": self.__lora}
-        severity = self._sess_options.log_severity_level
+        severity = self.__options.log_severity_level
         try:
             with logging_at(severity):
                 assert self.__source is not None
@@ -193,15 +224,23 @@ class InferenceSession(metaclass=Forwarding):
             if isinstance(error, _FINAL_ERRORS) or self.__lora is not None:
                 raise with_status("Fail", error) from None
             self.__move_to_package(str(error), error)
-        else:
-            self.__model._log_level = log_level_for(severity) if severity >= 0 else None
+            return
+        self.__model._log_level = log_level_for(severity) if severity >= 0 else None
+        if self.__lora is None and any(
+            map(_is_packed, [*self.__model.inputs.values(), *self.__model.outputs.values()])
+        ):
+            self.__move_to_package("it has an input or an output of fewer than 8 bits, which that package keeps packed")
 
     def _to_real(self) -> Any:
+        """On rabbet's path, this opens the model a second time."""
         if self.__package is None:
+            if self.__model and _stamp_of(self.__source) != self.__stamp:
+                changed = (
+                    f"this needs the package onnxruntime to open '{self._model_path}', which has since changed or gone"
+                )
+                raise with_status("NoSuchFile", errors.NotFoundError(changed))
             providers = list(self.__asked.items()) or None
-            self.__package = real().InferenceSession(
-                self.__source, to_real(self._sess_options), providers, **self.__others
-            )
+            self.__package = real().InferenceSession(self.__source, to_real(self.__options), providers, **self.__others)
         return self.__package
 
     def __move_to_package(self, reason: str, cause: errors.Error | None = None) -> Any:
@@ -233,7 +272,7 @@ class InferenceSession(metaclass=Forwarding):
         return vars(self) | ({"_InferenceSession__package": None} if self.__model else {})
 
     def __model_for(self, run_options: RunOptions | None) -> Model | None:
-        if self.__model and run_options is not None and getattr(run_options, "_foreign_name", True):
+        if self.__model and run_options is not None and (not is_ours(run_options) or run_options._foreign_name):
             self.__move_to_package("a run has options that only that package has")
         return self.__model
 
@@ -255,10 +294,10 @@ class InferenceSession(metaclass=Forwarding):
         if (
             model is None
             or run_options is not None
-            or (output_names and (len(output_names) > 1 or type(output_names) is str))
+            or not (output_names is None or (type(output_names) is list and len(output_names) < 2))
         ):
             return self.__run(output_names, input_feed, run_options)
-        # The usual case, in as few steps as it can be. Whatever it cannot do is tried again the long way.
+        # The usual case, in as few steps as it can be. A feed that it refuses has not run, and takes the long way.
         session, idle = model._borrow()
         try:
             return session._run(input_feed, output_names or session._usual_outputs, [])
@@ -280,20 +319,37 @@ class InferenceSession(metaclass=Forwarding):
                 *((names, feed) if is_plain else to_real((names, dict(feed), run_options)))
             )
             return found
-        names = names or list(model.outputs)
-        arrays = {name: array_of(value) for name, value in feed.items()}
+        names = list(() if names is None else names) or list(model.outputs)
+        arrays = _as_arrays(model, feed)
         try:
             results = self.__use(model, run_options, lambda session: session._run_by_name(arrays, names))
         except errors.Error as error:
             _check_complete(model, feed)
-            unknown = [name for name in feed if name not in model.inputs]
-            if unknown and unknown[0] not in {arg.name for arg in self.get_overridable_initializers()}:
+            reason = self.__feed_for_package(model, arrays)
+            unknown = [name for name in arrays if name not in model.inputs]
+            if reason:
+                self.__move_to_package(reason)
+                return self.__run(names, feed, run_options)
+            if unknown:
                 raise with_status("InvalidArgument", error, f"Invalid input name: {unknown[0]}") from None
-            if not unknown:
-                raise _as_the_vendor_says(error, model, names, arrays) from None
-            self.__move_to_package(f"a run overrides the initializer '{unknown[0]}'")
-            return self.__run(names, feed, run_options)
+            raise _as_the_vendor_says(error, model, names, arrays) from None
         return [results[name] for name in names]
+
+    def __feed_for_package(self, model: Model, arrays: Mapping[str, Any]) -> str:
+        """Why only the real package can take a feed that rabbet has refused, or ""."""
+        for name, value in arrays.items():
+            if name in model.inputs and model.inputs[name].shape == () and np.size(value) != 1:
+                return f"a run gives a whole tensor for the scalar '{name}'"
+            is_overridable = name not in model.inputs and _stamp_of(self.__source) == self.__stamp
+            if is_overridable and name in {arg.name for arg in self.get_overridable_initializers()}:
+                return f"a run overrides the initializer '{name}'"
+        return ""
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return list(self._to_real().get_overridable_initializers())
+
+    def end_profiling(self) -> str:
+        return "" if self.__model else str(self.__package.end_profiling())
 
     def run_with_ort_values(
         self,
@@ -339,11 +395,10 @@ class InferenceSession(metaclass=Forwarding):
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
-        is_ours = hasattr(type(iobinding), "_run_on")
-        if is_ours and iobinding._owner is not self:
+        if is_ours(iobinding) and iobinding._owner is not self:
             raise ValueError("IOBinding must be used with the session that created it.")
         model = self.__model_for(run_options)
-        if not is_ours:
+        if not is_ours(iobinding):
             self._to_real().run_with_iobinding(iobinding, to_real(run_options))
         elif model is None or not iobinding._inputs.keys() <= model.inputs.keys():
             iobinding._run_on_package(self._to_real(), to_real(run_options))

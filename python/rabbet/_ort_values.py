@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._ort_errors import both
-from ._ort_package import Forwarding, forwarded, real, to_real
+from ._ort_package import STATE, Forwarding, forwarded, real, to_real
 from ._tensors import DTYPE_NAMES, NUMPY_DTYPES, Array, dtype_code, numpy_dtype
 from .errors import Error, InvalidArgumentError, NotFoundError, TensorMismatchError
 
@@ -37,8 +37,11 @@ def _plain_dtype(element_type: Any) -> np.dtype[Any] | None:
 class OrtValue(metaclass=Forwarding):
     """The constructors give the real package's own value for another device or type."""
 
+    def __new__(cls, array: Any, *more: Any) -> Any:
+        return super().__new__(cls) if isinstance(array, np.ndarray) else real().OrtValue(array, *more)
+
     def __init__(self, array: Array) -> None:
-        self._array = array
+        self._array = array.view()
         self._twin: Any = None
 
     @classmethod
@@ -71,13 +74,17 @@ class OrtValue(metaclass=Forwarding):
         return forwarded(self._to_real(), name)
 
     def numpy(self) -> Array:
-        return self._array
+        return self._array.view()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._array.__dlpack__(**options)
+        return (
+            self._array.__dlpack__(**options)
+            if _plain_dtype(self._array.dtype) is not None
+            else self._to_real().__dlpack__()
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0
@@ -207,6 +214,15 @@ class IOBinding(metaclass=Forwarding):
 
     def copy_outputs_to_cpu(self) -> list[Array]:
         return [np.array(array_of(value)) for value in self.get_outputs()]
+
+    def get_outputs_as_ortvaluevector(self) -> Any:
+        """They are copies, since the vector can keep no memory of rabbet's alive."""
+        vector = real(STATE).OrtValueVector()
+        for value in self.get_outputs():
+            copy = real().OrtValue.ortvalue_from_shape_and_type(value.shape(), value.element_type())
+            array_of(copy)[...] = array_of(value)
+            vector.push_back(copy._get_c_value())
+        return vector
 
     def clear_binding_inputs(self) -> None:
         self._inputs = {}

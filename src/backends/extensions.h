@@ -23,6 +23,8 @@ typedef struct backend_capabilities {
     bool reads_artefacts_after_load;
     /** On the CPU, the operators that a port's `sharing` describes take one buffer as both past and present. */
     bool shares_state_buffers;
+    /** It takes one element of any rank for a scalar, and its results follow that rank. */
+    bool keeps_rank_of_scalars;
     /** It reports the tensors in a request's `watch` itself. Otherwise a pass exposes them, in ONNX models only. */
     bool watches_tensors;
 } backend_capabilities;

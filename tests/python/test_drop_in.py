@@ -74,8 +74,8 @@ def test_providers_come_in_each_of_the_real_forms():
     for providers, options in [([], None), (cpu, None), ((cpu,), [{}]), ([cpu, cpu], None), ([(cpu, settings)], None)]:
         assert ort.InferenceSession(path, None, providers, options).get_providers() == [cpu]
     for providers, options in [([cpu], settings), ([cpu], [{}, {}])]:
-        with pytest.raises(errors.InvalidArgumentError, match="providers is a list"):
-            ort.InferenceSession(path, None, providers, options)
+        with pytest.warns(UserWarning, match="providers is a list"):
+            assert ort.InferenceSession(path, None, providers, options).get_providers() == [cpu]
     with pytest.raises(TypeError, match="list of names"):
         ort.InferenceSession(path).run("y", {"x": X})
 
@@ -304,6 +304,38 @@ def test_what_rabbet_lacks_runs_on_the_real_package(caplog):
     assert session.runs_on == "onnxruntime" and "initializer 'w'" in caplog.text
     session = ort.InferenceSession(models.copy(object, [1]))
     assert session.run(None, {"x": np.array(["a"])})[0].tolist() == ["a"] and "strings" in caplog.text
+
+
+def test_feeds_are_read_as_the_real_one_reads_them(real):
+    path = models.copy("i8", [])
+    for names, feed in (iter(["y"]), {"x": [1.5], "other": None}), (None, {"x": np.ones((3, 2), "i8")}):
+        assert_same(ort.InferenceSession(path).run(names, feed)[0], real.InferenceSession(path).run(None, feed)[0])
+
+
+def test_packed_types_run_on_the_real_package():
+    node = helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.FLOAT)
+    path = models.save([node], [models.port("x", ml_dtypes.int4, [4])], [models.port("y", "f4", [4])])
+    assert ort.InferenceSession(path).runs_on == "onnxruntime"
+
+
+def test_the_real_package_never_opens_a_file_or_options_that_have_changed():
+    Path("a.onnx").write_bytes(overridable())
+    options = ort.SessionOptions()
+    first, second = (ort.InferenceSession("a.onnx", options) for _ in range(2))
+    options.optimized_model_filepath = "other.onnx"
+    assert [arg.name for arg in first.get_overridable_initializers()] == ["w"] and not Path("other.onnx").exists()
+    Path("a.onnx").unlink()
+    with pytest.raises(errors.NotFoundError, match="changed or gone"):
+        second.get_overridable_initializers()
+    assert_same(second.run(None, {"x": X})[0], Y)
+
+
+def test_a_script_stays_the_main_module_to_the_end():
+    Path("program.py").write_text(
+        "import atexit, pickle\nclass A: pass\natexit.register(lambda: print(len(pickle.dumps(A())) > 0, __file__))"
+    )
+    for arguments in ["program.py"], ["-m", "program"]:
+        assert output_of(sys.executable, "-m", "rabbet", *arguments).split() == ["True", str(Path.cwd() / "program.py")]
 
 
 def test_severities_silence_the_log():

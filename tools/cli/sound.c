@@ -96,7 +96,7 @@ static rabbet_status lack_library(rabbet_error *error) {
                 "rabbet was built without sounds; install libsndfile1-dev and build it again");
 }
 
-#define decode(path, memory, out_sound, error) lack_library(error)
+#define decode(path, memory, out_sound, error) ((void)(memory), lack_library(error))
 #define encode(path, values, count, rate, error) ((void)(path), (void)(rate), lack_library(error))
 #endif
 

@@ -267,8 +267,10 @@ static void inherit(rabbet_backend_model *model) {
 static const void *extension(const char *name) {
     static const forms_extension forms = {
         "optimise its source again", true, {{ORT_LEVEL_KEY, "enable_extended"}, {ORT_LEVEL_KEY, "enable_basic"}}};
-    static const backend_capabilities capabilities = {
-        .runs_own_operators = true, .takes_dynamic_convolutions = true, .shares_state_buffers = true};
+    static const backend_capabilities capabilities = {.runs_own_operators = true,
+                                                      .takes_dynamic_convolutions = true,
+                                                      .shares_state_buffers = true,
+                                                      .keeps_rank_of_scalars = true};
     static const profile_extension profiler = {.report = report_profile};
     static const rabbet_option switches[] = {{"session.disable_prepacking", "1"}, {0}};
     static const fork_extension forks = {.inherit = inherit};
