@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.18)
 file(STRINGS include/rabbet/version.h version_line REGEX "define RABBET_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(rabbet VERSION ${version} LANGUAGES C)
@@ -13,8 +13,8 @@ set(RABBET_WHEELS "" CACHE PATH "A site-packages folder with the vendors' wheels
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_C_STANDARD 17)
-set(CMAKE_C_STANDARD_REQUIRED ON)
+# CMake knows C17 by name only from 3.21, and Debian 11 has 3.18.
+add_compile_options(-std=gnu17)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

@@ -27,7 +27,10 @@ typedef enum isa_level {
 /* Every file is compiled for the baseline, so a function that needs more says so. */
 #define TARGET_AVX2 __attribute__((target("avx2,fma,f16c")))
 #define TARGET_AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")))
+/* gcc has it from 11. */
+#if defined(__clang__) || __GNUC__ >= 11
 #define TARGET_AVX_VNNI __attribute__((target("avx2,fma,f16c,avxvnni")))
+#endif
 #define TARGET_AVX512_VNNI __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
 #if defined(__clang__)
 #define TARGET_NEON_DOT __attribute__((target("dotprod")))

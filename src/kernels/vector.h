@@ -21,6 +21,14 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+/* Picks lanes by constant indices, which count on through the second vector. gcc before 12 has only its own form. */
+#if defined(__clang__)
+#define SHUFFLE(first, second, ...) __builtin_shufflevector(first, second, __VA_ARGS__)
+#else
+#define SHUFFLE(first, second, ...) \
+    __builtin_shuffle(first, second, (uint32_t __attribute__((vector_size(sizeof(first))))){__VA_ARGS__})
+#endif
+
 #define NEVER_INLINE __attribute__((noinline))
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
@@ -75,8 +83,8 @@ TARGET static ALWAYS_INLINE void store_up_to(float *target, vector values, size_
 
 /** Each quad of the result has the sums of neighbouring lanes: two from `first`, then two from `second`. */
 TARGET static ALWAYS_INLINE vector add_pairs(vector first, vector second) {
-    return __builtin_shufflevector(first, second, IN_EACH_QUAD(0, 2, LANES, LANES + 2)) +
-           __builtin_shufflevector(first, second, IN_EACH_QUAD(1, 3, LANES + 1, LANES + 3));
+    return SHUFFLE(first, second, IN_EACH_QUAD(0, 2, LANES, LANES + 2)) +
+           SHUFFLE(first, second, IN_EACH_QUAD(1, 3, LANES + 1, LANES + 3));
 }
 
 /** The sum of each vector's lanes. Four at once take few more shuffles than one. */

@@ -1,6 +1,7 @@
 /* Regular files, on any POSIX system. */
 #include "platform/file.h"
 
+#include "base/checked.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "platform/folder.h"
@@ -105,7 +106,8 @@ void file_unmap(mapping *mapped) {
 
 rabbet_status file_read(int file, const char *name, uint64_t offset, void *bytes, size_t size, rabbet_error *error) {
     for (size_t done = 0; done < size;) {
-        ssize_t count = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done));
+        ssize_t count =
+            pread(file, (char *)bytes + done, size_min(size - done, MOST_BYTES_A_CALL), (off_t)(offset + done));
         if (count == 0)
             return fail(error, RABBET_CORRUPT_DATA, "'%s' shrank while it was being read", name);
         if (count < 0 && errno != EINTR)
@@ -117,7 +119,7 @@ rabbet_status file_read(int file, const char *name, uint64_t offset, void *bytes
 
 bool file_write(int file, const void *bytes, size_t size) {
     for (size_t done = 0; done < size;) {
-        ssize_t count = write(file, (const char *)bytes + done, size - done);
+        ssize_t count = write(file, (const char *)bytes + done, size_min(size - done, MOST_BYTES_A_CALL));
         if (count < 0 && errno != EINTR)
             return false;
         done += count > 0 ? (size_t)count : 0;

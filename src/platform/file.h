@@ -8,6 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/** macOS refuses a read or a write of more than INT_MAX bytes, where Linux does a part of it. */
+#define MOST_BYTES_A_CALL ((size_t)1 << 30)
+
 /** What changes when a file does. Nobody can set ctime back. */
 typedef struct file_stamp {
     uint64_t device;

@@ -7,6 +7,7 @@
 #include "platform/machine.h"
 #include "platform/system.h"
 
+#include "platform/syscalls_linux.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -14,7 +15,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Declared here because the distributions' kernel headers are older than the kernels that people run. */

@@ -5,12 +5,12 @@
 #include "platform/file.h"
 #include "platform/system.h"
 
+#include "platform/syscalls_linux.h"
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 bool system_make_socket_pair(int out_ends[2]) {
@@ -39,9 +39,17 @@ static bool parent_has_gone(void) {
     return gone;
 }
 
+/* closefrom came with glibc 2.34, and the system call behind it with Linux 5.9. */
+static void close_inherited(void) {
+    if (syscall(SYS_close_range, CHILD_DESCRIPTOR_END, ~0U, 0) == 0)
+        return;
+    for (long descriptor = sysconf(_SC_OPEN_MAX); descriptor-- > CHILD_DESCRIPTOR_END;)
+        close((int)descriptor);
+}
+
 void process_become_child(void) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    closefrom(CHILD_DESCRIPTOR_END);
+    close_inherited();
     /* A parent that died before that sends no signal, and its order may be waiting in the channel. */
     if (parent_has_gone())
         _exit(1);

@@ -89,10 +89,8 @@ TARGET static ALWAYS_INLINE vector with_term(bool replaces, vector scores, vecto
 TARGET static ALWAYS_INLINE void transpose_quads(quad *rows) {
     UNROLLED
     for (size_t round = 0; round < 2; round++) {
-        quad zipped[] = {__builtin_shufflevector(rows[0], rows[2], 0, 4, 1, 5),
-                         __builtin_shufflevector(rows[0], rows[2], 2, 6, 3, 7),
-                         __builtin_shufflevector(rows[1], rows[3], 0, 4, 1, 5),
-                         __builtin_shufflevector(rows[1], rows[3], 2, 6, 3, 7)};
+        quad zipped[] = {SHUFFLE(rows[0], rows[2], 0, 4, 1, 5), SHUFFLE(rows[0], rows[2], 2, 6, 3, 7),
+                         SHUFFLE(rows[1], rows[3], 0, 4, 1, 5), SHUFFLE(rows[1], rows[3], 2, 6, 3, 7)};
         memcpy(rows, zipped, sizeof zipped);
     }
 }

@@ -1,7 +1,7 @@
 /* Products with AVX-VNNI. */
 #include "kernels/matmul/variants.h"
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && defined(TARGET_AVX_VNNI)
 #define TARGET TARGET_AVX_VNNI
 #define TILE_ROWS 6
 #define TILE_VECTORS 2

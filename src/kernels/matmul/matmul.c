@@ -11,7 +11,10 @@ enum {
 
 const matmul_variant *const matmul_variants[] = {
 #if defined(__x86_64__)
-    &matmul_avx512_vnni, &matmul_avx_vnni,
+    &matmul_avx512_vnni,
+#ifdef TARGET_AVX_VNNI
+    &matmul_avx_vnni,
+#endif
     &matmul_avx2,
 #elif defined(__aarch64__)
     &matmul_neon_i8mm, &matmul_neon_dot,

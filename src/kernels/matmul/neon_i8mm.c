@@ -8,13 +8,13 @@
 #define TILE_VECTORS 4
 #include "kernels/matmul/neon.h"
 
-#define LOW_HALVES(a, b) __builtin_shufflevector(a, b, 0, 1, 4, 5)
-#define HIGH_HALVES(a, b) __builtin_shufflevector(a, b, 2, 3, 6, 7)
+#define LOW_HALVES(a, b) SHUFFLE(a, b, 0, 1, 4, 5)
+#define HIGH_HALVES(a, b) SHUFFLE(a, b, 2, 3, 6, 7)
 
 /* Two words of four columns become eight depths of the first two columns, and eight of the last two. */
 TARGET static ALWAYS_INLINE void arrange_weights(vector_bits *first, vector_bits *second) {
-    vector_bits left = __builtin_shufflevector(*first, *second, 0, 4, 1, 5);
-    *second = __builtin_shufflevector(*first, *second, 2, 6, 3, 7);
+    vector_bits left = SHUFFLE(*first, *second, 0, 4, 1, 5);
+    *second = SHUFFLE(*first, *second, 2, 6, 3, 7);
     *first = left;
 }
 

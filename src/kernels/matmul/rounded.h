@@ -22,20 +22,18 @@ static inline int weight_bias(size_t bits) {
 }
 
 TARGET static ALWAYS_INLINE vector larger_of_pairs(vector first, vector second) {
-    return larger(__builtin_shufflevector(first, second, IN_EACH_QUAD(0, 2, LANES, LANES + 2)),
-                  __builtin_shufflevector(first, second, IN_EACH_QUAD(1, 3, LANES + 1, LANES + 3)));
+    return larger(SHUFFLE(first, second, IN_EACH_QUAD(0, 2, LANES, LANES + 2)),
+                  SHUFFLE(first, second, IN_EACH_QUAD(1, 3, LANES + 1, LANES + 3)));
 }
 
 /** Every quad of the result has the largest lane of each of four vectors of magnitudes. NaN counts as the largest. */
 TARGET static ALWAYS_INLINE vector largest_of_each(const vector *sizes) {
     vector result = larger_of_pairs(larger_of_pairs(sizes[0], sizes[1]), larger_of_pairs(sizes[2], sizes[3]));
 #if LANES == 8
-    result = larger(result, __builtin_shufflevector(result, result, 4, 5, 6, 7, 0, 1, 2, 3));
+    result = larger(result, SHUFFLE(result, result, 4, 5, 6, 7, 0, 1, 2, 3));
 #elif LANES == 16
-    result =
-        larger(result, __builtin_shufflevector(result, result, 4, 5, 6, 7, 0, 1, 2, 3, 12, 13, 14, 15, 8, 9, 10, 11));
-    result =
-        larger(result, __builtin_shufflevector(result, result, 8, 9, 10, 11, 12, 13, 14, 15, 0, 1, 2, 3, 4, 5, 6, 7));
+    result = larger(result, SHUFFLE(result, result, 4, 5, 6, 7, 0, 1, 2, 3, 12, 13, 14, 15, 8, 9, 10, 11));
+    result = larger(result, SHUFFLE(result, result, 8, 9, 10, 11, 12, 13, 14, 15, 0, 1, 2, 3, 4, 5, 6, 7));
 #endif
     return result;
 }

@@ -31,8 +31,8 @@ TARGET static void find_maxima(const float *logits, size_t count, float *out_max
         for (size_t i = 0; i < SOFTMAX_BLOCK / LANES; i++)
             highest[i % CHAINS] = higher(highest[i % CHAINS], load(block + i * LANES));
         vector all = higher(higher(highest[0], highest[1]), higher(highest[2], highest[3]));
-        all = higher(all, __builtin_shufflevector(all, all, IN_EACH_QUAD(2, 3, 0, 1)));
-        all = higher(all, __builtin_shufflevector(all, all, IN_EACH_QUAD(1, 0, 3, 2)));
+        all = higher(all, SHUFFLE(all, all, IN_EACH_QUAD(2, 3, 0, 1)));
+        all = higher(all, SHUFFLE(all, all, IN_EACH_QUAD(1, 0, 3, 2)));
         float maximum = all[0];
         UNROLLED
         for (size_t lane = 4; lane < LANES; lane += 4)
