@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # dist.sh BUILD DIR [RUNTIME...] writes a folder that runs wherever it is moved. `./dev dist` calls it.
+# For a cross build, SYSROOT is where its libraries are.
 set -euo pipefail
 shopt -s nullglob
 build=$1 target=$2
@@ -20,7 +21,7 @@ done
 copy_runtime() {
     local source file wheels notices=$target/licenses/$1 folder=$target/lib/rabbet/runtimes/$1
     source=$(readlink -f "$build/lib/rabbet/runtimes/$1")
-    wheels=${source%/site-packages/*}/site-packages
+    wheels=$(sed -n 's/^RABBET_WHEELS:[A-Z]*=//p' "$build/CMakeCache.txt")
     mkdir -p "$folder" "$notices"
     for file in "$source"/lib*.so* "$source"/cache.jso[n]; do
         [[ ${file##*/} == libpywrap* ]] || cp "$file" "$folder"
@@ -32,24 +33,32 @@ copy_runtime() {
     esac
 }
 
-# The C and C++ runtimes are the system's: they must match its loader and its drivers.
+# Takes a program or a library, and copies what that needs. The C and C++ runtimes are the system's: they must match
+# its loader and its drivers.
 copy_dependencies() {
     local name path package
-    ldd "$target"/{bin/rabbet,lib/librabbet.so,lib/rabbet/rabbet-worker} | awk '$2 == "=>" { print $1, $3 }' | sort -u |
-        while read -r name path; do
-            [[ ! $name =~ ^(ld-linux|lib(c|m|dl|pthread|rt|gcc_s|stdc\+\+)\.so) ]] || continue
-            cp -L "$path" "$target/lib/$name"
-            patchelf --set-rpath '$ORIGIN' "$target/lib/$name"
+    for name in $(patchelf --print-needed "$1"); do
+        [[ ! -e $target/lib/$name && ! $name =~ ^(ld-linux|lib(c|m|dl|pthread|rt|gcc_s|stdc\+\+)\.so) ]] || continue
+        if [[ -n ${SYSROOT:-} ]]; then
+            path=$SYSROOT/usr/lib/aarch64-linux-gnu/$name
+            package=$(awk -v name="$name" '{ file = $2; sub(".*/", "", file) } file == name { print $1; exit }' "$SYSROOT/contents")
+        else
+            path=$(ldd "$1" | awk -v name="$name" '$1 == name { print $3 }')
             package=$(dpkg-query -S "*/$name" | sed -n '1s/:.*//p')
-            mkdir -p "$target/licenses/$package"
-            cp "/usr/share/doc/$package/copyright" "$target/licenses/$package"
-        done
-    # Debian's notices refer to these.
-    cp -rL /usr/share/common-licenses "$target/licenses"
+        fi
+        cp -L "$path" "$target/lib/$name"
+        patchelf --set-rpath '$ORIGIN' "$target/lib/$name"
+        install -D -m 644 "${SYSROOT:-}/usr/share/doc/$package/copyright" "$target/licenses/$package/copyright"
+        copy_dependencies "$path"
+    done
 }
 
 cmake --install "$build" --prefix "$target" --strip >/dev/null
-copy_dependencies
+for file in "$target"/{bin/rabbet,lib/librabbet.so,lib/rabbet/rabbet-worker}; do
+    copy_dependencies "$file"
+done
+# Debian's notices refer to these.
+cp -rL /usr/share/common-licenses "$target/licenses"
 for runtime in "${@:-onnxruntime}"; do
     copy_runtime "$runtime"
 done

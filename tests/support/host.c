@@ -3,9 +3,9 @@
 
 #include "support/files.h"
 
+#include "platform/syscalls_linux.h"
 #include <linux/capability.h>
 #include <seccomp.h>
-#include <sys/syscall.h>
 
 size_t memory_bytes(const char *field) {
     rabbet_source status = read_file("/proc/self/status");
