@@ -114,6 +114,8 @@ typedef struct rabbet_backend_request {
     bool plain_form;
     /** Likewise: load the source that the request describes, as it does for a compile, and not the artefacts. */
     bool loads_source;
+    /** For a load: the caller demands the whole graph on the device, so finding out is worth any cost. */
+    bool require_device;
 } rabbet_backend_request;
 
 /** Out parameters are set only on success. Slots marked optional may be NULL. */

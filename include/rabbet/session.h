@@ -28,7 +28,9 @@ RABBET_API rabbet_status rabbet_session_set_entry(rabbet_session *session, const
  * binding as it was.
  *
  * A scalar input takes one element in any rank.
- * A float32 tensor may stand in for float16, bfloat16, or 8-bit integers whose port has scales. Each run converts it.
+ * A float32 tensor may stand in for float16, bfloat16, or 8-bit integers whose port has scales. Each run converts it,
+ * and fails if most of an image's values are far above what those integers can hold. A port with a `mean` also takes
+ * uint8 pixels as [images, height, width, channels], which each run normalises.
  */
 RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name,
                                                   const rabbet_tensor *tensor, rabbet_error *error);

@@ -85,6 +85,15 @@ typedef struct rabbet_port {
     size_t channel_axis;
     const float *scales;
     const int32_t *zero_points;
+    /**
+     * For an image whose file says that the model takes `(pixel - mean) / std` of pixels from 0 to 255: how many values
+     * each of those has, which is one for each channel. Otherwise 0. Such an input also takes the pixels themselves.
+     */
+    size_t mean_count;
+    const float *mean;
+    const float *std;
+    /** "rgb" or "bgr" where the file says which the model takes, which is also the order of `mean`; otherwise NULL. */
+    const char *channel_order;
 } rabbet_port;
 
 /** One way into a model: a signature, a method or a function. Most models have one, named "". */

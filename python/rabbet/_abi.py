@@ -96,6 +96,9 @@ Port = sized(
     **each(c_size_t, "channel_count channel_axis"),
     scales=POINTER(c_float),
     zero_points=POINTER(c_int32),
+    mean_count=c_size_t,
+    **each(POINTER(c_float), "mean std"),
+    channel_order=c_char_p,
 )
 Entry = sized(
     "rabbet_entry",

@@ -26,6 +26,11 @@ class Port:
     scales: tuple[float, ...] = ()
     zero_points: tuple[int, ...] = ()
     channel_axis: int = 0
+    # Where the file says that an image is (pixel - mean) / std. Such an input also takes uint8 pixels in NHWC.
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    # "rgb" or "bgr", where the file says which.
+    channel_order: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,9 @@ def read_port(port: Any) -> Port:
         pairs = zip(port.shape[: port.rank], port.symbols[: port.rank], strict=True)
         shape = tuple(size if size >= 0 else decode(symbol) or None for size, symbol in pairs)
     scales, zero_points = (tuple(values[: port.channel_count]) for values in (port.scales, port.zero_points))
-    return Port(decode(port.name), DTYPE_NAMES.get(port.dtype), shape, scales, zero_points, port.channel_axis)
+    mean, std = (tuple(values[: port.mean_count]) for values in (port.mean, port.std))
+    pixels = mean, std, decode(port.channel_order) or None
+    return Port(decode(port.name), DTYPE_NAMES.get(port.dtype), shape, scales, zero_points, port.channel_axis, *pixels)
 
 
 def _read_ports(pointers: Any, count: int) -> dict[str, Port]:

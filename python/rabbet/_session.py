@@ -139,7 +139,9 @@ class Session(LockedResource):
         if name in self._pairs.values():
             raise InvalidArgumentError(f"input '{name}' is state; give it to set_state")
         lent = lend(value, FLOAT32 if self._float32 and _stands_for_reals(port) else DTYPE_CODES[port.dtype])
-        self._check_dtype("input", port, lent[0])
+        # The library takes pixels, or says how it would.
+        if DTYPE_NAMES[lent[0]] != "uint8" or len(lent[1]) != 4:
+            self._check_dtype("input", port, lent[0])
         return lent
 
     def _lend_output(self, name: str, tensor: Tensor) -> Lent:

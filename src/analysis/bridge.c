@@ -7,7 +7,7 @@
 #include "kernels/layout/layout.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
-#include "tensor/tensor.h"
+#include "tensor/staging.h"
 
 #include <math.h>
 #include <string.h>
@@ -82,16 +82,32 @@ static bool is_preprocessed(const rabbet_preprocessing *side) {
     return side->mean_count || side->std_count;
 }
 
+/* What the port's file says, with its numbers in `room`. */
+static rabbet_preprocessing stored_in(const rabbet_port *info, double room[2][MOST_PIXEL_CHANNELS]) {
+    for (size_t i = 0; i < info->mean_count; i++) {
+        room[0][i] = info->mean[i];
+        room[1][i] = info->std[i];
+    }
+    return (rabbet_preprocessing){
+        .mean = room[0], .mean_count = info->mean_count, .std = room[1], .std_count = info->mean_count};
+}
+
 /* Integers that nothing changes stay integers. Floats for a quantised port are real values, which a session quantises.
  */
 static rabbet_status convert_input(const bridge *sides, bool for_other, const rabbet_port *own, const rabbet_port *info,
                                    const rabbet_tensor *raw, rabbet_tensor **out_tensor, rabbet_error *error) {
     const rabbet_preprocessing *side =
         for_other ? sides->options->against_preprocessing : sides->options->preprocessing;
-    bool from_last = has_channels_last(sides->options->preprocessing, sides->own);
+    bool is_pixels = staging_takes_pixels(own, raw, NULL);
+    bool from_last = is_pixels || has_channels_last(sides->options->preprocessing, sides->own);
     bool to_last = has_channels_last(side, for_other ? sides->other : sides->own);
     bool is_index = dtype_is_exact(raw->dtype) && rabbet_dtype_bits(raw->dtype) > 16;
     bool moves = raw->rank == 4 && from_last != to_last;
+    /* Raw pixels are normalised as a model's own file says. The source of a converted model takes the same values. */
+    double room[2][MOST_PIXEL_CHANNELS];
+    rabbet_preprocessing stored = stored_in(info->mean_count || !is_pixels ? info : own, room);
+    if (!is_preprocessed(side) && (is_pixels || is_preprocessed(sides->options->preprocessing)))
+        side = is_preprocessed(&stored) ? &stored : side;
     if (is_index || (!moves && !is_preprocessed(side) && !for_other))
         return raw->dtype == info->dtype || !is_index ? tensor_clone(raw, out_tensor, error)
                                                       : tensor_convert(raw, info->dtype, out_tensor, error);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,4 +103,17 @@ char *json_write(const json_t *json, size_t flags) {
         return text;
     free(text);
     return NULL;
+}
+
+json_t *json_floats(const float *values, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++) {
+        char text[32];
+        int digits = 6;
+        do
+            snprintf(text, sizeof text, "%.*g", digits++, (double)values[i]);
+        while (digits <= 9 && strtof(text, NULL) != values[i]);
+        array = json_push(array, json_real(strtod(text, NULL)));
+    }
+    return array;
 }

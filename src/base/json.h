@@ -37,6 +37,8 @@ json_t *json_readable_array(const char *const *texts, size_t count);
 /** Null for NaN and the infinities, which JSON lacks. */
 json_t *json_measure(double value);
 json_t *json_sizes(const int64_t *sizes, size_t count);
+/** Of finite floats, each in the fewest digits that give it back. */
+json_t *json_floats(const float *values, size_t count);
 
 /** A path, which may hold any bytes, as a string that json_path_value turns back. JSON's null for NULL. */
 json_t *json_path(const char *path);

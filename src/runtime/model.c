@@ -87,6 +87,7 @@ static rabbet_status load(rabbet_model *model, rabbet_backend_runtime *runtime, 
     request.threads = plan->threads;
     request.rewritten = json_array_size(json_object_get(facts, "rewrites")) > 0;
     request.plain_form = json_is_string(json_object_get(facts, "plain_form"));
+    request.require_device = plan->require_device;
     request.spin = model->context->spin;
     request.artefact_dir = compiled->entry.folder.text;
 

@@ -9,7 +9,7 @@
 typedef struct session_input {
     /** What the backend reads. */
     binding value;
-    /** The caller's float32, which each run converts into `buffer`. */
+    /** The caller's float32 or pixels, which each run converts into `buffer`. */
     binding floats;
     /** The session's own memory for the value, or NULL. */
     rabbet_tensor *buffer;

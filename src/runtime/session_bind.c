@@ -1,6 +1,7 @@
 /* Binding a caller's tensors to a session. */
 #include "runtime/session.h"
 
+#include "backends/extensions.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/sized.h"
@@ -23,11 +24,13 @@ static rabbet_status accept_for_port(const rabbet_port *info, rabbet_direction s
     /* ONNX Runtime takes shape [1] for a scalar and its users rely on that. Other vendors need the declared rank. */
     if (side == RABBET_INPUT && port_takes_as_scalar(info, out_tensor))
         out_tensor->rank = 0;
+    if (side == RABBET_INPUT && staging_takes_pixels(info, out_tensor, NULL))
+        return RABBET_OK;
     bool staged = needs_staging(info, out_tensor->dtype);
     if ((info->dtype && info->dtype != out_tensor->dtype && !staged) ||
         !port_accepts_shape(info, out_tensor->rank, out_tensor->shape))
-        return fail(error, RABBET_TENSOR_MISMATCH, "%s '%s' is %s, but the model expects %s", role, info->name,
-                    tensor_format(out_tensor).text, port_format(info).text);
+        return fail(error, RABBET_TENSOR_MISMATCH, "%s '%s' is %s, but the model expects %s%s", role, info->name,
+                    tensor_format(out_tensor).text, port_format(info).text, port_explain_pixels(info, out_tensor));
     return staged ? staging_check(info, out_tensor, error) : RABBET_OK;
 }
 
@@ -58,6 +61,14 @@ rabbet_status session_stage_input(rabbet_session *session, size_t index, const r
                                   rabbet_error *error) {
     const rabbet_port *info = session->ports->inputs.ports[index];
     session_input *input = &session->inputs[index];
+    int64_t shape[4];
+    if (staging_takes_pixels(info, tensor, shape)) {
+        TRY(tensor_reserve(&input->buffer, &(rabbet_tensor){.dtype = info->dtype, .rank = 4, .shape = shape}, error));
+        staging_normalize(info, tensor, input->buffer);
+        return RABBET_OK;
+    }
+    if (tensor->dtype != info->dtype && !input->slot)
+        TRY(staging_check_range(info, tensor, error));
     TRY(tensor_reserve(&input->buffer,
                        &(rabbet_tensor){.dtype = info->dtype, .rank = tensor->rank, .shape = tensor->shape}, error));
     if (tensor->dtype != info->dtype)
@@ -70,7 +81,8 @@ rabbet_status session_stage_input(rabbet_session *session, size_t index, const r
 static rabbet_status set_input(rabbet_session *session, size_t index, const rabbet_tensor *tensor,
                                rabbet_error *error) {
     session_input *input = &session->inputs[index];
-    bool staged = tensor && needs_staging(session->ports->inputs.ports[index], tensor->dtype);
+    const rabbet_port *info = session->ports->inputs.ports[index];
+    bool staged = tensor && (needs_staging(info, tensor->dtype) || staging_takes_pixels(info, tensor, NULL));
     if (tensor && (input->slot ? staged : is_owned_result(session, tensor))) {
         TRY(session_stage_input(session, index, tensor, error));
         tensor = input->buffer;
@@ -95,6 +107,9 @@ rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name
     TRY(port_list_require(inputs, "input", name, &index, error));
     if (given)
         TRY(accept_for_port(inputs->ports[index], RABBET_INPUT, given, &tensor, error));
+    if (given && tensor.rank != given->rank && capabilities_of(session->table).keeps_rank_of_scalars &&
+        !session->inputs[index].slot)
+        tensor.rank = given->rank;
     return set_input(session, index, given ? &tensor : NULL, error);
 }
 

@@ -7,6 +7,7 @@
 #include "base/name_map.h"
 #include "base/text.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -71,6 +72,36 @@ rabbet_status port_set_channels(port *target, arena *memory, size_t count, size_
     target->info.scales = target->scales = arena_array(memory, count, sizeof *target->scales);
     target->info.zero_points = target->zero_points = arena_array(memory, count, sizeof *target->zero_points);
     return target->scales && target->zero_points ? RABBET_OK : fail_memory(error);
+}
+
+rabbet_status port_set_pixels(port *input, arena *memory, const json_t *mean, const json_t *std, bool is_bgr,
+                              bool is_channels_last, rabbet_error *error) {
+    size_t count = json_array_size(mean);
+    if (input->info.rank != 4 || !count || count > MOST_PIXEL_CHANNELS || json_array_size(std) != count ||
+        input->shape[is_channels_last ? 3 : 1] != (int64_t)count)
+        return RABBET_OK;
+    float *numbers = arena_array(memory, 2 * count, sizeof *numbers);
+    if (!numbers)
+        return fail_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] = (float)json_number_value(json_array_get(mean, i));
+        numbers[count + i] = (float)json_number_value(json_array_get(std, i));
+        if (!isfinite(numbers[i]) || !isnormal(numbers[count + i]))
+            return RABBET_OK;
+    }
+    input->is_channels_last = is_channels_last;
+    input->info.mean_count = count;
+    input->info.mean = numbers;
+    input->info.std = numbers + count;
+    input->info.channel_order = count < 3 ? NULL : is_bgr ? "bgr" : "rgb";
+    return RABBET_OK;
+}
+
+const char *port_explain_pixels(const rabbet_port *info, const rabbet_tensor *tensor) {
+    if (tensor->dtype != RABBET_UINT8 || tensor->rank != 4)
+        return "";
+    const char *hint = info->mean_count ? ", or uint8 pixels of that size in NHWC" : port_of_info(info)->pixels_hint;
+    return hint ? hint : "";
 }
 
 rabbet_status port_set_sharing(port *input, arena *memory, sharing kind, const char *output, rabbet_error *error) {
@@ -308,5 +339,7 @@ static int likeness_to_channels(int64_t size) {
 }
 
 bool port_has_channels_last(const rabbet_port *info) {
+    if (info->mean_count)
+        return port_of_info(info)->is_channels_last;
     return likeness_to_channels(info->shape[info->rank - 1]) > likeness_to_channels(info->shape[info->rank - 3]);
 }

@@ -20,6 +20,10 @@ typedef enum sharing {
     SHARING_GROWS,
 } sharing;
 
+enum {
+    MOST_PIXEL_CHANNELS = 4
+};
+
 /** It doubles, so that moving a cache to a larger buffer costs a constant for each position. */
 static inline size_t grown_room(size_t positions) {
     size_t room = 64;
@@ -44,6 +48,10 @@ typedef struct port {
     bool is_summed_mask;
     /** For an input of TFLite that holds indices: the rows of the smallest table that it indexes. Otherwise 0. */
     int64_t table_size;
+    /** For an input with a `mean`: its channels are its last axis, and not its second. */
+    bool is_channels_last;
+    /** For an input without one: how else the backend can take pixels, as the end of a message. Or NULL. */
+    const char *pixels_hint;
     /** The name that callers are to see in place of the one that the vendor does; or NULL. */
     const char *alias;
 } port;
@@ -104,6 +112,10 @@ static inline const signature *signature_of(const rabbet_entry *entry) {
     return (const signature *)((const char *)entry - offsetof(signature, info));
 }
 
+static inline const port *port_of_info(const rabbet_port *info) {
+    return (const port *)info;
+}
+
 static inline port *port_at(const port_list *list, size_t index) {
     return (port *)list->ports[index];
 }
@@ -118,6 +130,14 @@ rabbet_status port_set_dimension(port *target, arena *memory, size_t axis, int64
 
 /** Makes room for the scales and zero points, which start at 0. */
 rabbet_status port_set_channels(port *target, arena *memory, size_t count, size_t axis, rabbet_error *error);
+
+/** Notes how an input of rank 4 is made from pixels. It does nothing unless both arrays hold finite numbers, one for
+ * each channel of an image, and no deviation is 0. */
+rabbet_status port_set_pixels(port *input, arena *memory, const json_t *mean, const json_t *std, bool is_bgr,
+                              bool is_channels_last, rabbet_error *error);
+
+/** What to add to a message about a tensor that does not fit, if that looks like pixels. Otherwise "". */
+const char *port_explain_pixels(const rabbet_port *info, const rabbet_tensor *tensor);
 
 rabbet_status port_set_sharing(port *input, arena *memory, sharing kind, const char *output, rabbet_error *error);
 

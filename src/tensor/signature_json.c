@@ -2,6 +2,7 @@
 #include "tensor/signature.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "tensor/dtype.h"
 
 static json_t *dimensions_to_json(const rabbet_port *info) {
@@ -13,16 +14,25 @@ static json_t *dimensions_to_json(const rabbet_port *info) {
     return dimensions;
 }
 
+static json_t *pixels_to_json(const port *item) {
+    const rabbet_port *info = &item->info;
+    if (!info->mean_count)
+        return json_null();
+    return json_pack("{s:o, s:o, s:b, s:b}", "mean", json_floats(info->mean, info->mean_count), "std",
+                     json_floats(info->std, info->mean_count), "is_bgr", text_equal(info->channel_order, "bgr"),
+                     "is_channels_last", item->is_channels_last);
+}
+
 static json_t *port_to_json(const port *item) {
     const rabbet_port *info = &item->info;
     json_t *channels = json_array();
     for (size_t i = 0; i < info->channel_count; i++)
         channels = json_push(channels, json_pack("[f, i]", (double)info->scales[i], info->zero_points[i]));
-    return json_pack("{s:s, s:s, s:o, s:o, s:i, s:i, s:s?, s:I, s:s?, s:b, s:I}", "name", info->name, "dtype",
+    return json_pack("{s:s, s:s, s:o, s:o, s:i, s:i, s:s?, s:I, s:s?, s:b, s:I, s:o}", "name", info->name, "dtype",
                      rabbet_dtype_name(info->dtype), "dimensions", dimensions_to_json(info), "channels", channels,
                      "channel_axis", (int)info->channel_axis, "shared", item->shared, "shared_with", item->shared_with,
                      "window", (json_int_t)item->window, "alias", item->alias, "is_summed_mask", item->is_summed_mask,
-                     "table_size", (json_int_t)item->table_size);
+                     "table_size", (json_int_t)item->table_size, "pixels", pixels_to_json(item));
 }
 
 static json_t *list_to_json(const port_list *list) {
@@ -77,6 +87,10 @@ static rabbet_status port_from_json(const json_t *json, arena *memory, port_list
     added->window = count_at(json, "window");
     added->is_summed_mask = json_is_true(json_object_get(json, "is_summed_mask")) && rank == 2;
     TRY(port_set_alias(added, memory, json_text_at(json, "alias"), error));
+    const json_t *pixels = json_object_get(json, "pixels");
+    TRY(port_set_pixels(added, memory, json_object_get(pixels, "mean"), json_object_get(pixels, "std"),
+                        json_is_true(json_object_get(pixels, "is_bgr")),
+                        json_is_true(json_object_get(pixels, "is_channels_last")), error));
     return channels_from_json(json, memory, added, error);
 }
 

@@ -1,4 +1,5 @@
 /* The Core ML backend, against the stand-in of doubles/coreml.h. writer.py has the models. */
+#include "backends/coreml/coreml.h"
 #include "base/checked.h"
 #include "doubles/coreml.h"
 #include "support/files.h"
@@ -174,12 +175,9 @@ COREML_TEST(test_state_carries_over_in_its_own_session_until_a_reset) {
     expect_increments();
 }
 
-COREML_TEST(test_step_with_state_is_never_applied_twice) {
+COREML_TEST(test_model_with_state_is_offered_no_backings) {
     vendor->backings = BACKINGS_REFUSED;
     expect_ok(open_path(test, MODEL("stateful")));
-    expect_failure(run_on(test, VECTOR(1, 2, 3)), RABBET_RUN_FAILED, "the backing does not suit");
-    expect_failure(run_on(test, VECTOR(1, 2, 3)), RABBET_STATE_LOST, "reset");
-    expect_ok(rabbet_session_reset(test->session, &test->error));
     expect_increments();
 }
 
@@ -197,7 +195,7 @@ COREML_TEST(test_device_chooses_the_compute_units) {
     for (long units = 0; units < 4; units++) {
         test->options.device = devices[units];
         expect_ok(open_path(test, units % 2 ? PROGRAM : MODEL("increment")));
-        expect(vendor->compute_units == units && logged(test, "leaves 1 of 2 operations") == (units > 0));
+        expect(vendor->compute_units == units && vendor->plans == 0);
     }
     test->options.require_device = true;
     expect_failure(open_path(test, MODEL("increment")), RABBET_UNSUPPORTED, "1 of 2 operations");
@@ -206,13 +204,26 @@ COREML_TEST(test_device_chooses_the_compute_units) {
     expect_failure(open_path(test, MODEL("increment")), RABBET_UNSUPPORTED, "no device 'npu'");
 }
 
+COREML_TEST(test_plan_that_does_not_come_is_given_up) {
+    unsigned usual = ml_plan_seconds;
+    ml_plan_seconds = 0;
+    vendor->plan_delay_ms = 300;
+    test->options.device = "gpu";
+    test->options.require_device = true;
+    rabbet_status status = open_path(test, MODEL("increment"));
+    ml_plan_seconds = usual;
+    expect_failure(status, RABBET_TIMED_OUT, "no compute plan");
+}
+
 COREML_TEST(test_older_system_is_never_sent_what_it_lacks) {
     vendor->is_old = true;
     expect_failure(open_path(test, MODEL("stateful")), RABBET_UNSUPPORTED, "state needs macOS 15");
     expect_failure(open_path(test, MODEL("functions")), RABBET_UNSUPPORTED, "functions needs macOS 15");
     test->options.device = "gpu";
+    test->options.require_device = true;
+    expect_failure(open_path(test, MODEL("increment")), RABBET_UNSUPPORTED, "does not disclose");
+    test->options.require_device = false;
     expect_ok(open_path(test, MODEL("increment")));
-    expect(logged(test, "does not disclose"));
     expect_increments();
     test->options.profile = true;
     expect_failure(open_path(test, MODEL("increment")), RABBET_UNSUPPORTED, "macOS 14.4");

@@ -205,5 +205,10 @@ def test_every_name_and_range_of_a_blob_is_checked(rabbet, edit, phrase):
     assert phrase in rabbet.error("inspect", save("blob", blob(package(increment()), edit=edit)))
 
 
+def test_a_compiled_model_that_is_a_pointer_is_explained(rabbet):
+    folder = write(Path("m.mlmodelc"), {"coremldata.bin": b"version https://git-lfs.github.com/spec/v1\n"})
+    assert "git lfs pull" in rabbet.error("inspect", folder)
+
+
 def test_the_stand_in_is_never_found_unasked(rabbet):
     assert "comes with macOS" in rabbet.error("compile", write(Path("m.mlpackage"), package(increment())))

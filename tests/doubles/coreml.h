@@ -29,6 +29,7 @@ typedef struct coreml_controls {
     /** It is macOS 13: no state, functions, plan or list of devices. */
     bool is_old;
     bool lacks_neural_engine;
+    unsigned plan_delay_ms;
     /** A class that is not there, or a selector that fails. */
     const char *broken;
     /** The call with this number, counted from 1, fails. */
@@ -40,6 +41,7 @@ typedef struct coreml_controls {
     size_t open_pools;
     size_t compiles;
     size_t loads;
+    size_t plans;
 
     long compute_units;
     const void *input_memory;

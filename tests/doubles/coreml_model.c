@@ -365,7 +365,7 @@ static object *plan_structure(wire_message spec, long units) {
 static void *call_handler(void *user) {
     object *order = user;
     block *handler = order->data;
-    usleep(1000);
+    usleep(1000 * (1 + coreml_double.plan_delay_ms));
     ((void (*)(const block *, object *, object *))handler->invoke)(handler, order->items[0], order->items[1]);
     objc_release(order);
     return NULL;
@@ -381,6 +381,7 @@ void coreml_settle(void) {
 }
 
 METHOD(load_plan) {
+    coreml_double.plans++;
     object *order = make_owned("Order");
     order->data = copy_block(arguments[2].pointer);
     order->owns_data = true;

@@ -139,6 +139,13 @@ int rknn_init(rk_context *out_context, void *model, uint32_t size, uint32_t flag
     if (is_due_to_fail(__func__))
         return rknn_stand_in.failure;
     uint64_t header[8];
+    /* The stand-in's own cipher: after a header, each byte of a plain file with its bits flipped. */
+    if (size > sizeof header && memcmp(model, "CYPTRKNN", sizeof *header) == 0) {
+        model = (char *)model + sizeof header;
+        size -= sizeof header;
+        for (size_t i = 0; i < size; i++)
+            ((uint8_t *)model)[i] ^= 0xff;
+    }
     if (extras || size < sizeof header + sizeof *header)
         return BAD_MODEL;
     memcpy(header, model, sizeof header);
@@ -197,7 +204,10 @@ static int query_tensor(const fake_context *self, int query, rk_attributes *answ
     fake_tensor tensor = current ? self->current[index] : fake_describe(self->trailer, index, 0);
     bool native = kind == RK_QUERY_NATIVE_INPUT || kind == RK_QUERY_CURRENT_NATIVE_INPUT;
     *answer = native ? tensor.native : tensor.logical;
-    if (native && rknn_stand_in.tamper)
+    /* The real one's native attributes make no sense for any other rank. */
+    if (native && !tensor.is_image)
+        *answer = (rk_attributes){.index = answer->index, .format = RK_NC1HWC2, .rank = 5, .shape = {1, 7, 1, 1, 16}};
+    if ((native || !tensor.is_image) && rknn_stand_in.tamper)
         rknn_stand_in.tamper(answer);
     return 0;
 }
@@ -214,7 +224,8 @@ int rknn_query(rk_context context, int query, void *answer, uint32_t size) {
 
 int rknn_set_core_mask(rk_context context, int mask) {
     ENTER(context, rknn_stand_in.failure);
-    if (rknn_stand_in.cores < 2 || (mask != RK_ALL_CORES && mask >> rknn_stand_in.cores))
+    if (rknn_stand_in.cores < 2 ||
+        ((mask != RK_ALL_CORES || rknn_stand_in.lacks_mask_for_all) && mask >> rknn_stand_in.cores))
         return GENERAL_FAILURE;
     self->mask = mask;
     return 0;

@@ -9,6 +9,7 @@ typedef struct stand_in {
     int cores;
     /** As old releases do. */
     bool ignores_priority_flag;
+    bool lacks_mask_for_all;
     /** The call that counts this down to 0 fails, with `failure` if it returns a code. */
     int calls_until_failure;
     int failure;

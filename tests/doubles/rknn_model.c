@@ -56,6 +56,9 @@ fake_tensor fake_describe(const json_t *trailer, size_t index, size_t set) {
     for (size_t axis = 0; axis < json_array_size(sizes); axis++)
         shape[axis] = (size_t)json_integer_value(json_array_get(sizes, axis));
 
+    /* As with rknn_batch_size, the file lists one batch. */
+    shape[0] *= (size_t)number_at(trailer, "batches", 1);
+
     /* The real one calls even floats affine. */
     rk_attributes common = {
         .index = (uint32_t)(index < inputs ? index : index - inputs),
@@ -72,7 +75,6 @@ fake_tensor fake_describe(const json_t *trailer, size_t index, size_t set) {
                           .native = common,
                           .is_image = common.rank == 4,
                           .channels_last = json_is_true(json_object_get(record, "channels_last"))};
-    tensor.native.padded_size += 48;
     if (tensor.is_image)
         lay_out_image(&tensor, shape, index < inputs, text_is(trailer, "ori_network_platform", "TFLite"));
     return tensor;

@@ -11,7 +11,8 @@ enum {
     POISON = 0x7f
 };
 
-/** With the shape of one set. A file lists every image as NCHW, also an input that the source model has as NHWC. */
+/** With the shape of one set. Only a rank of 4 has native attributes of its own. A file lists every image as NCHW, also
+ * an input that the source model has as NHWC. */
 typedef struct fake_tensor {
     rk_attributes logical;
     rk_attributes native;

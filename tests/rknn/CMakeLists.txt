@@ -7,7 +7,7 @@ foreach(name rknn_stand_in rknn_bare_stand_in)
 endforeach()
 target_compile_definitions(rknn_bare_stand_in PRIVATE BARE_RUNTIME)
 
-add_executable(rknn_checks rig.c models.c check_device_buffers.c check_gdn.c check_reader.c check_runtime.c
+add_executable(rknn_checks rig.c models.c check_device_buffers.c check_gdn.c check_model_zoo.c check_reader.c check_runtime.c
                            check_staging.c)
 target_link_libraries(rknn_checks PRIVATE test_support rabbet_tools)
 target_compile_definitions(rknn_checks PRIVATE RKNN_STAND_IN="$<TARGET_FILE:rknn_stand_in>"

@@ -28,10 +28,16 @@ static json_t *describe_model(const model_spec *spec) {
                                                "left_tensor_id", (int)(is_input ? count : count - spec->input_count),
                                                "right_tensor_id", (int)count));
     }
-    return json_pack("{s:o, s:o, s:i, s:i, s:s, s:[s], s:s, s:o*}", "norm_tensor", tensors, "graph", links, "input_num",
-                     (int)spec->input_count, "output_num", (int)(count - spec->input_count), "version", "2.3.2",
-                     "target_platform", "rk3588", "ori_network_platform", spec->framework ? spec->framework : "ONNX",
+    return json_pack("{s:o, s:o, s:i, s:i, s:s, s:[s], s:s, s:i, s:o*}", "norm_tensor", tensors, "graph", links,
+                     "input_num", (int)spec->input_count, "output_num", (int)(count - spec->input_count), "version",
+                     "2.3.2", "target_platform", "rk3588", "ori_network_platform",
+                     spec->framework ? spec->framework : "ONNX", "batches", spec->batches ? spec->batches : 1,
                      "program", spec->program ? json_loads(spec->program, 0, NULL) : NULL);
+}
+
+static void put(FILE *file, const void *bytes, size_t size, bool is_encrypted) {
+    for (size_t i = 0; i < size; i++)
+        fputc(((const uint8_t *)bytes)[i] ^ (is_encrypted ? 0xff : 0), file);
 }
 
 bool write_model(const char *path, const model_spec *spec) {
@@ -40,13 +46,14 @@ bool write_model(const char *path, const model_spec *spec) {
     FILE *file = text ? fopen(path, "wb") : NULL;
     if (file) {
         const char *body = spec->body ? spec->body : "";
-        uint64_t header[8] = {0, 6, strlen(body)};
+        uint64_t header[8] = {0, 6, spec->body_size ? spec->body_size : strlen(body)};
         uint64_t text_size = strlen(text);
         memcpy(header, "RKNN", sizeof "RKNN");
-        fwrite(header, sizeof header, 1, file);
-        fputs(body, file);
-        fwrite(&text_size, sizeof text_size, 1, file);
-        fputs(text, file);
+        put(file, (char[sizeof header]){"CYPTRKNN"}, spec->is_encrypted ? sizeof header : 0, false);
+        put(file, header, sizeof header, spec->is_encrypted);
+        put(file, body, header[2], spec->is_encrypted);
+        put(file, &text_size, sizeof text_size, spec->is_encrypted);
+        put(file, text, text_size, spec->is_encrypted);
     }
     free(text);
     return file && fclose(file) == 0;

@@ -25,6 +25,11 @@ typedef struct model_spec {
     /** NULL for ONNX. */
     const char *framework;
     const char *body;
+    /** Of `body`, if that holds zeros. */
+    size_t body_size;
+    /** As rknn_batch_size, or 0. */
+    int batches;
+    bool is_encrypted;
 } model_spec;
 
 bool write_model(const char *path, const model_spec *spec);

@@ -34,6 +34,7 @@ typedef struct picture {
 typedef struct frame {
     int64_t width, height, channels;
     bool channels_last;
+    bool is_bgr;
     /** Where the height, width and channels are in the port's shape. Grey images may have no axis of channels. */
     size_t height_axis, width_axis, channel_axis;
 } frame;
@@ -49,7 +50,8 @@ static rabbet_status find_frame(const media_request *request, frame *out_frame, 
         return fail(error, RABBET_TENSOR_MISMATCH,
                     "it is an image, but the model takes features, such as a spectrogram or an embedding: %s",
                     port_format(target).text);
-    bool last = rank > 2 && (layout ? text_equal(layout, "nhwc") : port_has_channels_last(target));
+    bool last =
+        rank > 2 && (layout && !target->mean_count ? text_equal(layout, "nhwc") : port_has_channels_last(target));
     size_t channel_axis = rank == 2 ? SIZE_MAX : last ? rank - 1 : rank - 3;
     int64_t channels = rank == 2 ? 1 : target->shape[channel_axis];
     /* A dynamic first axis of three is a batch of grey images. */
@@ -58,6 +60,7 @@ static rabbet_status find_frame(const media_request *request, frame *out_frame, 
                          target->shape[rank - 2 - last],
                          channels,
                          last,
+                         text_equal(target->channel_order, "bgr"),
                          rank - 2 - last,
                          rank - 1 - last,
                          channel_axis};
@@ -207,12 +210,23 @@ static rabbet_status check_other_model(const flags *options, const scaling *valu
         255 / range, range == 1 ? ": --std 255 if it takes 0 to 1, or --std 1 if it takes them as they are" : "");
 }
 
+/* The model's file says how to normalise them, and the session does that. */
+static bool gives_pixels(const media_request *request) {
+    const rabbet_port *target = request->target;
+    return target->mean_count && target->dtype != RABBET_UINT8 && !request->options->mean.count &&
+           !request->options->std.count;
+}
+
 static rabbet_status choose_scaling(const media_request *request, int64_t channels, scaling *out_scaling,
                                     rabbet_error *error) {
     static double half_range[] = {128};
     const flags *options = request->options;
     const rabbet_port *target = request->target;
     bool is_bytes = dtype_is_exact(target->dtype);
+    if (gives_pixels(request)) {
+        *out_scaling = (scaling){RABBET_UINT8, .range = 1};
+        return RABBET_OK;
+    }
     if (!options->mean.count && !options->std.count) {
         *out_scaling = is_bytes ? (scaling){target->dtype, 1, .mean = {half_range, target->dtype == RABBET_INT8}}
                                 : (scaling){RABBET_FLOAT32, .range = 255};
@@ -238,7 +252,8 @@ static void fill(const frame *wanted, const picture *image, const scaling *value
         int64_t channel = (wanted->channels_last ? i : i / area) % wanted->channels;
         int64_t place = (wanted->channels_last ? i / wanted->channels : i) % area;
         int64_t pixel = (top + place / wanted->width) * image->width + left + place % wanted->width;
-        double value = image->pixels[pixel * wanted->channels + channel] / values->range;
+        int64_t stored = wanted->is_bgr && channel < 3 ? 2 - channel : channel;
+        double value = image->pixels[pixel * wanted->channels + stored] / values->range;
         value = (value - for_channel(values->mean, channel, 0)) / for_channel(values->std, channel, 1);
         element_store(tensor->dtype, tensor->data, (size_t)i, number_from_real(value));
     }
@@ -265,6 +280,7 @@ static void tell(const media_request *request, const picture *original, const pi
         text_append(text, sizeof text, ", cropped to %dx%d", (int)wanted->width, (int)wanted->height);
     text_append(text, sizeof text, "; %s in %s, from 0 to %g",
                 wanted->channels == 1   ? "grey"
+                : wanted->is_bgr        ? "BGR"
                 : wanted->channels == 3 ? "RGB"
                                         : "RGBA",
                 wanted->channels_last ? "NHWC" : "NCHW", 255 / values->range);
@@ -294,6 +310,8 @@ static rabbet_status convert(const media_request *request, arena *memory, rabbet
     TRY(resize(&wanted, crops, memory, &resized, error));
     int64_t shape[RABBET_MAX_RANK];
     size_t rank = port_sample_shape(request->target, 1, shape);
+    if (gives_pixels(request))
+        wanted = (frame){wanted.width, wanted.height, wanted.channels, true, wanted.is_bgr, 1, 2, 3};
     shape[wanted.height_axis] = wanted.height;
     shape[wanted.width_axis] = wanted.width;
     if (wanted.channel_axis < rank)

@@ -13,6 +13,7 @@
 #include "files/tensor_file.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
+#include "tensor/staging.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -145,9 +146,11 @@ static rabbet_status fit_input(const reader *state, size_t index, json_t *symbol
     bool tells = !state->request->is_quiet;
     if (tells && strcmp(given.text, tensor_format(fitted).text) != 0)
         say("input '%s': %s taken as %s", target->name, given.text, tensor_format(fitted).text);
-    if (tells && fitted->dtype != target->dtype)
+    if (tells && staging_takes_pixels(target, fitted, NULL))
+        say("input '%s': normalised with the model's own mean and std", target->name);
+    else if (tells && fitted->dtype != target->dtype)
         say("input '%s': quantised to %s with the model's scale", target->name, rabbet_dtype_name(target->dtype));
-    for (size_t axis = 0; target->rank == fitted->rank && axis < fitted->rank; axis++)
+    for (size_t axis = 0; target->rank == fitted->rank && !target->mean_count && axis < fitted->rank; axis++)
         if (symbols && port_shared_symbol(target, axis))
             TRY(note_symbol(symbols, target, axis, fitted->shape[axis], error));
     return RABBET_OK;

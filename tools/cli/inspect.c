@@ -31,6 +31,19 @@ static const char *quantization_text(table *rows, const rabbet_port *info) {
     return table_text(rows, "%zu scales along axis %zu", info->channel_count, info->channel_axis);
 }
 
+static json_t *describe_pixels(const rabbet_port *info, char *text, size_t capacity) {
+    for (size_t i = 0; i < 2 * info->mean_count; i++)
+        text_append(text, capacity, "%s%s%g", text[0] ? (i % info->mean_count ? "," : "; ") : "",
+                    i % info->mean_count ? ""
+                    : i                  ? "std "
+                                         : "mean ",
+                    (double)(i < info->mean_count ? info->mean : info->std)[i % info->mean_count]);
+    if (info->channel_order)
+        text_append(text, capacity, "; %s", info->channel_order);
+    return json_pack("{s:o, s:o, s:s*}", "mean", json_floats(info->mean, info->mean_count), "std",
+                     json_floats(info->std, info->mean_count), "channel_order", info->channel_order);
+}
+
 static json_t *describe_ports(table *rows, const char *heading, const port_list *list) {
     table_row(rows, "%s", "");
     table_row(rows, "%s\tTYPE\tSHAPE", heading);
@@ -39,13 +52,15 @@ static json_t *describe_ports(table *rows, const char *heading, const port_list 
         const rabbet_port *info = list->ports[i];
         type_text type = port_format(info);
         json_t *described = json_described(info->name, info->dtype, info->rank, info->shape, info->symbols);
+        char notes[512] = "";
         if (info->channel_count) {
-            table_row(rows, "%s\t%s\t%s\t%s", info->name, rabbet_dtype_name(info->dtype), strchr(type.text, '['),
-                      quantization_text(rows, info));
+            text_append(notes, sizeof notes, "%s", quantization_text(rows, info));
             json_object_update_new(described, describe_quantization(info));
-        } else {
-            table_row(rows, "%s\t%s\t%s", info->name, rabbet_dtype_name(info->dtype), strchr(type.text, '['));
         }
+        if (info->mean_count)
+            json_object_update_new(described, describe_pixels(info, notes, sizeof notes));
+        table_row(rows, notes[0] ? "%s\t%s\t%s\t%s" : "%s\t%s\t%s", info->name, rabbet_dtype_name(info->dtype),
+                  strchr(type.text, '['), notes);
         array = json_push(array, described);
     }
     return array;

@@ -9,6 +9,7 @@
 #include "onnx/tensor.h"
 #include "tensor/dtype.h"
 #include "tensor/signature.h"
+#include "tensor/staging.h"
 
 #include <string.h>
 
@@ -103,6 +104,8 @@ void tensor_fit_rank(rabbet_tensor *tensor, const rabbet_port *target) {
 
 rabbet_status tensor_fit(rabbet_tensor **tensor, const rabbet_port *target, rabbet_error *error) {
     tensor_fit_rank(*tensor, target);
+    if (staging_takes_pixels(target, *tensor, NULL))
+        return RABBET_OK;
     if (!port_accepts_shape(target, (*tensor)->rank, (*tensor)->shape))
         return fail(error, RABBET_TENSOR_MISMATCH, "it is %s, but the model expects %s", tensor_format(*tensor).text,
                     port_format(target).text);

@@ -99,6 +99,8 @@ void ml_destroy_model(rabbet_backend_model *model);
 /* plan.c */
 /** Fills in the model's operators. */
 rabbet_status ml_read_plan(rabbet_backend_model *model, objc_id url, objc_id configuration, rabbet_error *error);
+/** How long that waits. Only tests change it. */
+extern unsigned ml_plan_seconds;
 
 /* array.c */
 /** An MLMultiArray over the tensor's own memory. */

@@ -48,10 +48,11 @@ static rabbet_status open_compiled(rabbet_backend_model *model, const rabbet_bac
         url && configuration ? api->objc_retain(SEND(api, api->MLModel, load, url, configuration, &problem)) : NULL;
     if (!model->loaded)
         return ml_fail(api, problem, RABBET_CORRUPT_MODEL, "load the compiled model", error);
-    if (!request->profile && units == ML_CPU_ONLY)
+    /* A plan loads the model a second time. */
+    if (!request->profile && (units == ML_CPU_ONLY || !request->require_device))
         return RABBET_OK;
     rabbet_status status = ml_read_plan(model, url, configuration, error);
-    if (status != RABBET_OK && (request->profile || status == RABBET_OUT_OF_MEMORY))
+    if (status != RABBET_OK && (request->profile || status == RABBET_OUT_OF_MEMORY || status == RABBET_TIMED_OUT))
         return status;
     if (status != RABBET_OK)
         model->operator_count = 0;

@@ -4,41 +4,68 @@
 #include "base/error.h"
 #include "base/limits.h"
 
+#include <stdlib.h>
+#include <time.h>
+
+unsigned ml_plan_seconds = 120;
+
+/* Core ML cannot be told to give up, so whichever of the two sides comes last frees this. */
 typedef struct delivery {
-    const objc_api *api;
+    /** A copy, since the runtime may have ended by the time a late plan comes. */
+    objc_api api;
+    objc_block handler;
     pthread_mutex_t lock;
     pthread_cond_t arrived;
     bool done;
+    bool is_abandoned;
     /* Retained, as they belong to a pool of another thread. */
     objc_id plan;
     objc_id problem;
 } delivery;
 
+static void destroy_delivery(delivery *self) {
+    pthread_cond_destroy(&self->arrived);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
 static void deliver(const objc_block *block, objc_id plan, objc_id problem) {
     delivery *self = block->user;
     pthread_mutex_lock(&self->lock);
-    self->plan = self->api->objc_retain(plan);
-    self->problem = self->api->objc_retain(problem);
+    bool is_abandoned = self->is_abandoned;
+    self->plan = is_abandoned ? NULL : self->api.objc_retain(plan);
+    self->problem = is_abandoned ? NULL : self->api.objc_retain(problem);
     self->done = true;
     pthread_cond_signal(&self->arrived);
     pthread_mutex_unlock(&self->lock);
+    if (is_abandoned)
+        destroy_delivery(self);
 }
 
 static rabbet_status load_plan(const objc_api *api, objc_id url, objc_id configuration, objc_id *out_plan,
                                rabbet_error *error) {
     if (!api->MLComputePlan)
         return fail(error, RABBET_UNSUPPORTED, "a profile needs Core ML's compute plan, which came with macOS 14.4");
-    delivery self = {.api = api, .lock = PTHREAD_MUTEX_INITIALIZER, .arrived = PTHREAD_COND_INITIALIZER};
-    objc_block handler = ml_block(api, (void (*)(void))deliver, &self);
-    SEND(api, api->MLComputePlan, load_plan, url, configuration, &handler);
-    pthread_mutex_lock(&self.lock);
-    while (!self.done)
-        pthread_cond_wait(&self.arrived, &self.lock);
-    pthread_mutex_unlock(&self.lock);
-    pthread_cond_destroy(&self.arrived);
-    pthread_mutex_destroy(&self.lock);
-    *out_plan = api->objc_autorelease(self.plan);
-    objc_id problem = api->objc_autorelease(self.problem);
+    delivery *self = malloc(sizeof *self);
+    if (!self)
+        return fail_memory(error);
+    *self = (delivery){.api = *api, .handler = ml_block(api, (void (*)(void))deliver, self)};
+    pthread_mutex_init(&self->lock, NULL);
+    pthread_cond_init(&self->arrived, NULL);
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += ml_plan_seconds;
+    SEND(api, api->MLComputePlan, load_plan, url, configuration, &self->handler);
+    pthread_mutex_lock(&self->lock);
+    while (!self->done && pthread_cond_timedwait(&self->arrived, &self->lock, &deadline) == 0)
+        continue;
+    bool is_late = self->is_abandoned = !self->done;
+    pthread_mutex_unlock(&self->lock);
+    if (is_late)
+        return fail(error, RABBET_TIMED_OUT, "Core ML made no compute plan in %u seconds", ml_plan_seconds);
+    *out_plan = api->objc_autorelease(self->plan);
+    objc_id problem = api->objc_autorelease(self->problem);
+    destroy_delivery(self);
     return *out_plan ? RABBET_OK : ml_fail(api, problem, RABBET_UNSUPPORTED, "make a compute plan", error);
 }
 

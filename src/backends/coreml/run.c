@@ -66,7 +66,8 @@ static rabbet_status offer_backings(rabbet_backend_session *session, objc_id opt
         const coreml_feature *feature = &features->items[i];
         ml_slot *slot = &session->outputs[i];
         slot->backing = NULL;
-        if (session->without_backings || !has_one_shape(feature))
+        /* Core ML may refuse a backing, and with state a second try could apply the step twice. */
+        if (session->without_backings || session->model->record.stateful || !has_one_shape(feature))
             continue;
         TRY(find_memory(
             slot,
@@ -107,8 +108,7 @@ static rabbet_status predict(rabbet_backend_session *session, objc_id inputs, ob
     bool refused = false;
     rabbet_status status = try_prediction(session, inputs, out_results, &refused, error);
     session->without_backings |= refused;
-    /* With state, a second try could apply the step twice. */
-    if (!refused || session->model->record.stateful)
+    if (!refused)
         return status;
     status = try_prediction(session, inputs, out_results, &refused, error);
     session->without_backings = status == RABBET_OK;

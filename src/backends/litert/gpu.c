@@ -51,6 +51,7 @@ static const char *load_accelerator(const rabbet_backend_runtime *runtime) {
         const char *file;
         const char *name;
     } accelerators[] = {{"libLiteRtGpuAccelerator.so", "GPU"},
+                        {"libLiteRtMetalAccelerator.so", "Metal"},
                         {"libLiteRtWebGpuAccelerator.so", "WebGPU"},
                         {"libLiteRtOpenClAccelerator.so", "OpenCL"},
                         {"libLiteRtVulkanAccelerator.so", "Vulkan"}};

@@ -2,6 +2,7 @@
 #include "backends/rknn/rockchip.h"
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,14 @@ static void restore_niceness(niceness before) {
         setpriority(PRIO_PROCESS, (id_t)getpid(), before.of_main_thread);
 }
 
+blame_text rockchip_blame(const rabbet_backend_model *model) {
+    blame_text blame = {""};
+    if (model->origin.custom_operators[0])
+        text_append(blame.text, sizeof blame.text, "the model has custom operators (%s), which rabbet cannot register",
+                    model->origin.custom_operators);
+    return blame;
+}
+
 static rabbet_status initialize(const rabbet_backend_model *model, rk_context *out_context, rabbet_error *error) {
     if (!model->file.size || model->file.size > UINT32_MAX)
         return fail(error, RABBET_LIMIT_EXCEEDED, "the model has %zu bytes; the runtime takes less than 4 GiB",
@@ -47,6 +56,11 @@ static rabbet_status initialize(const rabbet_backend_model *model, rk_context *o
     rabbet_status status = rockchip_check(result, "rknn_init", RABBET_BACKEND_UNAVAILABLE, error);
     if (status == RABBET_OK)
         return status;
+    if (model->origin.custom_operators[0])
+        error_prefix(error, status, "%s", rockchip_blame(model).text);
+    if (model->origin.is_encrypted)
+        return fail_within(error, status, "an encrypted model does not load in '%s', version %s",
+                           model->runtime->host->library_path, model->runtime->identity.version);
     /* Without a driver the code is the general one, not that for a missing device. */
     return fail_within(error, status, "a model from toolkit %s for %s does not load in '%s', version %s%s",
                        model->origin.toolkit, model->origin.chips, model->runtime->host->library_path,
@@ -89,7 +103,12 @@ rabbet_status rockchip_probe_cores(rabbet_backend_model *model, rabbet_error *er
                                           : rockchip_demand_cores(model, model->original, cores->mask, error);
     while (cores->spread && model->core_count < RK_MAX_CORES && accepts_mask(model, 1 << model->core_count))
         model->core_count++;
-    if (cores->spread ? !model->core_count : !accepts_mask(model, RK_ALL_CORES)) {
+    /* Runtimes up to 1.5.2 have no mask for all cores, and take one that names them. */
+    static const int whole_chips[] = {RK_ALL_CORES, 7, 3, RK_ANY_CORE};
+    for (size_t i = 0;
+         !cores->spread && (cores->mask = whole_chips[i]) != RK_ANY_CORE && !accepts_mask(model, cores->mask);)
+        i++;
+    if (cores->spread ? !model->core_count : cores->mask == RK_ANY_CORE) {
         *cores = (core_choice){.mask = RK_ANY_CORE};
         vendor_log(model->runtime->host, RABBET_LOG_WARNING, ROCKCHIP_NAME,
                    "the NPU takes no core mask, as when it has one core, so the driver places each run");

@@ -28,20 +28,22 @@ rabbet_status rockchip_compile(rabbet_backend_runtime *runtime, const rabbet_bac
     TRY(file_create(path.text, request->source, request->source_size, error));
     TRY(path_format(&path, error, "%s/" ORIGIN_FILE, request->artefact_dir));
     json_auto_t *record =
-        json_pack("{s:o, s:o, s:O, s:i}", "toolkit", json_readable(origin.toolkit), "chips",
-                  json_readable(origin.chips), "channels_last", channels_last, "shapes", (int)origin.shapes);
+        json_pack("{s:o, s:o, s:O, s:i, s:s, s:b}", "toolkit", json_readable(origin.toolkit), "chips",
+                  json_readable(origin.chips), "channels_last", channels_last, "shapes", (int)origin.shapes,
+                  "custom_operators", origin.custom_operators, "is_encrypted", origin.is_encrypted);
     return json_file_create(path.text, record, error);
 }
 
 /* Callers give images in the order of the source model. A shape cannot tell which that is when C, H and W are equal.
- * Outputs need nothing, as the toolkit compiles in a transpose back to that order. */
+ * An encrypted model does not tell it, and takes the runtime's. Outputs need nothing, as the toolkit compiles in a
+ * transpose back to that order. */
 static rabbet_status choose_orders(rabbet_backend_model *model, const rabbet_backend_request *request,
                                    const json_t *channels_last, rabbet_error *error) {
     model->orders = arena_array(&model->memory, model->port_count, sizeof *model->orders);
     if (!model->orders)
         return fail_memory(error);
     for (size_t i = 0; i < model->input_count; i++)
-        if (json_is_true(json_object_get(channels_last, request->inputs[i]->name)))
+        if (model->origin.is_encrypted || json_is_true(json_object_get(channels_last, request->inputs[i]->name)))
             model->orders[i] = CHANNELS_LAST;
     return RABBET_OK;
 }
@@ -57,6 +59,9 @@ static rabbet_status read_artefacts(rabbet_backend_model *model, const rabbet_ba
     text_append(origin->toolkit, sizeof origin->toolkit, "%s", json_text_at(record, "toolkit"));
     text_append(origin->chips, sizeof origin->chips, "%s", json_text_at(record, "chips"));
     origin->shapes = (rknn_shapes)json_integer_value(json_object_get(record, "shapes"));
+    text_append(origin->custom_operators, sizeof origin->custom_operators, "%s",
+                json_text_at(record, "custom_operators"));
+    origin->is_encrypted = json_is_true(json_object_get(record, "is_encrypted"));
     TRY(choose_orders(model, request, json_object_get(record, "channels_last"), error));
     TRY(path_format(&path, error, "%s/" MODEL_FILE, folder));
     return file_map_path(path.text, &model->file, error);
@@ -87,16 +92,33 @@ static void drop_original(rabbet_backend_model *model) {
     model->has_original = false;
 }
 
-static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
+static rabbet_status create_original(rabbet_backend_model *model, rabbet_error *error) {
+    if (!model->has_original)
+        TRY(rockchip_create_context(model, &model->original, error));
+    model->has_original = true;
+    return RABBET_OK;
+}
+
+static rabbet_status load(rabbet_backend_model *model, rabbet_backend_request *request, rabbet_error *error) {
     TRY(read_artefacts(model, request, error));
     if (request->check_only)
         return RABBET_OK;
+    if (model->origin.is_encrypted) {
+        TRY(create_original(model, error));
+        TRY(rockchip_learn_ports(model, request, error));
+        TRY(choose_orders(model, request, NULL, error));
+    }
+    bool synced = model->syncs_caches;
     TRY(rockchip_read_options(model, request, error));
-    TRY(rockchip_create_context(model, &model->original, error));
-    model->has_original = true;
+    /* That choice is among the flags that a context is made with. */
+    if (model->syncs_caches != synced)
+        drop_original(model);
+    TRY(create_original(model, error));
     warn_of_older_runtime(model);
     TRY(rockchip_query_sets(model, request, error));
     TRY(rockchip_complete_ports(model, request, error));
+    if (model->origin.custom_operators[0])
+        vendor_log(model->runtime->host, RABBET_LOG_WARNING, ROCKCHIP_NAME, rockchip_blame(model).text);
     TRY(rockchip_probe_cores(model, error));
     if (!model->api->dup_context) {
         drop_original(model);
@@ -127,7 +149,8 @@ rabbet_status rockchip_load_model(rabbet_backend_runtime *runtime, const rabbet_
     pthread_mutex_init(&model->lock, NULL);
     model->forks = (fork_watch){.lock = &model->lock};
     fork_watch_start(&model->forks);
-    rabbet_status status = load(model, request, error);
+    rabbet_backend_request completed = *request;
+    rabbet_status status = load(model, &completed, error);
     if (status != RABBET_OK) {
         rockchip_destroy_model(model);
         return status;

@@ -6,21 +6,32 @@
 #include <stdio.h>
 #include <string.h>
 
+/* The file's shape would be the runtime's with its batch divided by `batches`. */
 static bool has_shape_of(const rabbet_backend_model *model, const shape_set *set, size_t index,
-                         const rabbet_port *declared) {
+                         const rabbet_port *declared, int64_t batches) {
     const tensor_form *form = &set->forms[index];
     const layout_shape *image = &form->image;
-    const int64_t planar[] = {(int64_t)image->images, (int64_t)image->channels, (int64_t)image->height,
-                              (int64_t)image->width};
-    return port_accepts_shape(declared, form->rank, form->shape) ||
-           (model->orders[index] == CAMERA_FRAME && port_accepts_shape(declared, 4, planar));
+    int64_t shape[RK_MAX_RANK];
+    memcpy(shape, form->shape, sizeof shape);
+    shape[0] /= batches;
+    const int64_t planar[] = {shape[0], (int64_t)image->channels, (int64_t)image->height, (int64_t)image->width};
+    return form->shape[0] % batches == 0 &&
+           (port_accepts_shape(declared, form->rank, shape) ||
+            (model->orders[index] == CAMERA_FRAME && port_accepts_shape(declared, 4, planar)));
+}
+
+/* A model that was built with rknn_batch_size runs that many of the batches that its file lists. */
+static int64_t count_batches(const rabbet_backend_model *model, size_t index, const rabbet_port *declared) {
+    int64_t listed = declared->rank && declared->rank != RABBET_UNKNOWN_RANK ? declared->shape[0] : 0;
+    int64_t batches = listed > 0 && model->set_count == 1 ? model->sets[0].forms[index].shape[0] / listed : 1;
+    return batches > 1 ? batches : 1;
 }
 
 static rabbet_status keep_fixed_set(rabbet_backend_model *model, const rabbet_backend_request *request,
                                     rabbet_error *error) {
     for (size_t i = 0; i < model->set_count; i++) {
         size_t input = 0;
-        while (input < model->input_count && has_shape_of(model, &model->sets[i], input, request->inputs[input]))
+        while (input < model->input_count && has_shape_of(model, &model->sets[i], input, request->inputs[input], 1))
             input++;
         if (input == model->input_count) {
             model->sets += i;
@@ -45,7 +56,7 @@ static rabbet_status check_declared(const rabbet_backend_model *model, size_t in
             return fail(error, RABBET_UNSUPPORTED,
                         "'%s' changes its type, rank or scale with the shape; fix the shapes of the inputs",
                         declared->name);
-        found |= has_shape_of(model, &model->sets[i], index, declared);
+        found |= has_shape_of(model, &model->sets[i], index, declared, count_batches(model, index, declared));
     }
     /* A fixed set has been matched by its inputs, and the file may show the outputs of another. */
     if (found || (model->set_count == 1 && model->sets[0].selector))
@@ -73,8 +84,13 @@ static void warn_of_other_type(const rabbet_backend_model *model, const rabbet_p
 
 static rabbet_status complete(rabbet_backend_model *model, size_t index, port *target, rabbet_error *error) {
     const tensor_form *first = &model->sets[0].forms[index];
-    if (target->info.dtype != first->dtype && model->orders[index] != CAMERA_FRAME)
+    if (target->info.dtype != first->dtype && model->orders[index] != CAMERA_FRAME && !model->origin.is_encrypted)
         warn_of_other_type(model, &target->info, first->dtype);
+    /* A camera frame is normalised by the runtime. */
+    if (model->orders[index] == CAMERA_FRAME || first->rank != 4)
+        target->info.mean_count = 0;
+    else if (index < model->input_count)
+        target->pixels_hint = "; to give it uint8 pixels in NHWC, name it in the option 'frames'";
     target->info.dtype = first->dtype;
     target->info.rank = first->rank;
     target->info.shape = target->shape = arena_copy(&model->memory, first->shape, sizeof first->shape);

@@ -77,6 +77,16 @@ rabbet_status rockchip_probe_cores(rabbet_backend_model *model, rabbet_error *er
 rabbet_status rockchip_demand_cores(const rabbet_backend_model *model, rk_context context, int mask,
                                     rabbet_error *error);
 
+/** For an encrypted model: gives the request and its entry the ports that the original lists, as yet without shapes. */
+rabbet_status rockchip_learn_ports(rabbet_backend_model *model, rabbet_backend_request *request, rabbet_error *error);
+
+typedef struct blame_text {
+    char text[256];
+} blame_text;
+
+/** A sentence that names the model's custom operators, as the likely cause of a failure; "" if it has none. */
+blame_text rockchip_blame(const rabbet_backend_model *model);
+
 /** Fills the model's `sets` from the original. */
 rabbet_status rockchip_query_sets(rabbet_backend_model *model, const rabbet_backend_request *request,
                                   rabbet_error *error);

@@ -116,7 +116,10 @@ rabbet_status rockchip_run(rabbet_backend_session *session, rabbet_error *error)
     uint64_t start_ns = clock_ns();
     int result = session->model->api->run(session->context, NULL);
     session->run_ns = clock_ns() - start_ns;
-    TRY(rockchip_check(result, "rknn_run", RABBET_RUN_FAILED, error));
+    rabbet_status status = rockchip_check(result, "rknn_run", RABBET_RUN_FAILED, error);
+    if (status != RABBET_OK && session->model->origin.custom_operators[0])
+        return fail_within(error, RABBET_UNSUPPORTED, "%s", rockchip_blame(session->model).text);
+    TRY(status);
     return fetch_outputs(session, error);
 }
 

@@ -2,6 +2,7 @@
 #include "backends/rknn/rockchip.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "tensor/signature.h"
 
 #include <string.h>
 
@@ -27,6 +28,29 @@ static rabbet_status check_counts(const rabbet_backend_model *model, rabbet_erro
         return fail(error, RABBET_CORRUPT_METADATA,
                     "the runtime finds %u inputs and %u outputs, but the file lists %zu and %zu", counts.inputs,
                     counts.outputs, model->input_count, model->port_count - model->input_count);
+    return RABBET_OK;
+}
+
+rabbet_status rockchip_learn_ports(rabbet_backend_model *model, rabbet_backend_request *request, rabbet_error *error) {
+    signature *ports = (signature *)signature_of(request->entries[request->entry]);
+    rk_counts counts = {0};
+    TRY(query(model, RK_QUERY_COUNTS, &counts, sizeof counts, error));
+    model->input_count = counts.inputs;
+    model->port_count = (size_t)counts.inputs + counts.outputs;
+    for (size_t i = 0; i < model->port_count; i++) {
+        rk_attributes logical;
+        port *added;
+        TRY(query_port(model, RK_QUERY_INPUT, i, &logical, error));
+        TRY(port_list_add(i < counts.inputs ? &ports->inputs : &ports->outputs, &model->memory, logical.name,
+                          RABBET_FLOAT16, RABBET_UNKNOWN_RANK, &added, error));
+    }
+    TRY(signature_finish(ports, &model->memory, error));
+    if (ports->outputs.count != counts.outputs)
+        return fail(error, RABBET_UNSUPPORTED, "two of its outputs have one name");
+    request->inputs = ports->info.inputs;
+    request->input_count = ports->info.input_count;
+    request->outputs = ports->info.outputs;
+    request->output_count = ports->info.output_count;
     return RABBET_OK;
 }
 
@@ -97,8 +121,13 @@ static rabbet_status query_form(const rabbet_backend_model *model, const shape_s
     rk_attributes logical;
     rk_attributes native;
     TRY(query_port(model, set->selector ? RK_QUERY_CURRENT_INPUT : RK_QUERY_INPUT, index, &logical, error));
-    TRY(query_port(model, set->selector ? RK_QUERY_CURRENT_NATIVE_INPUT : RK_QUERY_NATIVE_INPUT, index, &native,
-                   error));
+    /* The native attributes, and all strides, are right only for a rank of 4. Any other tensor is dense. */
+    native = logical;
+    native.format = logical.format == RK_NCHW ? RK_NCHW : RK_NO_FORMAT;
+    native.row_stride = 0;
+    if (logical.rank == 4)
+        TRY(query_port(model, set->selector ? RK_QUERY_CURRENT_NATIVE_INPUT : RK_QUERY_NATIVE_INPUT, index, &native,
+                       error));
     if (strncmp(logical.name, name, RK_NAME_BYTES - 1) != 0)
         return fail(error, RABBET_CORRUPT_METADATA, "the runtime has '%s' in its place", logical.name);
     if (index >= model->input_count)

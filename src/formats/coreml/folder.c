@@ -197,6 +197,9 @@ static rabbet_status read_data(mapping file, arena *memory, coreml_model *model,
 
 rabbet_status coreml_read_compiled(mapping file, arena *memory, coreml_model *out_model, rabbet_error *error) {
     *out_model = (coreml_model){0};
+    if (impostor_is_placeholder(file))
+        return fail(error, RABBET_CORRUPT_MODEL, "its " COREML_METADATA " or " COREML_DATA " is not there: %s",
+                    impostor_explain(file));
     bool is_binary = file.size && memchr(file.bytes, 0, size_min(file.size, 4));
     return is_binary ? read_data(file, memory, out_model, error) : read_metadata(file, memory, out_model, error);
 }

@@ -17,6 +17,7 @@
 enum {
     VERSION_OFFSET = 8,
     BODY_SIZE_OFFSET = 16,
+    ENCRYPTED_SIZE_OFFSET = 24,
     HEADER_BYTES = 64,
     OLDEST_VERSION = 2,
     LONGEST_NAME = 255,
@@ -34,10 +35,17 @@ typedef struct notes {
     /** From a tensor's name to the name of its type. */
     name_map types;
     json_t *channels_last;
+    /** From an input's name to its mean, its deviation, and whether it is BGR. */
+    json_t *pixels;
 } notes;
 
+static bool is_encrypted(mapping file) {
+    return file_has_magic(file, 0, "CYPTRKNN");
+}
+
 static bool matches(mapping file) {
-    return file.size >= VERSION_OFFSET && memcmp(file.bytes, "RKNN\0\0\0\0", VERSION_OFFSET) == 0;
+    return is_encrypted(file) ||
+           (file.size >= VERSION_OFFSET && memcmp(file.bytes, "RKNN\0\0\0\0", VERSION_OFFSET) == 0);
 }
 
 static uint64_t number_at(mapping file, size_t offset) {
@@ -63,6 +71,12 @@ static rabbet_status unpack(mapping file, container *out_parts, json_t **out_tra
     if (!matches(file) || file.size < HEADER_BYTES)
         return fail(error, RABBET_CORRUPT_MODEL, "the file has no whole RKNN header");
     uint64_t version = number_at(file, VERSION_OFFSET);
+    if (is_encrypted(file)) {
+        *out_parts = (container){version, {file.bytes, 0}};
+        return number_at(file, ENCRYPTED_SIZE_OFFSET) < file.size
+                   ? RABBET_OK
+                   : fail(error, RABBET_CORRUPT_MODEL, "the encrypted RKNN file is cut short");
+    }
     if (version < OLDEST_VERSION)
         return fail(error, RABBET_UNSUPPORTED,
                     "the RKNN container has version %" PRIu64
@@ -85,11 +99,29 @@ static const char *framework_of(const json_t *trailer) {
     return json_text_at(trailer, "ori_network_platform");
 }
 
+/* The toolkit has their types start with "cst". In the body each is a string, after its length and before a zero. */
+static void list_custom_operators(mapping body, char *text, size_t capacity) {
+    const char *start = (const char *)body.bytes;
+    for (const char *found = find_text(body, 0, "cst"); found;
+         found = find_text(body, (size_t)(found - start) + 1, "cst")) {
+        size_t offset = (size_t)(found - start);
+        size_t length = strnlen(found, size_min(body.size - offset, LONGEST_NAME));
+        uint32_t stated = 0;
+        if (offset >= sizeof stated)
+            memcpy(&stated, found - sizeof stated, sizeof stated);
+        if (stated == length && offset + length < body.size && !found[length] && found[3] >= 'A' && found[3] <= 'Z' &&
+            file_is_plain_text((mapping){(const uint8_t *)found, length}) && !strstr(text, found))
+            text_append_item(text, capacity, found);
+    }
+}
+
 static rknn_origin origin_of(const container *parts, const json_t *trailer) {
     rknn_origin origin = {.shapes = find_text(parts->body, 0, "'dynamic_shapes': {}")  ? RKNN_SHAPES_ONE
                                     : find_text(parts->body, 0, "'dynamic_shapes': {") ? RKNN_SHAPES_LISTED
                                                                                        : RKNN_SHAPES_UNKNOWN};
     text_append(origin.toolkit, sizeof origin.toolkit, "%s", json_text_at(trailer, "version"));
+    origin.is_encrypted = !trailer;
+    list_custom_operators(parts->body, origin.custom_operators, sizeof origin.custom_operators);
     const json_t *chips = json_object_get(trailer, "target_platform");
     for (size_t i = 0; i < json_array_size(chips); i++)
         if (json_is_string(json_array_get(chips, i)))
@@ -164,6 +196,35 @@ rabbet_status rknn_read_origin(mapping file, rknn_origin *out_origin, json_t **o
     return *out_channels_last ? RABBET_OK : fail_memory(error);
 }
 
+/* The JSON at `key` in a note, which is Python's text for a dictionary of numbers and lists. NULL if there is none. */
+static json_t *list_in_note(mapping note, const char *key) {
+    const char *found = find_text(note, 0, key);
+    const char *list = found ? found + strlen(key) : NULL;
+    return list ? json_loadb(list, note.size - (size_t)(list - (const char *)note.bytes), JSON_DISABLE_EOF_CHECK, NULL)
+                : NULL;
+}
+
+/* The toolkit notes 'NAME': {..., 'mean': [...], 'std': [...], 'rgb2bgr': True}. The last says that the pictures it
+ * calibrated on were turned to BGR before they were normalised. The runtime turns nothing. */
+static void collect_pixel_notes(mapping body, json_t *by_name) {
+    static const char marker[] = "'mean': ";
+    const char *start = (const char *)body.bytes;
+    for (const char *found = find_text(body, 0, marker); found && json_object_size(by_name) < LIMIT_PORTS;
+         found = find_text(body, (size_t)(found - start) + 1, marker)) {
+        size_t offset = (size_t)(found - start);
+        const char *brace = memrchr(found - size_min(offset, LONGEST_NOTE), '{', size_min(offset, LONGEST_NOTE));
+        const char *end = memchr(found, '}', size_min(body.size - offset, LONGEST_NOTE));
+        char name[LONGEST_NAME + 1];
+        if (!brace || !end || (size_t)(brace - start) < strlen("': "))
+            continue;
+        copy_name_before(body, brace - strlen("': "), '\'', name);
+        mapping note = {(const uint8_t *)found, (size_t)(end - found)};
+        json_object_set_new(by_name, name,
+                            json_pack("[o?, o?, b]", list_in_note(note, marker), list_in_note(note, "'std': "),
+                                      find_text(note, 0, "'rgb2bgr': True") != NULL));
+    }
+}
+
 static rabbet_status add_port(port_list *list, const json_t *tensor, const notes *noted, bool is_input, arena *memory,
                               rabbet_error *error) {
     const char *name = json_text_at(tensor, "url");
@@ -187,7 +248,9 @@ static rabbet_status add_port(port_list *list, const json_t *tensor, const notes
                         UINT32_MAX);
         added->shape[axis] = size;
     }
-    return RABBET_OK;
+    const json_t *pixels = is_input ? json_object_get(noted->pixels, name) : NULL;
+    return port_set_pixels(added, memory, json_array_get(pixels, 0), json_array_get(pixels, 1),
+                           json_is_true(json_array_get(pixels, 2)), turned, error);
 }
 
 static bool has_number(const json_t *object, const char *key, size_t number) {
@@ -231,6 +294,8 @@ static rabbet_status add_facts(description *model, const container *parts, const
         TRY(description_add_fact(model, memory, facts[i].key, facts[i].value, error));
     if (origin.shapes == RKNN_SHAPES_LISTED)
         TRY(description_add_fact(model, memory, "shapes", "one set of several", error));
+    if (origin.custom_operators[0])
+        TRY(description_add_fact(model, memory, "custom_operators", origin.custom_operators, error));
     model->node_count = json_array_size(json_object_get(trailer, "nodes"));
     model->producer = arena_format(memory, "rknn-toolkit2 %s", origin.toolkit);
     model->targets = arena_copy(memory, &(entry_target){&rknn_format, "npu"}, sizeof *model->targets);
@@ -242,13 +307,21 @@ static rabbet_status describe(mapping file, arena *memory, description *out, rab
     json_auto_t *trailer = NULL;
     TRY(unpack(file, &parts, &trailer, error));
     json_auto_t *channels_last = collect_channels_last(parts.body, trailer);
-    notes noted = {.channels_last = channels_last};
-    if (!channels_last || !collect_noted_types(parts.body, memory, &noted.types))
+    json_auto_t *pixels = json_object();
+    notes noted = {.channels_last = channels_last, .pixels = pixels};
+    if (!channels_last || !pixels || !collect_noted_types(parts.body, memory, &noted.types))
         return fail_memory(error);
     signature *entry;
     TRY(description_add_entry(out, memory, "", &entry, error));
     /* Only the runtime can tell which other shapes were compiled in. */
     entry->resizable = true;
+    if (is_encrypted(file)) {
+        out->targets = arena_copy(memory, &(entry_target){&rknn_format, "npu"}, sizeof *out->targets);
+        return out->targets ? description_add_fact(out, memory, "encrypted",
+                                                   "only the runtime on a board can list its inputs and outputs", error)
+                            : fail_memory(error);
+    }
+    collect_pixel_notes(parts.body, pixels);
     TRY(add_ports(entry, trailer, &noted, memory, error));
     return add_facts(out, &parts, trailer, memory, error);
 }

@@ -16,6 +16,10 @@ typedef struct rknn_origin {
     /** Such as "rk3566, rk3568". */
     char chips[128];
     rknn_shapes shapes;
+    /** The names of operators that the application would have to register, or "". */
+    char custom_operators[128];
+    /** Only the runtime can read it, so nothing else here is known. */
+    bool is_encrypted;
 } rknn_origin;
 
 /** `out_channels_last` is the caller's. It is true at the name of each input that the source model takes as NHWC. */
