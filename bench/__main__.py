@@ -6,6 +6,7 @@ from pathlib import Path
 
 from . import (
     adapters,
+    bundles,
     cache,
     gdn,
     generating,
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "tokenizer": generating.tokenizing,
     "sampling": generating.sampling,
     "first-word": generating.first_word,
+    "bundle": bundles.compare,
     "turns": generating.turns,
     "perplexity": perplexity.compare,
     "stream": state.stream,

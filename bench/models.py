@@ -86,6 +86,30 @@ def pruned_smollm(size: str, accuracy_level: int = 4) -> Path:
     return cached(name, lambda target: build_with_genai(smollm_repository(size), target, *options))
 
 
+def litert_lm_python() -> Path:
+    """The interpreter of an environment with LiteRT-LM's exporter and runtime."""
+    wanted = Path("requirements/litert_lm.txt")
+    installed = FOLDER.parent / "litert-lm" / wanted.name
+    python = installed.with_name("bin") / "python"
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        subprocess.run([sys.executable, "-m", "venv", installed.parent], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qr", wanted], check=True, stdout=sys.stderr)
+        shutil.copyfile(wanted, installed)
+    return python
+
+
+def smollm_bundle() -> Path:
+    def convert(target: Path) -> None:
+        script = "bench/scripts/export_bundle.py"
+        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+            subprocess.run(
+                [litert_lm_python(), script, smollm_repository("135M"), scratch], check=True, stdout=sys.stderr
+            )
+            Path(scratch, "model.litertlm").rename(target)
+
+    return cached("smollm2-135m.litertlm", convert)
+
+
 def in_package(package: str, file: str) -> Path:
     return Path(str(distribution(package).locate_file(file)))
 

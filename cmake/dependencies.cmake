@@ -7,7 +7,8 @@ find_library(PTHREADPOOL pthreadpool)
 
 # Each pkg-config module with its Debian package. All that is missing is named at once.
 set(modules expat:libexpat1-dev jansson:libjansson-dev libcrypto:libssl-dev libpcre2-8:libpcre2-dev
-            libprotobuf-c:libprotobuf-c-dev libutf8proc:libutf8proc-dev libxxhash:libxxhash-dev ${RABBET_SYSTEM_PACKAGES})
+            libprotobuf-c:libprotobuf-c-dev libutf8proc:libutf8proc-dev libxxhash:libxxhash-dev zlib:zlib1g-dev
+            ${RABBET_SYSTEM_PACKAGES})
 set(missing "")
 foreach(pair ${modules})
   string(REPLACE ":" ";" pair ${pair})

@@ -3,6 +3,7 @@
 #define RABBET_FUZZ_HARNESS_H
 
 #include "formats/format.h"
+#include "rabbet/tokenizer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
@@ -26,5 +27,8 @@ rabbet_dtype pick_dtype(uint8_t choice);
 /** For readers that take a path. The folder is removed at exit, and a path lasts until the next call. */
 const char *fuzz_folder(void);
 const char *fuzz_file(const char *name, const void *bytes, size_t size);
+
+/** Encodes a sample and the input, and decodes them again. */
+void check_tokenizer(const rabbet_tokenizer *tokenizer, mapping input);
 
 #endif

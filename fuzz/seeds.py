@@ -14,7 +14,16 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 SAMPLES = runpy.run_path(str(Path(__file__).parents[1] / "tests/text/samples.py"))
-LITERALS = [b"[[1, 2], [3, 4]]", b"[-1.5e3 nan inf]", b"[[], []]", b"true", b"1,2\r\n3,4\r\n", b"18446744073709551615"]
+BUNDLES = runpy.run_path(str(Path(__file__).parents[1] / "tests/litertlm_writer.py"))
+LITERALS = [
+    b'# a comment\n"1";"2"\n',
+    b"[[1, 2], [3, 4]]",
+    b"[-1.5e3 nan inf]",
+    b"[[], []]",
+    b"true",
+    b"1,2\r\n3,4\r\n",
+    b"18446744073709551615",
+]
 COMMAND_LINES = [
     "model.onnx --input x=[1] --input=y.npy --json -h -- --file",
     "--shape x=1x128 --shape=y=[1,2] --option a=b --threads 2 --precision fp16 --sandbox off",
@@ -196,6 +205,24 @@ def json_corpora() -> dict[str, list[bytes]]:
     }
 
 
+def sentencepiece_models() -> list[bytes]:
+    message = BUNDLES["message"]
+    typed = [("<unk>", 2), ("<s>", 3), ("<t>", 4), ("<0xC3>", 6), *((text, 1) for text in ("\u2581", "a", "b", "ab"))]
+    pieces = [(1, message((1, text), (2, -float(rank)), (3, kind))) for rank, (text, kind) in enumerate(typed)]
+    return [message(*pieces, (2, message((3, kind))), (3, message((3, kind - 1)))) for kind in (1, 2)]
+
+
+def bundles(scratch: Path) -> list[bytes]:
+    message, token, section = BUNDLES["message"], BUNDLES["token"], BUNDLES["Section"]
+    affixes, sampler = message((1, message((1, "<t>"), (2, "b")))), message((1, 2), (2, 4), (3, 0.5), (4, 1.0))
+    settings = message((1, token("<s>")), (2, token([2, 5])), (2, token("ab")), (3, affixes), (4, sampler), (5, 8))
+    decoder, embedder = tflite_models(scratch)[::-2]
+    rest = section(5, settings), section(3, decoder), section(3, embedder, {"model_type": "tf_lite_embedder"})
+    words = json.dumps(SAMPLES["tiny_tokenizers"]()[0]).encode()
+    tokenizers = section(4, sentencepiece_models()[1]), BUNDLES["deflated"](words)
+    return [BUNDLES["bundle"](tokenizer, *rest, alignment=512) for tokenizer in tokenizers]
+
+
 def corpora(scratch: Path) -> dict[str, list[bytes]]:
     port = {"name": "x", "dtype": "float32", "dimensions": [[-1, "batch"], [3, None]]}
     others = [bytes(16), b"<!DOCTYPE html><html>", b"version https://git-lfs", b"PK\x03\x04 archive/data.pkl"]
@@ -205,6 +232,8 @@ def corpora(scratch: Path) -> dict[str, list[bytes]]:
         **json_corpora(),
         "flags": [line.replace(" ", "\0").encode() for line in COMMAND_LINES],
         "literal": [bytes([dtype]) + text for text in LITERALS for dtype in (TensorProto.FLOAT, TensorProto.INT64)],
+        "litertlm": bundles(scratch),
+        "sentencepiece": sentencepiece_models(),
         "media": [
             b"\xff\xd8\xff\xe1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6" + bytes(8),
             b"RIFF....WAVE",

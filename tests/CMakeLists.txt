@@ -91,7 +91,7 @@ file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 # The others run under the sanitizers only with --full.
 set(always_sanitized analysis/test_against_model.py analysis/test_profiles.py cli/test_inputs.py cli/test_inspect.py
                      cli/test_run.py cli/test_state.py compatibility/test_abi.py formats/test_wrong_files.py
-                     executorch/test_programs.py cli/test_generate.py text/test_templates.py)
+                     executorch/test_programs.py cli/test_generate.py cli/test_bundles.py text/test_templates.py)
 foreach(file ${python_tests})
   add_test(NAME ${file} COMMAND ${RABBET_PYTHON} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${file}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

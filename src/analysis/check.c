@@ -70,8 +70,9 @@ static rabbet_status load(checker *self, json_t *recipe, json_t *facts, const ra
     rabbet_status status = rabbet_session_create(model, &self->session, error);
     rabbet_model_release(model);
     /* A model whose state cannot be kept is still run once, on inputs that are made up for its state too. */
+    bool has_own_length = status == RABBET_OK && static_entry_find(self->session->ports, &(static_entry){0});
     if (status == RABBET_OK)
-        (void)rabbet_session_keep_state(self->session, &self->state, NULL);
+        (void)rabbet_session_keep_state(self->session, has_own_length ? NULL : &self->state, NULL);
     return status;
 }
 

@@ -19,8 +19,8 @@ enum {
 
 /* ONNX has no magic number, so it comes last. */
 static const model_format *const formats[] = {
-    &ort_format,     &tflite_format,    &executorch_format, &openvino_ir_format, &openvino_blob_format, &rknn_format,
-    &mlmodel_format, &mlpackage_format, &mlmodelc_format,   &coreml_blob_format, &onnx_format};
+    &ort_format,  &tflite_format,  &litertlm_format,  &executorch_format, &openvino_ir_format, &openvino_blob_format,
+    &rknn_format, &mlmodel_format, &mlpackage_format, &mlmodelc_format,   &coreml_blob_format, &onnx_format};
 
 rabbet_status format_recognise(mapping file, const model_format **out_format, rabbet_error *error) {
     const char *impostor = impostor_explain(file);
@@ -39,9 +39,10 @@ rabbet_status format_recognise(mapping file, const model_format **out_format, ra
     char quote[2 * QUOTED_BYTES] = "";
     if (file_is_plain_text(start))
         text_append(quote, sizeof quote, "; it is text that starts '%.*s'", (int)start.size, (const char *)start.bytes);
-    return fail(error, RABBET_UNSUPPORTED,
-                "the file is %snot an ONNX, TFLite, ExecuTorch, Core ML, RKNN, ORT-format or OpenVINO IR model%s",
-                file.size < QUOTED_BYTES ? "cut short, or is " : "", quote);
+    return fail(
+        error, RABBET_UNSUPPORTED,
+        "the file is %snot an ONNX, TFLite, LiteRT-LM, ExecuTorch, Core ML, RKNN, ORT-format or OpenVINO IR model%s",
+        file.size < QUOTED_BYTES ? "cut short, or is " : "", quote);
 }
 
 const model_format *format_named(const char *name) {
@@ -89,11 +90,13 @@ static void merge_operators(description *model) {
     model->operator_count = (size_t)(last - model->operators) + 1;
 }
 
-bool entry_is_usual(const signature *entry) {
-    return text_equal(entry->name, "serving_default") || text_equal(entry->name, "forward");
+bool entry_is_usual(const model_format *format, const signature *entry) {
+    return text_equal(entry->name, format->usual_entry) || text_equal(entry->name, "serving_default") ||
+           text_equal(entry->name, "forward");
 }
 
-static rabbet_status finish_entries(entry_list *entries, arena *memory, rabbet_error *error) {
+static rabbet_status finish_entries(const model_format *format, entry_list *entries, arena *memory,
+                                    rabbet_error *error) {
     if (!entries->count)
         return fail(error, RABBET_CORRUPT_MODEL, "the model has nothing to run");
     name_map names = {0};
@@ -104,7 +107,7 @@ static rabbet_status finish_entries(entry_list *entries, arena *memory, rabbet_e
             return fail(error, RABBET_CORRUPT_MODEL, "two entries are named '%s'", entry->info.name);
         if (!name_map_add(&names, memory, entry->info.name))
             return fail_memory(error);
-        if (entry_is_usual(entry))
+        if (entry_is_usual(format, entry))
             entries->chosen = i;
     }
     return RABBET_OK;
@@ -119,7 +122,7 @@ rabbet_status format_describe(const model_format *format, mapping file, arena *m
     if (out->file_count > LIMIT_PORTS)
         return fail(error, RABBET_LIMIT_EXCEEDED, "the model names %zu files; the limit is %d", out->file_count,
                     LIMIT_PORTS);
-    return finish_entries(&out->entries, memory, error);
+    return finish_entries(format, &out->entries, memory, error);
 }
 
 rabbet_status description_add_file(description *model, arena *memory, const char *name, uint64_t needed_bytes,

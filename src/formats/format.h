@@ -66,9 +66,6 @@ static inline signature *chosen_entry(const entry_list *entries) {
     return &entries->items[entries->chosen];
 }
 
-/** Whether it has the name that exporters give a model's main entry. */
-bool entry_is_usual(const signature *entry);
-
 typedef struct model_format {
     const char *name;
     /** Looks at the first bytes only. NULL for a format that the caller must name. */
@@ -84,12 +81,18 @@ typedef struct model_format {
     bool may_not_match;
     /** All that lies beside and below the main file belongs to the model. See model_folder.h. */
     bool is_whole_folder;
+    /** The main entry, if it does not have the name that most exporters give it; otherwise NULL. */
+    const char *usual_entry;
 } model_format;
+
+/** Whether it has the name that exporters give a model's main entry. */
+bool entry_is_usual(const model_format *format, const signature *entry);
 
 extern const model_format onnx_format;
 extern const model_format ort_format;
 extern const model_format openvino_ir_format;
 extern const model_format tflite_format;
+extern const model_format litertlm_format;
 extern const model_format executorch_format;
 extern const model_format openvino_blob_format;
 extern const model_format mlmodel_format;

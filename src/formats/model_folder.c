@@ -39,7 +39,7 @@ static bool is_part(const char *name) {
 }
 
 static bool is_model_file(const char *name) {
-    static const char *const extensions[] = {".onnx", ".ort", ".tflite", ".pte", ".rknn"};
+    static const char *const extensions[] = {".onnx", ".ort", ".tflite", ".litertlm", ".pte", ".rknn"};
     for (size_t i = 0; i < COUNT_OF(extensions); i++)
         if (name[0] != '.' && text_has_extension(name, extensions[i]))
             return !is_part(name);

@@ -85,6 +85,14 @@ uint64_t wire_integer(wire_message message, uint32_t number) {
     return value;
 }
 
+float wire_float(wire_message message, uint32_t number) {
+    float value = 0;
+    for (field next = {0}; take_field(&message, &next);)
+        if (next.tag == tag_of(number, TYPE_FIXED32) && next.content.size == sizeof value)
+            memcpy(&value, next.content.bytes, sizeof value);
+    return value;
+}
+
 static size_t store_integer(uint64_t value, int64_t *values, size_t count, size_t capacity) {
     if (count < capacity)
         values[count] = (int64_t)value;

@@ -29,6 +29,9 @@ wire_message wire_child(wire_message message, uint32_t number);
 /** 0 if it is absent. */
 uint64_t wire_integer(wire_message message, uint32_t number);
 
+/** 0 if it is absent. */
+float wire_float(wire_message message, uint32_t number);
+
 /** A repeated integer, packed or not. Returns how many there are, which may be more than were stored. */
 size_t wire_integers(wire_message message, uint32_t number, int64_t *out_values, size_t capacity);
 

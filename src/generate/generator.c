@@ -36,13 +36,17 @@ static rabbet_status set_up(rabbet_generator *self, const rabbet_generator_optio
     if (options.chat_template && !(self->chat_template = strdup(options.chat_template)))
         return fail_memory(error);
     TRY(find_tokenizer(self, options.tokenizer, error));
-    TRY(defaults_read(self->model->source_path, self->tokenizer, &self->defaults, error));
+    /* The configs beside a bundle are some other model's. */
+    bool is_bundle = strcmp(self->model->info.format, litertlm_format.name) == 0;
+    TRY(defaults_read(is_bundle ? NULL : self->model->source_path, self->tokenizer, &self->defaults, error));
     uint64_t length = self->defaults.context_length;
     length = options.max_length && (!length || options.max_length < length) ? options.max_length : length;
     self->max_length = length ? length : SIZE_MAX;
     /* A length lets a session update its caches in place. A vendor's attention may then touch all of that room. */
     bool has_own_attention = text_in_list("attention", self->model->info.rewrites);
-    return reader_begin(&self->decoder, self->model, has_own_attention || options.max_length ? length : 0, error);
+    TRY(reader_begin(&self->decoder, self->model, has_own_attention || options.max_length ? length : 0, error));
+    self->max_length = size_min(self->max_length, self->decoder.room);
+    return RABBET_OK;
 }
 
 rabbet_status rabbet_generator_create(rabbet_model *model, const rabbet_generator_options *options,
@@ -109,6 +113,9 @@ void rabbet_generator_release(rabbet_generator *generator) {
     if (!generator)
         return;
     buffer *buffers[] = {&generator->defaults.end_tokens,
+                         &generator->defaults.suppressed,
+                         &generator->defaults.stops,
+                         &generator->logits,
                          &generator->chooser.scratch,
                          &generator->end_tokens,
                          &generator->stops,
@@ -194,8 +201,7 @@ rabbet_status rabbet_generator_get_messages(const rabbet_generator *generator, r
 rabbet_status rabbet_generator_set_adapter(rabbet_generator *generator, rabbet_fitted_adapter *fitted, float scale,
                                            rabbet_error *error) {
     TRY(generator ? reply_abandon(generator, error) : null_argument(error));
-    TRY(reader_forget(&generator->decoder, error));
-    return rabbet_session_set_adapter(generator->decoder.session, fitted, scale, error);
+    return reader_set_adapter(&generator->decoder, fitted, scale, error);
 }
 
 /* A template may need a user's message, and may put the system's inside it. So two are tried, and what their prompts

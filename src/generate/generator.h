@@ -16,6 +16,11 @@ typedef struct generation_defaults {
     bool samples;
     /** As int64_t. */
     buffer end_tokens;
+    buffer suppressed;
+    /** Each with its zero. They go with the end tokens. */
+    buffer stops;
+    bool has_seed;
+    uint64_t seed;
     /** 0 if they do not say. */
     uint64_t context_length;
 } generation_defaults;
@@ -37,6 +42,8 @@ struct rabbet_generator {
     size_t max_length;
     reader decoder;
     sampler chooser;
+    /** A copy of the logits, made only to suppress some. */
+    buffer logits;
 
     /* The reply in progress, or the last one. */
     rabbet_reply reply;

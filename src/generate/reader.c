@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "formats/model_folder.h"
 #include "rabbet/state.h"
-#include "runtime/model.h"
+#include "runtime/state/state.h"
 #include "tensor/dtype.h"
 
 enum {
@@ -77,14 +77,16 @@ static bool is_state_output(const rabbet_session *session, const char *name) {
 }
 
 rabbet_status reader_begin(reader *self, rabbet_model *model, uint64_t max_length, rabbet_error *error) {
+    const signature *entry = model_decoding_entry(model, NULL);
     TRY(rabbet_session_create(model, &self->session, error));
+    TRY(rabbet_session_set_entry(self->session, entry->info.name, error));
     TRY(rabbet_session_keep_state(
         self->session, &(rabbet_state_options){sizeof(rabbet_state_options), .max_length = max_length}, error));
     if (!rabbet_session_state_pair(self->session, 0))
         return fail(error, RABBET_UNSUPPORTED,
                     "the model is no decoder with a cache: none of its outputs feeds an input");
-    const rabbet_port *each;
-    for (size_t i = 0; (each = rabbet_model_input(model, i)); i++) {
+    for (size_t i = 0; i < entry->info.input_count; i++) {
+        const rabbet_port *each = entry->info.inputs[i];
         if (rabbet_session_fills_input(self->session, each->name))
             continue;
         if (self->ids_port)
@@ -94,16 +96,21 @@ rabbet_status reader_begin(reader *self, rabbet_model *model, uint64_t max_lengt
         self->ids_port = each;
     }
     const rabbet_port *logits = NULL;
-    for (size_t i = 0; (each = rabbet_model_output(model, i)); i++)
+    for (size_t i = 0; i < entry->info.output_count; i++) {
+        const rabbet_port *each = entry->info.outputs[i];
         if (strcmp(each->name, "logits") == 0 ||
             (!logits && name_has_word(each->name, "logits") && !is_state_output(self->session, each->name)))
             logits = each;
+    }
     if (!self->ids_port || !logits)
         return fail(error, RABBET_UNSUPPORTED, "the model is no language model: it has no %s",
                     logits ? "input for tokens" : "output named logits");
     self->logits_name = logits->name;
     int64_t width = logits->rank && logits->rank != RABBET_UNKNOWN_RANK ? logits->shape[logits->rank - 1] : 0;
     self->logit_count = width > 0 ? (size_t)width : INT32_MAX;
+    int64_t room = self->session->state->decoding.max_length;
+    self->room = room ? (size_t)room : SIZE_MAX;
+    self->run_length = session_best_run_length(self->session, CHUNK);
     self->needs_checkpoints = rabbet_session_rewind(self->session, 0, NULL) == RABBET_UNSUPPORTED;
     TRY(give_floats(self->session, logits, error));
     return dtype_is_exact(self->ids_port->dtype) ? RABBET_OK : open_embedder(self, model, error);
@@ -132,6 +139,20 @@ rabbet_status reader_forget(reader *self, rabbet_error *error) {
     rabbet_status status = rabbet_session_reset(self->session, error);
     self->is_doubtful = status != RABBET_OK;
     return status;
+}
+
+/* A model may have its LoRA inputs only in entries of their own. */
+rabbet_status reader_set_adapter(reader *self, rabbet_fitted_adapter *fitted, float scale, rabbet_error *error) {
+    rabbet_session *session = self->session;
+    const signature *entry = model_decoding_entry(session->model, fitted);
+    TRY(reader_forget(self, error));
+    if (entry != session->ports) {
+        TRY(rabbet_session_set_adapter(session, NULL, 1, error));
+        TRY(rabbet_session_set_entry(session, entry->info.name, error));
+        TRY(give_floats(session, entry->outputs.ports[port_list_find(&entry->outputs, self->logits_name)], error));
+        self->run_length = session_best_run_length(session, CHUNK);
+    }
+    return rabbet_session_set_adapter(session, fitted, scale, error);
 }
 
 /* Where no other way back works, reading everything again does. */
@@ -180,7 +201,10 @@ static rabbet_status run_on(reader *self, const int64_t *ids, size_t count, rabb
 }
 
 rabbet_status reader_advance(reader *self, size_t end, rabbet_error *error) {
-    size_t count = size_min(end - self->position, CHUNK);
+    size_t count = size_min(end - self->position, self->run_length);
+    /* Only the last token's logits are read, and a session may have a faster way to do without the others. */
+    bool is_last = self->position + count == id_count(&self->tokens);
+    TRY(rabbet_session_select_outputs(self->session, is_last ? NULL : &self->logits_name, 0, error));
     rabbet_status status = run_on(self, ids_of(&self->tokens) + self->position, count, error);
     self->is_doubtful = status != RABBET_OK;
     self->position += status == RABBET_OK ? count : 0;

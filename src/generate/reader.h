@@ -30,6 +30,10 @@ typedef struct reader {
     const char *logits_name;
     /** INT32_MAX if the model does not declare it. */
     size_t logit_count;
+    /** The positions that the session takes; SIZE_MAX if it has no limit. */
+    size_t room;
+    /** The most tokens of one run. */
+    size_t run_length;
     /** Its state is recurrent, so it cannot be rewound, and goes back only to a checkpoint. */
     bool needs_checkpoints;
     checkpoint checkpoints[CHECKPOINT_COUNT];
@@ -65,6 +69,8 @@ rabbet_status reader_logits(const reader *self, const float **out_logits, size_t
 /** Does nothing for a session that can be rewound. */
 rabbet_status reader_keep_checkpoint(reader *self, checkpoint_role role, rabbet_error *error);
 rabbet_status reader_forget(reader *self, rabbet_error *error);
+/** It forgets what was read. `fitted` may be NULL. */
+rabbet_status reader_set_adapter(reader *self, rabbet_fitted_adapter *fitted, float scale, rabbet_error *error);
 
 rabbet_status reader_save(reader *self, rabbet_tensor **out_saved, rabbet_error *error);
 rabbet_status reader_restore(reader *self, text_view saved, rabbet_error *error);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 
+#include <math.h>
 #include <unistd.h>
 
 enum {
@@ -99,6 +100,19 @@ static bool is_end_token(const rabbet_generator *self, int64_t id) {
     return false;
 }
 
+static rabbet_status suppress(rabbet_generator *self, const float **logits, size_t count, rabbet_error *error) {
+    const buffer *ids = &self->defaults.suppressed;
+    self->logits.size = 0;
+    float *copy = buffer_extend(&self->logits, count * sizeof *copy);
+    if (!copy)
+        return fail_memory(error);
+    *logits = memcpy(copy, *logits, count * sizeof *copy);
+    for (size_t i = 0; i < id_count(ids); i++)
+        if ((uint64_t)ids_of(ids)[i] < count)
+            copy[ids_of(ids)[i]] = -INFINITY;
+    return RABBET_OK;
+}
+
 static rabbet_status choose_token(rabbet_generator *self, rabbet_error *error) {
     buffer *tokens = &self->decoder.tokens;
     const float *logits;
@@ -106,6 +120,8 @@ static rabbet_status choose_token(rabbet_generator *self, rabbet_error *error) {
     int64_t id;
     bool has_stop;
     TRY(reader_logits(&self->decoder, &logits, &count, error));
+    if (self->defaults.suppressed.size)
+        TRY(suppress(self, &logits, count, error));
     TRY(sampler_choose(&self->chooser, logits, count, ids_of(tokens), id_count(tokens), &id, error));
     if (is_end_token(self, id))
         return finish(self, "end_token", error);
@@ -158,7 +174,9 @@ static rabbet_status take_settings(rabbet_generator *self, const rabbet_request 
                                         .top_p = given_or(request->top_p, usual->top_p),
                                         .min_p = given_or(request->min_p, usual->min_p)};
     TRY(sampling_check(&self->chooser.settings, error));
-    self->chooser.random_state = request->seed ? *request->seed : clock_ns() ^ (uint64_t)getpid() << 40;
+    self->chooser.random_state = request->seed             ? *request->seed
+                                 : self->defaults.has_seed ? self->defaults.seed
+                                                           : clock_ns() ^ (uint64_t)getpid() << 40;
     self->max_tokens = request->max_tokens;
     buffer *emptied[] = {&self->end_tokens, &self->stops, &self->text, &self->piece, &self->held};
     for (size_t i = 0; i < COUNT_OF(emptied); i++)
@@ -166,6 +184,7 @@ static rabbet_status take_settings(rabbet_generator *self, const rabbet_request 
     buffer_add_view(&self->end_tokens, request->end_tokens ? (text_view){(const char *)request->end_tokens,
                                                                          request->end_token_count * sizeof(int64_t)}
                                                            : buffer_view(&self->defaults.end_tokens));
+    buffer_add(&self->stops, self->defaults.stops.bytes, request->end_tokens ? 0 : self->defaults.stops.size);
     TRY(list_check(request->stop, request->stop_count, "stop", error));
     for (size_t i = 0; i < request->stop_count; i++) {
         if (!request->stop[i] || !request->stop[i][0])

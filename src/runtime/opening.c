@@ -152,7 +152,7 @@ static void prewarm(opening *task, rabbet_model *model) {
 }
 
 static void warn_of_guessed_entry(const opening *task, const rabbet_model *model) {
-    if (model->entries.count == 1 || entry_is_usual(model->ports) ||
+    if (model->entries.count == 1 || entry_is_usual(task->source.format, model->ports) ||
         json_is_string(json_object_get(task->choices, "entry")))
         return;
     char names[512] = "";

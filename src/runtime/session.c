@@ -45,7 +45,7 @@ rabbet_status rabbet_session_create(rabbet_model *model, rabbet_session **out_se
     reference_add(&model->references);
     session->model = model;
     session->table = model->table;
-    session->ports = model->ports;
+    session->ports = session->vendors_entry = model->ports;
     pthread_mutex_init(&session->cancel_lock, NULL);
     session->forks = (fork_watch){.lock = &session->cancel_lock};
     fork_watch_start(&session->forks);

@@ -97,6 +97,16 @@ static rabbet_status set_input(rabbet_session *session, size_t index, const rabb
     return !tensor && input->is_for_adapters ? session_bind_adapter_value(session, index, error) : RABBET_OK;
 }
 
+const rabbet_port *session_accepted_port(const rabbet_session *session, size_t index, accepted_port *storage) {
+    const port *declared = port_at(&session->ports->inputs, index);
+    const decoder *decoding = session->state ? &session->state->decoding : NULL;
+    if (!decoding || !decoding->static_length || index != decoding->tokens)
+        return &declared->info;
+    *storage = (accepted_port){*declared, {1, RABBET_DYNAMIC, declared->info.rank == 3 ? declared->shape[2] : 0}};
+    storage->widened.info.shape = storage->shape;
+    return &storage->widened.info;
+}
+
 rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name, const rabbet_tensor *given,
                                        rabbet_error *error) {
     if (!session)
@@ -105,8 +115,9 @@ rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name
     size_t index;
     rabbet_tensor tensor;
     TRY(port_list_require(inputs, "input", name, &index, error));
+    accepted_port accepted;
     if (given)
-        TRY(accept_for_port(inputs->ports[index], RABBET_INPUT, given, &tensor, error));
+        TRY(accept_for_port(session_accepted_port(session, index, &accepted), RABBET_INPUT, given, &tensor, error));
     if (given && tensor.rank != given->rank && capabilities_of(session->table).keeps_rank_of_scalars &&
         !session->inputs[index].slot)
         tensor.rank = given->rank;

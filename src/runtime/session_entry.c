@@ -31,6 +31,7 @@ static rabbet_status turn(rabbet_session *session, rabbet_session *next, size_t 
     if (session->state)
         TRY(state_plan_like(session, next, error));
     TRY(session->table->set_entry(session->vendor, entry, error));
+    session->vendors_entry = next->ports;
     if (session->state)
         state_move(session, next);
     swap_ports(session, next);

@@ -178,6 +178,9 @@ static bool set_running(rabbet_session *session, bool running) {
 
 static rabbet_status run_backend(rabbet_session *session, bool *out_entered, rabbet_error *error) {
     rabbet_model *model = session->model;
+    if (session->vendors_entry != session->ports)
+        TRY(session->table->set_entry(session->vendor, (size_t)(session->ports - model->entries.items), error));
+    session->vendors_entry = session->ports;
     if (bindings_changed(session))
         TRY(update_backend(session, error));
     skip_unwanted(session);
@@ -203,9 +206,10 @@ rabbet_status rabbet_session_run(rabbet_session *session, rabbet_error *error) {
     set_running(session, true);
     bool entered = false;
     rabbet_status status = gather_inputs(session, error);
-    bool stepwise = status == RABBET_OK && state_needs_steps(session->state);
     if (status == RABBET_OK)
-        status = stepwise ? state_run_stepwise(session, error) : run_backend(session, &entered, error);
+        status = session->state && session->state->decoding.is_chunked ? state_run_in_chunks(session, error)
+                 : state_needs_steps(session->state)                   ? state_run_stepwise(session, error)
+                                                                       : run_backend(session, &entered, error);
     if (set_running(session, false) && status != RABBET_OK)
         status = fail(error, RABBET_CANCELLED, "the run was cancelled");
     if (status == RABBET_OK && entered)

@@ -4,6 +4,20 @@
 #include "base/error.h"
 #include "text/json_cursor.h"
 
+typedef struct merge_rule {
+    int32_t id;
+    uint32_t rank;
+} merge_rule;
+
+rabbet_status tokenizer_add_merge(rabbet_tokenizer *self, int32_t left, int32_t right, int32_t merged, uint32_t rank,
+                                  rabbet_error *error) {
+    buffer_add(&self->merged, &(merge_rule){merged, rank}, sizeof(merge_rule));
+    uint32_t place = (uint32_t)(self->merged.size / sizeof(merge_rule));
+    return !self->merged.failed && pair_map_put(&self->merges, (uint32_t)left, (uint32_t)right, place)
+               ? RABBET_OK
+               : fail_memory(error);
+}
+
 /* It is "left right" or ["left", "right"]. */
 static rabbet_status read_merge(rabbet_tokenizer *self, json_cursor *cursor, size_t index, rabbet_error *error) {
     bool is_pair = cursor_accept(cursor, '[');
@@ -26,10 +40,7 @@ static rabbet_status read_merge(rabbet_tokenizer *self, json_cursor *cursor, siz
     int32_t merged = trie_id(vocabulary, trie_walk(vocabulary, node, right));
     if (first == NO_TOKEN || second == NO_TOKEN || merged == NO_TOKEN)
         return fail(error, RABBET_CORRUPT_DATA, "merge %zu is not of two tokens that make a third", index);
-    buffer_add(&self->merged, &merged, sizeof merged);
-    return !self->merged.failed && pair_map_put(&self->merges, (uint32_t)first, (uint32_t)second, (uint32_t)index + 1)
-               ? RABBET_OK
-               : fail_memory(error);
+    return tokenizer_add_merge(self, first, second, merged, (uint32_t)index + 1, error);
 }
 
 rabbet_status read_merges(rabbet_tokenizer *self, const json_t *model, text_view merges, rabbet_error *error) {
@@ -50,10 +61,6 @@ rabbet_status read_merges(rabbet_tokenizer *self, const json_t *model, text_view
     return cursor.failed ? fail(error, RABBET_CORRUPT_DATA, "its list of merges is damaged") : RABBET_OK;
 }
 
-static int32_t merged_id(const rabbet_tokenizer *self, uint64_t rank) {
-    return ((const int32_t *)self->merged.bytes)[rank - 1];
-}
-
 /** One of a word's tokens. Those that have been merged away have no id. */
 typedef struct symbol {
     int32_t id;
@@ -71,17 +78,19 @@ typedef struct merging {
     size_t heap_size;
 } merging;
 
-static uint32_t rank_at(const merging *word, int32_t left) {
+/* Its rank is 0 if the symbol does not merge with the next. */
+static merge_rule rule_at(const merging *word, int32_t left) {
     const rabbet_tokenizer *tokenizer = word->owner->tokenizer;
     if (left < 0 || word->symbols[left].next == word->count)
-        return 0;
-    uint32_t rank = pair_map_get(&tokenizer->merges, (uint32_t)word->symbols[left].id,
-                                 (uint32_t)word->symbols[word->symbols[left].next].id);
-    return rank && encoder_allow(word->owner, merged_id(tokenizer, rank)) != NO_TOKEN ? rank : 0;
+        return (merge_rule){0};
+    uint32_t place = pair_map_get(&tokenizer->merges, (uint32_t)word->symbols[left].id,
+                                  (uint32_t)word->symbols[word->symbols[left].next].id);
+    const merge_rule *rule = place ? (const merge_rule *)tokenizer->merged.bytes + place - 1 : NULL;
+    return rule && encoder_allow(word->owner, rule->id) != NO_TOKEN ? *rule : (merge_rule){0};
 }
 
 static void propose(merging *word, int32_t left) {
-    uint64_t merge = (uint64_t)rank_at(word, left) << 32 | (uint32_t)left;
+    uint64_t merge = (uint64_t)rule_at(word, left).rank << 32 | (uint32_t)left;
     if (!(merge >> 32))
         return;
     size_t at = word->heap_size++;
@@ -111,10 +120,11 @@ static void merge_all(merging *word) {
         uint64_t merge = take_first(word);
         int32_t at = (int32_t)(uint32_t)merge;
         symbol *left = &word->symbols[at];
-        if (left->id == NO_TOKEN || rank_at(word, at) != merge >> 32)
+        merge_rule rule = left->id == NO_TOKEN ? (merge_rule){0} : rule_at(word, at);
+        if (rule.rank != merge >> 32)
             continue;
         symbol *right = &word->symbols[left->next];
-        left->id = merged_id(word->owner->tokenizer, merge >> 32);
+        left->id = rule.id;
         left->next = right->next;
         right->id = NO_TOKEN;
         if (left->next < word->count)

@@ -204,6 +204,17 @@ static uint8_t *list_control_tokens(const rabbet_tokenizer *self, text_view sour
     return forbidden_from;
 }
 
+/* A bundle's start token goes before every prompt, so a prompt that spells it must not have it twice. */
+static traced_text without_start(const encoder *self, traced_text text) {
+    text_view start = view_of(json_text_at(self->tokenizer->special_tokens, "bos_token"));
+    if (!start.size || !view_starts_with(text.text, start))
+        return text;
+    bool is_trusted = !self->forbidden_from || text.origins;
+    for (size_t i = 0; text.origins && i < start.size; i++)
+        is_trusted &= text.origins[i] == ORIGIN_TEMPLATE;
+    return is_trusted ? traced_between(text, start.size, text.text.size) : text;
+}
+
 static rabbet_status encode(const rabbet_tokenizer *self, traced_text text, text_view source, unsigned flags,
                             buffer *out_ids, rabbet_error *error) {
     TRY(unicode_require(text.text, "the text", error));
@@ -212,7 +223,8 @@ static rabbet_status encode(const rabbet_tokenizer *self, traced_text text, text
         return fail_memory(error);
     encoder state = {.tokenizer = self, .ids = *out_ids, .forbidden_from = forbidden_from};
     buffer_add(&state.ids, self->before.bytes, flags & RABBET_TEXT_BARE ? 0 : self->before.size);
-    find_added(&state, text, false, true);
+    find_added(&state, self->generation && !(flags & RABBET_TEXT_BARE) ? without_start(&state, text) : text, false,
+               true);
     buffer_add(&state.ids, self->after.bytes, flags & RABBET_TEXT_BARE ? 0 : self->after.size);
     free(forbidden_from);
     *out_ids = state.ids;
@@ -227,7 +239,7 @@ rabbet_status tokenizer_encode(const rabbet_tokenizer *self, text_view text, uns
 
 rabbet_status tokenizer_encode_rendered(const rabbet_tokenizer *self, traced_text text, text_view source,
                                         buffer *out_ids, rabbet_error *error) {
-    return encode(self, text, source, RABBET_TEXT_BARE | RABBET_TEXT_PLAIN, out_ids, error);
+    return encode(self, text, source, (self->generation ? 0 : RABBET_TEXT_BARE) | RABBET_TEXT_PLAIN, out_ids, error);
 }
 
 rabbet_status ids_to_tensor(const buffer *ids, rabbet_tensor **out_ids, rabbet_error *error) {

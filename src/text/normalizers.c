@@ -9,7 +9,9 @@
 enum {
     DOTTED_CAPITAL_I = 0x130,
     /** Hugging Face looks a cluster up as a whole only if it is shorter than this. */
-    SHORT_CLUSTER_BYTES = 6
+    SHORT_CLUSTER_BYTES = 6,
+    /** A map replaces a few characters at a time. One with a loop in it must not read the whole text each time. */
+    MOST_MAPPED_BYTES = 256
 };
 
 static void normal_form(const step *self, step_context *context, text_view text, buffer *out) {
@@ -84,34 +86,50 @@ EACH_CHARACTER(space_ideographs) {
 
 /* The map is a size, that many bytes of a double-array trie, and the replacements, each ended by a zero. A unit of the
  * trie has its label in the low byte, a flag for a leaf in bit 8, and from bit 9 on the way to its children. Gives the
- * replacement for the shortest start of `text` that has one, or a view of NULL. */
-static text_view look_up(text_view map, text_view text) {
+ * replacement for the shortest start of `text` that has one, or a view of NULL. With `out_size` it is the longest. */
+static text_view look_up(text_view map, text_view text, size_t *out_size) {
     const uint32_t *units = (const uint32_t *)map.bytes + 1;
     size_t count = units[-1] / sizeof *units;
     size_t node = 0;
-    for (size_t i = 0; i < text.size && text.bytes[i]; i++) {
+    text_view found = {0};
+    for (size_t i = 0; i < size_min(text.size, MOST_MAPPED_BYTES) && text.bytes[i] && (out_size || !found.bytes); i++) {
         node ^= (units[node] >> 10 << ((units[node] & 0x200) >> 6)) ^ (unsigned char)text.bytes[i];
         if (node >= count || (units[node] & 0x800000ff) != (unsigned char)text.bytes[i])
             break;
         size_t leaf = node ^ units[node] >> 10 << ((units[node] & 0x200) >> 6);
-        if (!(units[node] & 0x100) || leaf >= count)
+        if (!(units[node] & 0x100) || leaf >= count || (i + 1 < text.size && (text.bytes[i + 1] & 0xc0) == 0x80))
             continue;
         size_t start = sizeof *units + units[-1] + (units[leaf] & INT32_MAX);
-        if (start < map.size && (map.bytes[start] & 0xc0) != 0x80)
-            return (text_view){map.bytes + start, strnlen(map.bytes + start, map.size - start)};
+        if (start >= map.size || (map.bytes[start] & 0xc0) == 0x80)
+            continue;
+        found = (text_view){map.bytes + start, strnlen(map.bytes + start, map.size - start)};
+        if (out_size)
+            *out_size = i + 1;
     }
-    return (text_view){0};
+    return found;
+}
+
+/* SentencePiece's own way. */
+static void map_longest_matches(const step *self, step_context *context, text_view text, buffer *out) {
+    (void)context;
+    while (text.size) {
+        size_t size = 0;
+        unicode_next(text, &size);
+        text_view found = look_up(self->content, text, &size);
+        buffer_add_view(out, found.bytes ? found : view_between(text, 0, size));
+        text = view_between(text, size, text.size);
+    }
 }
 
 static void map_cluster(text_view map, text_view cluster, buffer *out) {
-    text_view found = cluster.size < SHORT_CLUSTER_BYTES ? look_up(map, cluster) : (text_view){0};
+    text_view found = cluster.size < SHORT_CLUSTER_BYTES ? look_up(map, cluster, NULL) : (text_view){0};
     if (found.bytes) {
         buffer_add_view(out, found);
         return;
     }
     for (size_t start = 0, end = 0; start < cluster.size; start = end) {
         unicode_next(cluster, &end);
-        found = end - start < cluster.size ? look_up(map, view_between(cluster, start, end)) : (text_view){0};
+        found = end - start < cluster.size ? look_up(map, view_between(cluster, start, end), NULL) : (text_view){0};
         buffer_add_view(out, found.bytes ? found : view_between(cluster, start, end));
     }
 }
@@ -132,6 +150,18 @@ static void map_characters(const step *self, step_context *context, text_view te
     map_cluster(self->content, view_between(text, start, text.size), out);
 }
 
+rabbet_status steps_add_character_map(step_list *list, text_view map, bool by_clusters, rabbet_error *error) {
+    uint32_t trie_size = 0;
+    if (map.size > sizeof trie_size)
+        memcpy(&trie_size, map.bytes, sizeof trie_size);
+    size_t start = sizeof trie_size + trie_size;
+    if (start < 2 * sizeof trie_size || start > map.size ||
+        unicode_valid_size(view_between(map, start, map.size)) != map.size - start)
+        return fail(error, RABBET_CORRUPT_DATA, "its precompiled character map is damaged");
+    step added = {.rewrite = by_clusters ? map_characters : map_longest_matches, .content = map};
+    return steps_add(list, added, NO_REGEX, false, error);
+}
+
 static rabbet_status read_character_map(const step_kind *kind, const json_t *entry, step_list *list,
                                         rabbet_error *error) {
     (void)kind;
@@ -140,12 +170,7 @@ static rabbet_status read_character_map(const step_kind *kind, const json_t *ent
     if (!buffer_extend(&decoded, encoded.size))
         return fail_memory(error);
     int size = EVP_DecodeBlock((uint8_t *)decoded.bytes, (const uint8_t *)encoded.bytes, (int)encoded.size);
-    text_view map = {decoded.bytes, size > 0 ? (size_t)size : 0};
-    size_t start = sizeof(uint32_t) + (map.size > sizeof(uint32_t) ? *(const uint32_t *)map.bytes : 0);
-    if (start < 2 * sizeof(uint32_t) || start > map.size ||
-        unicode_valid_size(view_between(map, start, map.size)) != map.size - start)
-        return fail(error, RABBET_CORRUPT_DATA, "its precompiled character map is damaged");
-    return steps_add(list, (step){.rewrite = map_characters, .content = map}, NO_REGEX, false, error);
+    return steps_add_character_map(list, (text_view){decoded.bytes, size > 0 ? (size_t)size : 0}, true, error);
 }
 
 static rabbet_status read_bert(const step_kind *kind, const json_t *entry, step_list *list, rabbet_error *error) {

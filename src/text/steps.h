@@ -87,6 +87,8 @@ rabbet_status steps_read(const json_t *entry, const step_kind *kinds, const char
 rabbet_status steps_add(step_list *list, step added, text_view regex, bool is_literal, rabbet_error *error);
 /** The same, with the entry's "pattern", which is {"String": ...} or {"Regex": ...}. */
 rabbet_status steps_add_with_pattern(step_list *list, step added, const json_t *entry, rabbet_error *error);
+/** SentencePiece's character map, which Hugging Face applies to one cluster of graphemes at a time. */
+rabbet_status steps_add_character_map(step_list *list, text_view map, bool by_clusters, rabbet_error *error);
 void steps_free(step_list *list);
 
 #define NO_REGEX ((text_view){0})

@@ -10,7 +10,9 @@
 
 enum {
     MOST_TOKENS = 1 << 22,
-    MOST_TOKEN_BYTES = 4096
+    MOST_TOKEN_BYTES = 4096,
+    /** Unigram gives an unknown character this much less than the lowest score. */
+    UNKNOWN_PENALTY = 10
 };
 
 /** The settings of an added token. */
@@ -42,7 +44,7 @@ struct rabbet_tokenizer {
     step_list decoders;
     /** Without a decoder, tokens are joined by spaces. */
     bool has_decoder;
-    /** The post-processor's ids, as int64_t. */
+    /** The post-processor's ids, or a bundle's start token, as int64_t. */
     buffer before;
     buffer after;
 
@@ -58,7 +60,7 @@ struct rabbet_tokenizer {
     int32_t unknown;
     /** The token that stands for each byte where nothing else does, or NO_TOKEN. */
     int32_t byte_tokens[256];
-    /* For BPE. A pair of ids leads to its rank, from 1 on, and that to the int32_t that it merges into. */
+    /* For BPE. A pair of ids leads to its place in `merged`, from 1 on. */
     pair_map merges;
     buffer merged;
     bool fuses_unknowns;
@@ -74,6 +76,11 @@ struct rabbet_tokenizer {
     json_t *templates;
     /** Such as "bos_token", each with its spelling. */
     json_t *special_tokens;
+    /**
+     * NULL unless it is a bundle's. These are then the bundle's settings, with the stops sorted into the arrays
+     * "end_tokens" and "stop_strings".
+     */
+    json_t *generation;
 };
 
 /** One call that encodes. */
@@ -113,8 +120,18 @@ rabbet_status encoder_end(encoder *self, rabbet_error *error);
 word_encoder encode_by_merges, encode_by_longest_pieces, encode_by_likeliest_pieces;
 rabbet_status read_merges(rabbet_tokenizer *self, const json_t *model, text_view merges, rabbet_error *error);
 
-/** Takes the content of tokenizer.json. It has no chat template until one is given to it. */
-rabbet_status tokenizer_from_json(text_view text, rabbet_tokenizer **out_tokenizer, rabbet_error *error);
+/** Gives an empty tokenizer its tables from the content of one kind of file. Only a bundle brings a chat template. */
+typedef rabbet_status tokenizer_reader(rabbet_tokenizer *self, text_view content, rabbet_error *error);
+tokenizer_reader tokenizer_read_json, tokenizer_read_sentencepiece, tokenizer_read_bundle;
+rabbet_status tokenizer_create(tokenizer_reader *reader, text_view content, rabbet_tokenizer **out_tokenizer,
+                               rabbet_error *error);
+
+/** Without a `table`, no text leads to the token. */
+rabbet_status tokenizer_add_token(rabbet_tokenizer *self, trie *table, text_view text, double id, rabbet_error *error);
+/** The lowest rank merges first, and of equal ones the leftmost. A rank is not 0. */
+rabbet_status tokenizer_add_merge(rabbet_tokenizer *self, int32_t left, int32_t right, int32_t merged, uint32_t rank,
+                                  rabbet_error *error);
+
 rabbet_tokenizer *tokenizer_hold(const rabbet_tokenizer *self);
 
 /** Reads the chat template and the special tokens that come with the file at `path`. */

@@ -11,6 +11,7 @@
 #include "files/literal.h"
 #include "files/media.h"
 #include "files/tensor_file.h"
+#include "runtime/session.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/staging.h"
@@ -133,7 +134,10 @@ static rabbet_status note_symbol(json_t *symbols, const rabbet_port *target, siz
 
 /* Notes in `symbols` the size that the input gives each one. */
 static rabbet_status fit_input(const reader *state, size_t index, json_t *symbols, rabbet_error *error) {
-    const rabbet_port *target = state->request->ports->ports[index];
+    const rabbet_session *session = state->request->session;
+    accepted_port accepted;
+    const rabbet_port *target =
+        session ? session_accepted_port(session, index, &accepted) : state->request->ports->ports[index];
     type_text given = tensor_format(state->tensors[index]);
     if (state->request->keeps_types) {
         tensor_fit_rank(state->tensors[index], target);
@@ -238,8 +242,8 @@ rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error) {
     if (!symbols || !call->inputs)
         return fail_memory(error);
     TRY(invocation_keep_state(call, error));
-    TRY(inputs_read(call, &(input_request){.ports = inputs, .folder = call->options.data_dir}, call->inputs, symbols,
-                    error));
+    TRY(inputs_read(call, &(input_request){.ports = inputs, .session = call->session, .folder = call->options.data_dir},
+                    call->inputs, symbols, error));
     TRY(fill_missing(call, fill, symbols, error));
     for (size_t i = 0; i < inputs->count; i++)
         if (call->inputs[i])

@@ -6,6 +6,8 @@
 
 typedef struct input_request {
     const port_list *ports;
+    /** The one that they are for, which may take more than its ports say; or NULL. */
+    const rabbet_session *session;
     /** A data folder, and a file for the first input that --input leaves; each may be NULL. */
     const char *folder;
     const char *file;

@@ -4,6 +4,7 @@
 #include "adapter/adapter.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/inspect_bundle.h"
 #include "cli/lora.h"
 #include "compile/source.h"
 #include "formats/coreml/coreml.h"
@@ -212,6 +213,8 @@ static rabbet_status describe(invocation *call, const char *path, mapping file, 
         table_row(rows, "%s\t%s", model.facts[i].key, model.facts[i].value);
         TRY(report_add(call, json_pack("{s:o}", model.facts[i].key, json_readable(model.facts[i].value)), error));
     }
+    if (format == &litertlm_format)
+        TRY(inspect_bundle(call, file, error));
     json_t *files = describe_files(rows, absolute.text, format, &model);
     TRY(report_add(call,
                    json_pack("{s:s, s:o, s:I, s:o}", "format", format->name, "producer",

@@ -1,7 +1,7 @@
 /* Handing LiteRT a file, and matching its ports to rabbet's. */
 #include "backends/litert/litert.h"
 #include "base/error.h"
-#include "formats/format.h"
+#include "formats/litertlm/litertlm.h"
 #include "formats/tflite/tflite.h"
 
 #include <string.h>
@@ -108,40 +108,27 @@ static rabbet_status check_order(const rabbet_backend_model *model, const rabbet
     return RABBET_OK;
 }
 
-static rabbet_status find_variables(rabbet_backend_model *model, size_t entry_count, rabbet_error *error) {
-    arena memory = {0};
+rabbet_status litert_match_ports(rabbet_backend_model *model, entry_list *out_entries, rabbet_error *error) {
     description found;
-    rabbet_status status = format_describe(&tflite_format, model->file, &memory, &found, error);
-    for (size_t i = 0; status == RABBET_OK && i < found.entries.count && i < entry_count; i++)
-        model->entries[i].has_variables = found.entries.items[i].has_variables;
-    arena_free(&memory);
-    return status;
-}
-
-rabbet_status litert_match_ports(rabbet_backend_model *model, const rabbet_backend_request *request,
-                                 rabbet_error *error) {
-    model->opened_entry = request->entry;
-    model->threads = request->threads;
-    model->entries = arena_array(&model->memory, request->entry_count, sizeof *model->entries);
+    TRY(format_describe(&tflite_format, model->file, &model->memory, &found, error));
+    *out_entries = found.entries;
+    model->entries = arena_array(&model->memory, found.entries.count, sizeof *model->entries);
     if (!model->entries)
         return fail_memory(error);
-    TRY(find_variables(model, request->entry_count, error));
-    for (size_t i = 0; i < request->entry_count; i++) {
-        const rabbet_entry *wanted = request->entries[i];
+    for (size_t i = 0; i < found.entries.count; i++) {
         litert_entry *entry = &model->entries[i];
+        entry->ports = &found.entries.items[i];
+        entry->embedded_input =
+            model->embedder ? port_list_find(&entry->ports->inputs, LITERTLM_EMBEDDINGS) : PORT_NOT_FOUND;
         TRY(tflite_read_order(model->file, i, &model->memory, &entry->order, error));
-        entry->output_types = arena_array(&model->memory, wanted->output_count, sizeof *entry->output_types);
-        if (!entry->output_types)
-            return fail_memory(error);
-        for (size_t j = 0; j < wanted->output_count; j++) {
-            const rabbet_port *output = wanted->outputs[j];
+        for (size_t j = 0; j < entry->ports->outputs.count; j++) {
+            const rabbet_port *output = entry->ports->outputs.ports[j];
             if (output->rank > LRT_MAX_RANK && output->rank != RABBET_UNKNOWN_RANK)
                 return fail(error, RABBET_UNSUPPORTED, "'%s' has rank %zu; its limit is %d", output->name, output->rank,
                             LRT_MAX_RANK);
-            entry->output_types[j] = output->dtype;
         }
-        if (wanted->name[0])
-            TRY(check_order(model, wanted, i, error));
+        if (entry->ports->info.name[0])
+            TRY(check_order(model, &entry->ports->info, i, error));
     }
     return RABBET_OK;
 }

@@ -6,6 +6,7 @@
 #include "backends/vendor_log.h"
 #include "base/arena.h"
 #include "base/digest.h"
+#include "formats/format.h"
 #include "formats/tflite/order.h"
 #include "platform/file.h"
 #include "platform/folder.h"
@@ -31,8 +32,10 @@ struct rabbet_backend_runtime {
 
 typedef struct litert_entry {
     tflite_order order;
-    rabbet_dtype *output_types;
-    bool has_variables;
+    /** As the TFLite file has them, with no shape fixed. */
+    const signature *ports;
+    /** The input that is bound to tokens, which the embedder turns into what it takes; or PORT_NOT_FOUND. */
+    size_t embedded_input;
 } litert_entry;
 
 struct rabbet_backend_model {
@@ -55,6 +58,9 @@ struct rabbet_backend_model {
     litert_entry *entries;
     size_t opened_entry;
     const char *left_on_cpu;
+    /** NULL unless the model is a bundle with an embedder. The ports are those of its entry that is used. */
+    rabbet_backend_model *embedder;
+    const signature *embedder_ports;
 };
 
 /** Has what one of the vendor's libraries prints go to the log instead. */
@@ -96,8 +102,8 @@ rabbet_status litert_create_compiled(const rabbet_backend_model *model, lrt_comp
 rabbet_status litert_check_weight_cache(mapping file, rabbet_error *error);
 
 rabbet_status litert_read_graph(rabbet_backend_model *model, const char *path, rabbet_error *error);
-rabbet_status litert_match_ports(rabbet_backend_model *model, const rabbet_backend_request *request,
-                                 rabbet_error *error);
+/** Makes the model's entries, which are also left in `out_entries`. */
+rabbet_status litert_match_ports(rabbet_backend_model *model, entry_list *out_entries, rabbet_error *error);
 
 rabbet_status litert_compile(rabbet_backend_runtime *runtime, const rabbet_backend_request *request,
                              rabbet_error *error);

@@ -1,10 +1,11 @@
 /* Compiling and loading with LiteRT.
  *
  * The artefacts are the file, once the vendor has verified it, and the weights as XNNPACK packs them. Sessions map
- * both, so they share them. The plain form is the file alone.
+ * both, so they share them. The plain form is the file alone. Of a bundle they are its decoder's, and its embedder.
  */
 #include "backends/litert/litert.h"
 #include "base/error.h"
+#include "formats/litertlm/litertlm.h"
 #include "rewrite/tflite/tflite_edit.h"
 
 #include <fcntl.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #define MODEL_FILE "model.tflite"
+#define EMBEDDER_FILE "embedder.tflite"
 #define WEIGHTS_FILE "weights.xnnpack"
 
 static bool is_on_gpu(const rabbet_backend_request *request) {
@@ -27,6 +29,8 @@ static rabbet_status create_model(const rabbet_backend_runtime *runtime, const r
         return fail_memory(error);
     model->api = &runtime->api;
     model->weights = -1;
+    model->threads = request->threads;
+    model->opened_entry = request->entry;
     model->environment = is_on_gpu(request) ? runtime->gpu : runtime->cpu;
     model->accelerators = is_on_gpu(request) ? litert_gpu_accelerators(model->api) : LRT_CPU;
     if (is_on_gpu(request))
@@ -52,21 +56,34 @@ static rabbet_status pack_weights(rabbet_backend_model *model, const char *folde
     return RABBET_OK;
 }
 
-static rabbet_status write_graph(const rabbet_backend_request *request, const char *path, rabbet_error *error) {
+static rabbet_status write_graph(mapping source, const char *folder, const char *name, path_buffer *out_path,
+                                 rabbet_error *error) {
     arena memory = {0};
     mapping file;
-    rabbet_status status =
-        tflite_copy_late_outputs((mapping){request->source, request->source_size}, &memory, &file, error);
+    TRY(path_format(out_path, error, "%s/%s", folder, name));
+    rabbet_status status = tflite_copy_late_outputs(source, &memory, &file, error);
     if (status == RABBET_OK)
-        status = file_create(path, file.bytes, file.size, error);
+        status = file_create(out_path->text, file.bytes, file.size, error);
     arena_free(&memory);
     return status;
 }
 
+/* Leaves `source` at the decoder, which a bundle that has been described as runnable has. */
+static rabbet_status write_embedder(mapping *source, const char *folder, rabbet_error *error) {
+    litertlm_bundle bundle;
+    path_buffer path;
+    TRY(litertlm_read(*source, &bundle, error));
+    *source = litertlm_find(&bundle, LITERTLM_TFLITE, LITERTLM_DECODER)->content;
+    const litertlm_section *embedder = litertlm_find(&bundle, LITERTLM_TFLITE, LITERTLM_EMBEDDER);
+    return embedder ? write_graph(embedder->content, folder, EMBEDDER_FILE, &path, error) : RABBET_OK;
+}
+
 static rabbet_status compile(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
     path_buffer path;
-    TRY(path_format(&path, error, "%s/" MODEL_FILE, request->artefact_dir));
-    TRY(write_graph(request, path.text, error));
+    mapping source = {request->source, request->source_size};
+    if (strcmp(request->format, litertlm_format.name) == 0)
+        TRY(write_embedder(&source, request->artefact_dir, error));
+    TRY(write_graph(source, request->artefact_dir, MODEL_FILE, &path, error));
     TRY(litert_read_graph(model, path.text, error));
     bool packs = request->optimize && !request->plain_form && !is_on_gpu(request);
     return packs ? pack_weights(model, request->artefact_dir, error) : RABBET_OK;
@@ -106,14 +123,37 @@ static rabbet_status check_operators(rabbet_backend_model *model, const rabbet_b
                : RABBET_OK;
 }
 
-static rabbet_status load(rabbet_backend_model *model, const rabbet_backend_request *request, rabbet_error *error) {
+/* It only looks rows up, which gains nothing from threads or a GPU. */
+static rabbet_status load_embedder(const rabbet_backend_runtime *runtime, rabbet_backend_model *model, const char *path,
+                                   rabbet_error *error) {
+    rabbet_backend_request request = {.threads = 1, .device = "cpu", .precision = "f32", .optimize = true};
+    entry_list entries;
+    TRY(create_model(runtime, &request, &model->embedder, error));
+    TRY(litert_read_graph(model->embedder, path, error));
+    TRY(litert_match_ports(model->embedder, &entries, error));
+    model->embedder_ports = litertlm_embedder_entry(&entries);
+    if (!model->embedder_ports)
+        return fail(error, RABBET_UNSUPPORTED, "the bundle's embedder has no signature for one token");
+    model->embedder->opened_entry = (size_t)(model->embedder_ports - entries.items);
+    return RABBET_OK;
+}
+
+static rabbet_status load(const rabbet_backend_runtime *runtime, rabbet_backend_model *model,
+                          const rabbet_backend_request *request, rabbet_error *error) {
     path_buffer path;
+    entry_list entries;
+    TRY(path_format(&path, error, "%s/" EMBEDDER_FILE, request->artefact_dir));
+    if (access(path.text, F_OK) == 0)
+        TRY(load_embedder(runtime, model, path.text, error));
     TRY(path_format(&path, error, "%s/" WEIGHTS_FILE, request->artefact_dir));
     if (!request->loads_source && access(path.text, F_OK) == 0)
         TRY(file_open(AT_FDCWD, path.text, 0, &model->weights, error));
     TRY(path_format(&path, error, "%s/" MODEL_FILE, request->artefact_dir));
     TRY(litert_read_graph(model, path.text, error));
-    TRY(litert_match_ports(model, request, error));
+    TRY(litert_match_ports(model, &entries, error));
+    if (entries.count != request->entry_count)
+        return fail(error, RABBET_CORRUPT_DATA, "its file has %zu signatures, not %zu", entries.count,
+                    request->entry_count);
     lrt_compiled_model *compiled;
     TRY(litert_create_compiled(model, &compiled, error));
     model->spare = compiled;
@@ -127,7 +167,7 @@ rabbet_status litert_load_model(rabbet_backend_runtime *runtime, const rabbet_ba
     rabbet_backend_model *model;
     rabbet_status status = create_model(runtime, request, &model, error);
     if (status == RABBET_OK)
-        status = load(model, request, error);
+        status = load(runtime, model, request, error);
     if (status != RABBET_OK) {
         litert_destroy_model(model);
         return status;
@@ -141,6 +181,7 @@ rabbet_status litert_load_model(rabbet_backend_runtime *runtime, const rabbet_ba
 void litert_destroy_model(rabbet_backend_model *model) {
     if (!model)
         return;
+    litert_destroy_model(model->embedder);
     if (model->spare)
         model->api->DestroyCompiledModel(model->spare);
     if (model->graph)

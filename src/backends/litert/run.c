@@ -33,7 +33,7 @@ static rabbet_status size_result(bindings *bound, size_t index, rabbet_error *er
     const lrt_layout *layout = &bound->layouts[bound->entry->order.outputs.place_of[index]];
     rabbet_tensor *result = &output->result;
     *result = (rabbet_tensor){
-        .dtype = bound->entry->output_types[index], .rank = layout->rank, .shape = output->result_shape};
+        .dtype = bound->entry->ports->outputs.ports[index]->dtype, .rank = layout->rank, .shape = output->result_shape};
     for (size_t axis = 0; axis < layout->rank && axis < LRT_MAX_RANK; axis++)
         output->result_shape[axis] = layout->dimensions[axis];
     if (layout->rank > LRT_MAX_RANK || !shape_byte_size(result->dtype, result->rank, result->shape, &result->byte_size))
@@ -85,7 +85,7 @@ static bool some_output_outgrew_its_buffer(rabbet_backend_session *session) {
 /* Whether a run that stopped half way has changed nothing that it reads. */
 static bool can_run_again(const rabbet_backend_session *session) {
     const bindings *bound = &session->bound;
-    bool safe = !bound->entry->has_variables;
+    bool safe = !bound->entry->ports->has_variables;
     for (size_t i = 0; i < bound->entry->order.inputs.count; i++)
         for (size_t j = 0; j < bound->entry->order.outputs.count; j++)
             safe &= bound->inputs[i].given.data != bound->outputs[j].given.data;

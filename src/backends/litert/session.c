@@ -86,7 +86,9 @@ static rabbet_status recover_from_fork(rabbet_backend_session *session, rabbet_e
 static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
     if (session->generation != fork_generation())
         TRY(recover_from_fork(session, error));
-    if (!session->bound.entry->has_variables)
+    if (session->bound.entry->embedded_input != PORT_NOT_FOUND)
+        TRY(litert_embed(session, error));
+    if (!session->bound.entry->ports->has_variables)
         return litert_run(session, error);
     session->holds_state = true;
     /* Built-in kernels start their threads at the first run that is large enough, and the vendor does not tell. */
@@ -100,6 +102,7 @@ static rabbet_status run(rabbet_backend_session *session, rabbet_error *error) {
 static void destroy_session(rabbet_backend_session *session) {
     use_interpreter(session, NULL);
     free_bindings(session->api, &session->bound);
+    litert_end_embedding(&session->embedding);
     free(session);
 }
 
@@ -131,6 +134,8 @@ static rabbet_status bind_input(rabbet_backend_session *session, size_t index, c
 
     if (!tensor->byte_size)
         return fail(error, RABBET_UNSUPPORTED, "it is %s; LiteRT takes no empty input", tensor_format(tensor).text);
+    if (index == bound->entry->embedded_input)
+        TRY(litert_bind_tokens(session, tensor, &tensor, error));
     bound->sized &= tensors_alike(tensor, &input->given);
     bound->placed = false;
     remember(input, tensor);
@@ -189,7 +194,7 @@ const rabbet_backend litert_backend = {
     .struct_size = sizeof(rabbet_backend),
     .version = RABBET_BACKEND_VERSION,
     .name = LITERT_NAME,
-    .formats = (const char *const[]){"tflite", NULL},
+    .formats = (const char *const[]){"tflite", "litertlm", NULL},
     .library_name = "libLiteRt.so",
     .wheel_dir = "ai_edge_litert",
     .optimizer_is_optional = true,

@@ -31,6 +31,15 @@ typedef struct bindings {
     bool placed;
 } bindings;
 
+/** All zero for a model without an embedder. */
+typedef struct embedding {
+    rabbet_backend_session *session;
+    rabbet_tensor *token;
+    /** The caller's int32 ids, and a row for each. */
+    const char *tokens;
+    rabbet_tensor *rows;
+} embedding;
+
 struct rabbet_backend_session {
     const rabbet_backend_model *model;
     const lrt_api *api;
@@ -42,10 +51,17 @@ struct rabbet_backend_session {
     /** Such a run started threads of the vendor's built-in kernels. */
     bool has_kernel_threads;
     bindings bound;
+    embedding embedding;
     atomic_bool cancelled;
 };
 
 rabbet_status litert_run(rabbet_backend_session *session, rabbet_error *error);
+
+/** Gives the tensor to bind in place of the tokens, which litert_embed fills before each run. */
+rabbet_status litert_bind_tokens(rabbet_backend_session *session, const rabbet_tensor *tokens,
+                                 const rabbet_tensor **out_embeddings, rabbet_error *error);
+rabbet_status litert_embed(rabbet_backend_session *session, rabbet_error *error);
+void litert_end_embedding(embedding *work);
 
 struct profile_sink;
 /** Before each run of a model that is profiled, and after it. */

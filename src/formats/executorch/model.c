@@ -110,7 +110,8 @@ static rabbet_status add_targets(const pte_program *program, arena *memory, desc
     const pte_delegate *usual = NULL;
     for (size_t i = 0; i < program->method_count; i++) {
         const pte_method *method = &program->methods[i];
-        if (method->first_call && !method->obstacle && (!usual || entry_is_usual(&model->entries.items[i])))
+        if (method->first_call && !method->obstacle &&
+            (!usual || entry_is_usual(&executorch_format, &model->entries.items[i])))
             usual = method->first_call;
     }
     model->targets = arena_array(memory, program->method_count, sizeof *model->targets);

@@ -271,10 +271,8 @@ static int64_t measured_length(const decoder *self, const rabbet_session *sessio
     return (int64_t)fmin(highest, INT32_MAX) + 1;
 }
 
-rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_error *error) {
+rabbet_status decoder_check_room(const decoder *self, const rabbet_session *session, rabbet_error *error) {
     const rabbet_tensor *tokens = &session->inputs[self->tokens].value.tensor;
-    self->batch = tokens->shape[0];
-    self->count = tokens->shape[1];
     if (self->batch == 0 || self->count == 0)
         return fail(error, RABBET_TENSOR_MISMATCH, "a decoder needs at least one token, but '%s' is %s",
                     session->ports->inputs.ports[self->tokens]->name, tensor_format(tokens).text);
@@ -282,6 +280,13 @@ rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_err
         return fail(error, RABBET_LIMIT_EXCEEDED,
                     "%" PRId64 " tokens at position %" PRId64 " would pass the maximum length of %" PRId64, self->count,
                     self->position, self->max_length);
+    return RABBET_OK;
+}
+
+rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_error *error) {
+    self->batch = session->inputs[self->tokens].value.shape[0];
+    self->count = session->inputs[self->tokens].value.shape[1];
+    TRY(decoder_check_room(self, session, error));
     if (self->hidden && self->hidden->shape[1] != self->batch)
         return fail(error, RABBET_TENSOR_MISMATCH,
                     "the batch is %" PRId64 ", but the state's is %" PRId64 "; reset the session first", self->batch,

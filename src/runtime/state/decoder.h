@@ -29,6 +29,8 @@ typedef struct decoder {
     bool keeps_history;
     /** Its runs after the first may have been traced for a single token. */
     bool steps_singly;
+    /** The length of its caches if they are static, as static_cache.h describes; otherwise 0. */
+    int64_t static_length;
 
     int64_t position;
     /** Which positions the caller's masks hid, as uint8 [position, batch]; NULL while they have hidden none. */
@@ -47,6 +49,7 @@ typedef struct decoder {
     bool hides;
     bool positions_differ;
     bool takes_long_tables;
+    bool is_chunked;
 } decoder;
 
 static inline bool is_decoder(const decoder *self) {
@@ -60,6 +63,8 @@ void decoder_destroy(decoder *self);
 /** Checks the inputs that the caller bound, and fills the rest. Nothing moves until decoder_commit. */
 rabbet_status decoder_prepare(decoder *self, rabbet_session *session, rabbet_error *error);
 void decoder_commit(decoder *self);
+/** Whether the run in progress has tokens, and the caches have room for them. */
+rabbet_status decoder_check_room(const decoder *self, const rabbet_session *session, rabbet_error *error);
 
 /** Whether the mask of the run in progress hides that position. */
 bool decoder_hides(const decoder *self, int64_t row, int64_t position);

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "runtime/state/state.h"
 
-static void set_helper(rabbet_session *session, rabbet_session *helper) {
+void helper_set(rabbet_session *session, rabbet_session *helper) {
     pthread_mutex_lock(&session->cancel_lock);
     session->helper = helper;
     pthread_mutex_unlock(&session->cancel_lock);
@@ -15,7 +15,7 @@ rabbet_status helper_begin(rabbet_session *session, rabbet_error *error) {
     rabbet_session *helper;
     TRY(rabbet_session_create(session->model, &helper, error));
     helper->abandoned = &session->cancelled;
-    set_helper(session, helper);
+    helper_set(session, helper);
     TRY(rabbet_session_set_entry(helper, session->ports->info.name, error));
     TRY(state_copy_plan(session, helper, error));
     for (size_t i = 0; i < session->ports->inputs.count; i++) {
@@ -55,6 +55,6 @@ rabbet_status helper_hand_back(rabbet_session *session, int64_t length, rabbet_e
 
 void helper_end(rabbet_session *session) {
     rabbet_session *helper = session->helper;
-    set_helper(session, NULL);
+    helper_set(session, NULL);
     rabbet_session_release(helper);
 }

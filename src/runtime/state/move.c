@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 static rabbet_status keep_same_pairs(const session_state *state, rabbet_session *next, rabbet_error *error) {
+    /* A static cache's own length is no limit of the caller's, and the next entry may not be a decoder. */
+    int64_t limit = state->decoding.max_length == state->decoding.static_length ? 0 : state->decoding.max_length;
     rabbet_state_pair *pairs = calloc(state->count + 1, sizeof *pairs);
     if (!pairs)
         return fail_memory(error);
@@ -14,8 +16,8 @@ static rabbet_status keep_same_pairs(const session_state *state, rabbet_session 
                                     .no_find = true,
                                     .pairs = pairs,
                                     .pair_count = state->count,
-                                    .max_length = (uint64_t)state->decoding.max_length};
-    rabbet_status status = rabbet_session_keep_state(next, &options, error);
+                                    .max_length = (uint64_t)limit};
+    rabbet_status status = state_keep(next, &options, error);
     free(pairs);
     return status == RABBET_OK ? status : fail_within(error, status, "it cannot take the session's state");
 }
@@ -38,8 +40,8 @@ void state_move(rabbet_session *session, rabbet_session *next) {
     for (size_t i = 0; i < session->state->count; i++) {
         state_slot *from = &session->state->slots[i];
         state_slot *to = &next->state->slots[i];
-        if (slot_is_started(session, from))
-            binding_set(&next->inputs[to->input].value, &session->inputs[from->input].value.tensor);
+        binding_set(&next->inputs[to->input].value,
+                    slot_is_started(session, from) ? &session->inputs[from->input].value.tensor : NULL);
         to->current = from->current;
         to->spare = from->spare;
         to->adopted = from->adopted;

@@ -198,7 +198,31 @@ static bool may_be_traced_for_one_token(const planner *plan) {
     return suspected && !plan->ports->has_variables;
 }
 
+static bool plan_static_decoder(planner *plan, uint64_t max_length) {
+    session_state *state = plan->state;
+    const port_list *inputs = &plan->ports->inputs;
+    static_entry entry;
+    if (!state->count || !static_entry_find(plan->ports, &entry) || plan->input_taken[entry.tokens] ||
+        plan->input_taken[entry.positions] || (entry.mask != PORT_NOT_FOUND && plan->input_taken[entry.mask]))
+        return false;
+    state->decoding =
+        (decoder){.tokens = entry.tokens,
+                  .inputs = {[DECODER_MASK] = entry.mask,
+                             [DECODER_POSITIONS] = entry.positions,
+                             [DECODER_CACHE_POSITIONS] = PORT_NOT_FOUND,
+                             [DECODER_CACHE_SWITCH] = PORT_NOT_FOUND},
+                  .max_length = (int64_t)size_min(max_length ? max_length : SIZE_MAX, (size_t)entry.length),
+                  .static_length = entry.length};
+    for (state_slot *slot = state->slots; slot < state->slots + state->count; slot++) {
+        slot->role = ROLE_RECURRENT;
+        slot->is_static = static_cache_is_port(inputs->ports[slot->input], entry.length);
+    }
+    return true;
+}
+
 static rabbet_status plan_decoder(planner *plan, uint64_t max_length, rabbet_error *error) {
+    if (plan_static_decoder(plan, max_length))
+        return RABBET_OK;
     session_state *state = plan->state;
     decoder *decoding = &state->decoding;
     bool has_window = state_has_role(state, ROLE_WINDOW);

@@ -148,6 +148,11 @@ rabbet_status slot_start(rabbet_session *session, state_slot *slot, const rabbet
     if (slot_has_room_to_grow(slot)) {
         TRY(start_with_room(session, slot, value, error));
     } else {
+        /* A static cache is large, and in place it needs no second buffer. */
+        if (slot->is_static && slot->method == METHOD_IN_PLACE && !slot->spare) {
+            slot->spare = slot->current;
+            slot->current = NULL;
+        }
         TRY(tensor_reserve(&slot->spare, value, error));
         if (value->data)
             memmove(slot->spare->data, value->data, slot->spare->byte_size);

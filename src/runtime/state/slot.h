@@ -39,6 +39,8 @@ typedef struct state_slot {
     size_t output;
     slot_role role;
     slot_method method;
+    /** Of ROLE_RECURRENT: it is a static cache, of which a run writes only the rows at its own positions. */
+    bool is_static;
     /** The axis that starts empty and grows, or NO_AXIS. */
     size_t axis;
     /** The size of a cache's last axis, if the model leaves it open and its config does not; otherwise 0. */

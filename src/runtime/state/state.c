@@ -42,6 +42,22 @@ static void attach(rabbet_session *session, session_state *state) {
             session->inputs[state->decoding.inputs[i]].optional = true;
 }
 
+rabbet_status state_keep(rabbet_session *session, const rabbet_state_options *options, rabbet_error *error) {
+    session_state *state = calloc(1, sizeof *state);
+    if (!state)
+        return fail_memory(error);
+    rabbet_status status = state_plan(session, options, state, error);
+    if (status == RABBET_OK)
+        status = check_unbound(session, state, error);
+    if (status == RABBET_OK) {
+        attach(session, state);
+    } else {
+        arena_free(&state->memory);
+        free(state);
+    }
+    return status;
+}
+
 rabbet_status rabbet_session_keep_state(rabbet_session *session, const rabbet_state_options *given,
                                         rabbet_error *error) {
     if (!session || session->state)
@@ -49,24 +65,13 @@ rabbet_status rabbet_session_keep_state(rabbet_session *session, const rabbet_st
                     session ? "the session keeps state already" : "the session is NULL");
     rabbet_state_options options;
     TRY(sized_copy(&options, sizeof options, given, "rabbet_state_options", error));
-
     TRY(list_check(options.pairs, options.pair_count, "pairs", error));
-    session_state *state = calloc(1, sizeof *state);
-    if (!state)
-        return fail_memory(error);
-    rabbet_status status = state_plan(session, &options, state, error);
-    if (status == RABBET_OK)
-        status = check_unbound(session, state, error);
-    if (status == RABBET_OK) {
-        attach(session, state);
-        for (const state_slot *slot = state->slots; slot < state->slots + state->count; slot++)
-            observer_log(&session->model->context->sink, RABBET_LOG_INFO, "'%s' is fed back to '%s' %s",
-                         slot->names.output, slot->names.input, method_names[slot->method]);
-    } else {
-        arena_free(&state->memory);
-        free(state);
-    }
-    return status;
+    TRY(state_keep(session, &options, error));
+    const session_state *state = session->state;
+    for (size_t i = 0; state && i < state->count; i++)
+        observer_log(&session->model->context->sink, RABBET_LOG_INFO, "'%s' is fed back to '%s' %s",
+                     state->slots[i].names.output, state->slots[i].names.input, method_names[state->slots[i].method]);
+    return RABBET_OK;
 }
 
 rabbet_status state_copy_plan(const rabbet_session *session, rabbet_session *other, rabbet_error *error) {
@@ -111,6 +116,13 @@ bool state_has_role(const session_state *state, slot_role role) {
         if (state->slots[i].role == role)
             return true;
     return false;
+}
+
+const state_slot *state_recurrent_slot(const session_state *state) {
+    for (const state_slot *slot = state->slots; slot < state->slots + state->count; slot++)
+        if (slot->role == ROLE_RECURRENT && !slot->is_static)
+            return slot;
+    return NULL;
 }
 
 bool state_is_in_use(const rabbet_session *session) {
@@ -191,11 +203,10 @@ static rabbet_status check_rewindable(const rabbet_session *session, rabbet_erro
     const session_state *state = session->state;
     if (!state || !is_decoder(&state->decoding) || session->ports->has_variables)
         return fail(error, RABBET_UNSUPPORTED, "only a decoder whose state the session keeps can be rewound");
-    for (size_t i = 0; i < state->count; i++)
-        if (state->slots[i].role == ROLE_RECURRENT)
-            return fail(error, RABBET_UNSUPPORTED,
-                        "state '%s' is not a key/value cache, so it cannot be rewound; save and restore it instead",
-                        state->slots[i].names.input);
+    if (state_recurrent_slot(state))
+        return fail(error, RABBET_UNSUPPORTED,
+                    "state '%s' is not a key/value cache, so it cannot be rewound; save and restore it instead",
+                    state_recurrent_slot(state)->names.input);
     return state_check_usable(session, error);
 }
 

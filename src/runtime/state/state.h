@@ -4,6 +4,7 @@
 
 #include "runtime/state/decoder.h"
 #include "runtime/state/slot.h"
+#include "runtime/state/static_cache.h"
 
 struct session_state {
     arena memory;
@@ -20,6 +21,11 @@ struct session_state {
 };
 
 bool state_has_role(const session_state *state, slot_role role);
+/** The first state that cannot be taken back to an earlier position; NULL if there is none. */
+const state_slot *state_recurrent_slot(const session_state *state);
+
+/** rabbet_session_keep_state, for options that have been checked. */
+rabbet_status state_keep(rabbet_session *session, const rabbet_state_options *options, rabbet_error *error);
 
 /** Finds the pairs and decides how each is kept. It changes nothing in the session. */
 rabbet_status state_plan(const rabbet_session *session, const rabbet_state_options *options, session_state *out_state,
@@ -74,6 +80,8 @@ rabbet_status helper_set_input(rabbet_session *session, size_t index, const rabb
 /** Makes the helper's state the session's, with each cache cut to `length`. The decoder's position does not move. */
 rabbet_status helper_hand_back(rabbet_session *session, int64_t length, rabbet_error *error);
 void helper_end(rabbet_session *session);
+/** Has a cancel of the session reach `helper`, or with NULL no longer. */
+void helper_set(rabbet_session *session, rabbet_session *helper);
 
 /**
  * Replaces the caches by those of the first `position` tokens, with the long rotary tables or the short ones. `reason`

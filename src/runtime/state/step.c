@@ -55,6 +55,8 @@ static rabbet_status check_against_position(const rabbet_session *session, const
 static rabbet_status prepare_decoder(rabbet_session *session, rabbet_error *error) {
     session_state *state = session->state;
     decoder *decoding = &state->decoding;
+    if (decoding->static_length)
+        return static_cache_prepare(decoding, session, error);
     TRY(decoder_prepare(decoding, session, error));
     for (size_t i = 0; i < state->count; i++)
         TRY(check_against_position(session, &state->slots[i], error));
@@ -70,7 +72,7 @@ rabbet_status state_prepare(rabbet_session *session, rabbet_error *error) {
     session_state *state = session->state;
     if (is_decoder(&state->decoding))
         TRY(prepare_decoder(session, error));
-    for (size_t i = 0; i < state->count; i++) {
+    for (size_t i = 0; !state->decoding.is_chunked && i < state->count; i++) {
         state_slot *slot = &state->slots[i];
         if (!slot_is_started(session, slot)) {
             TRY(state_start_at_zero(session, slot, error));
@@ -141,7 +143,9 @@ void state_abort(rabbet_session *session, bool backend_ran) {
     for (size_t i = 0; session->state && i < session->state->count; i++) {
         state_slot *slot = &session->state->slots[i];
         /* A cache in place is only written past its end. */
-        bool at_risk = slot->method == METHOD_BORROW || (slot->method == METHOD_IN_PLACE && slot->role != ROLE_CACHE);
+        bool appends = slot->role == ROLE_CACHE ||
+                       (slot->is_static && session->inputs[session->state->decoding.inputs[DECODER_POSITIONS]].filled);
+        bool at_risk = slot->method == METHOD_BORROW || (slot->method == METHOD_IN_PLACE && !appends);
         if (slot->provisional)
             slot_clear(session, slot);
         else if (backend_ran && at_risk)
