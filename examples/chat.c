@@ -13,7 +13,8 @@ int main(int argc, char **argv) {
     rabbet_error error = {.message = "usage: chat MODEL_FOLDER"};
     rabbet_context *context;
     rabbet_generator *generator;
-    if (argc != 2 || rabbet_context_create(NULL, &context, &error) ||
+    rabbet_context_options settings = {.struct_size = sizeof settings, .log = rabbet_log_to_stderr};
+    if (argc != 2 || rabbet_context_create(&settings, &context, &error) ||
         rabbet_generator_open(context, argv[1], NULL, NULL, &generator, &error))
         errx(1, "%s", error.message);
     for (char line[4096]; fgets(line, sizeof line, stdin); putchar('\n')) {

@@ -137,7 +137,8 @@ int main(int argc, char **argv) {
     describe(&net);
     if (argc == 5)
         check(rabbet_graph_save(net.graph, argv[4], &error));
-    check(rabbet_context_create(NULL, &context, &error));
+    rabbet_context_options settings = {.struct_size = sizeof settings, .log = rabbet_log_to_stderr};
+    check(rabbet_context_create(&settings, &context, &error));
     check(rabbet_model_open_graph(context, net.graph, NULL, &model, &error));
     rabbet_graph_release(net.graph);
     json_decref(net.header);

@@ -91,7 +91,8 @@ int main(int argc, char **argv) {
     rabbet_context *context;
     rabbet_session *session;
     check(rabbet_tokenizer_open(argv[1], &tokenizer, &error));
-    check(rabbet_context_create(NULL, &context, &error));
+    rabbet_context_options settings = {.struct_size = sizeof settings, .log = rabbet_log_to_stderr};
+    check(rabbet_context_create(&settings, &context, &error));
     rabbet_model_release(open_model(context, argv[1], "first open"));
     rabbet_model *model = open_model(context, argv[1], "second open");
     check(rabbet_session_create(model, &session, &error));

@@ -60,7 +60,8 @@ int main(int argc, char **argv) {
     rabbet_context *context;
     rabbet_model *model;
     rabbet_session *session;
-    check(rabbet_context_create(NULL, &context, &error));
+    rabbet_context_options settings = {.struct_size = sizeof settings, .log = rabbet_log_to_stderr};
+    check(rabbet_context_create(&settings, &context, &error));
     check(rabbet_model_open(context, argv[1], &options, &model, &error));
     check(rabbet_session_create(model, &session, &error));
     bind_tokens(model, session);

@@ -78,8 +78,8 @@ int main(int argc, char **argv) {
     rabbet_context *context;
     rabbet_model *model;
     rabbet_session *session;
-    check(rabbet_context_create(&(rabbet_context_options){.struct_size = sizeof(rabbet_context_options), .threads = 1},
-                                &context, &error));
+    rabbet_context_options settings = {.struct_size = sizeof settings, .threads = 1, .log = rabbet_log_to_stderr};
+    check(rabbet_context_create(&settings, &context, &error));
     check(rabbet_model_open(context, argv[1], NULL, &model, &error));
     check(rabbet_session_create(model, &session, &error));
     stream(session, sound, &format);

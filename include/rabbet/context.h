@@ -84,6 +84,12 @@ typedef struct rabbet_event {
 typedef void rabbet_log_callback(void *user, rabbet_log_level level, const char *message);
 typedef void rabbet_event_callback(void *user, const rabbet_event *event);
 
+/**
+ * A log callback that writes a line to stderr. Without a callback nothing is printed, not even the warning that a model
+ * cannot be cached and is compiled at every open.
+ */
+RABBET_API void rabbet_log_to_stderr(void *user, rabbet_log_level level, const char *message);
+
 typedef struct rabbet_context_options {
     uint32_t struct_size;
     /**

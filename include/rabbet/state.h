@@ -33,7 +33,11 @@ typedef struct rabbet_state_options {
     uint64_t max_length;
 } rabbet_state_options;
 
-/** Once for a session. State starts at zero, in the shape that the first run's inputs imply. `options` may be NULL. */
+/**
+ * Once for a session. A TFLite decoder then takes any number of tokens in a run, which the session splits among its
+ * signatures.
+ * State starts at zero, in the shape that the first run's inputs imply. `options` may be NULL.
+ */
 RABBET_API rabbet_status rabbet_session_keep_state(rabbet_session *session, const rabbet_state_options *options,
                                                    rabbet_error *error);
 

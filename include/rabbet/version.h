@@ -10,9 +10,9 @@
 #ifndef RABBET_VERSION_H
 #define RABBET_VERSION_H
 
-#define RABBET_VERSION "1.0.0"
+#define RABBET_VERSION "1.1.0"
 /** For the preprocessor: 10000 * major + 100 * minor + patch. */
-#define RABBET_VERSION_NUMBER 10000
+#define RABBET_VERSION_NUMBER 10100
 
 #define RABBET_API __attribute__((visibility("default")))
 

@@ -33,6 +33,11 @@ static double percentile(const double *sorted, size_t count, double fraction) {
     return sorted[(size_t)ceil(fraction * (double)count) - 1];
 }
 
+bool bench_goes_on(const bench_plan *plan, size_t runs, uint64_t start_ns) {
+    return runs != plan->runs && runs < BENCH_MOST_RUNS &&
+           (plan->seconds == 0 || ns_to_ms(clock_ns() - start_ns) < plan->seconds * 1000);
+}
+
 static rabbet_status measure(rabbet_session *session, const rabbet_tensor *start, const bench_plan *plan, arena *memory,
                              bench_result *result, rabbet_error *error) {
     TRY(time_run(session, NULL, &result->first_run_ms, error));
@@ -47,8 +52,7 @@ static rabbet_status measure(rabbet_session *session, const rabbet_tensor *start
         if (!times)
             return fail_memory(error);
         TRY(time_run(session, start, &times[count++], error));
-    } while (count != plan->runs && count < BENCH_MOST_RUNS &&
-             (plan->seconds == 0 || ns_to_ms(clock_ns() - start_ns) < plan->seconds * 1000));
+    } while (bench_goes_on(plan, count, start_ns));
     median_of(times, count);
     result->runs = count;
     result->min_ms = times[0];

@@ -26,6 +26,9 @@ enum {
     BENCH_MOST_RUNS = 10000000
 };
 
+/** Whether the plan wants another run after that many, of which the first began at `start_ns`. */
+bool bench_goes_on(const bench_plan *plan, size_t runs, uint64_t start_ns);
+
 /** The session's inputs are bound. State that would grow is put back before each run, outside the timing. */
 rabbet_status bench_session(rabbet_session *session, const bench_plan *plan, bench_result *out_result,
                             rabbet_error *error);

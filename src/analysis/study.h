@@ -54,6 +54,8 @@ typedef struct study {
     trial jittered[JITTER_ROUNDS];
     /** As in an input_maker. */
     size_t sizes_that_work;
+    /** Optional: it is given a line that says what a long study is doing now. */
+    void (*show_progress)(const char *line);
 } study;
 
 /** With no `supply`, the samples are the options'. End it even after a failure. It must not move, and it

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -63,4 +64,23 @@ void progress_end(progress *work, const char *detail) {
 
 rabbet_status progress_check(const progress *work, rabbet_error *error) {
     return work->cancelled ? fail(error, RABBET_CANCELLED, "the open was cancelled") : RABBET_OK;
+}
+
+/* A message may quote a model's names, so it must not bring control characters to a terminal. */
+void rabbet_log_to_stderr(void *user, rabbet_log_level level, const char *message) {
+    (void)user;
+    flockfile(stderr);
+    fputs(level == RABBET_LOG_ERROR     ? "rabbet: error: "
+          : level == RABBET_LOG_WARNING ? "rabbet: warning: "
+                                        : "rabbet: ",
+          stderr);
+    for (const unsigned char *at = (const unsigned char *)message; *at;) {
+        size_t size = text_character_size((const char *)at);
+        if (!size || *at < ' ' || *at == 0x7f || (*at == 0xc2 && at[1] < 0xa0))
+            fprintf(stderr, "\\x%02x", *at++);
+        else
+            at += fwrite(at, 1, size, stderr) ? size : 1;
+    }
+    fputc('\n', stderr);
+    funlockfile(stderr);
 }

@@ -174,12 +174,11 @@ def test_smollm_gives_the_text_that_litert_lm_does(rabbet, monkeypatch):
     monkeypatch.chdir(ROOT)
     code = "from bench.models import *; print(smollm_bundle(), litert_lm_python())"
     path, python = output_of(sys.executable, "-c", code).split()
-    for question in "Why is the sky blue?", "Sum this up. " + "A rabbet is a groove in the edge of a board. " * 14:
-        report = rabbet.json("generate", path, "--prompt", question, "--max-tokens=32", "--temperature=0")
+    for question in "Why is the sky blue?", "What is the capital of France?", "Sum this up. " + "A rabbet is a groove in the edge of a board. " * 14:
+        report = rabbet.json("generate", path, "--prompt", question, "--max-tokens=64", "--temperature=0")
         chat = rabbet.json("tokenize", path, "--prompt", question, "--template-var=add_generation_prompt=true")
         # The vendor adds the start token whatever the prompt begins with.
         prompt = chat["text"].removeprefix("<|im_start|>")
-        assert (
-            output_of(python, "bench/scripts/reply_litert_lm.py", path, 2, rabbet.cache.parent, 32, prompt)
-            == report["text"]
-        )
+        # At its limit it drops what might have begun a stop, such as a full stop, so it gets a later limit.
+        theirs = output_of(python, "bench/scripts/reply_litert_lm.py", path, 2, rabbet.cache.parent, 80, prompt)
+        assert report["text"] == (theirs if report["finish_reason"] == "end_token" else theirs[: len(report["text"])])

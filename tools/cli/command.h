@@ -32,6 +32,8 @@ typedef struct invocation {
     table rows;
     /** Results disagree. */
     bool disagreement;
+    /** Some of several files failed. The others' results are still printed. */
+    bool some_failed;
 } invocation;
 
 typedef rabbet_status command_body(invocation *call, rabbet_error *error);

@@ -47,7 +47,7 @@ static const flag all_flags[] = {
      "keep what the model has read of --system and --messages"},
 
     {"input", "[NAME=]FILE", parse_list_item, AT(inputs), FLAGS_INPUTS,
-     ".npy, .pb, an image, a sound, text, raw bytes, or such as [[1,2,3]]"},
+     ".npy, .pb, an image, a sound, text, raw bytes, or such as [[1,2,3]]; run takes several, or a folder"},
     {"text", "TEXT", parse_list_item, AT(texts), FLAGS_INPUTS,
      "fill input_ids and its companions; repeat it for a batch"},
     {"data", "DIR", parse_text, AT(data_dir), FLAGS_INPUTS, "input_N.pb and output_N.pb, or NAME.npy"},
@@ -55,6 +55,7 @@ static const flag all_flags[] = {
     {"seed", "N", parse_count, AT(seed), FLAGS_INPUTS | FLAGS_GDN | FLAGS_GENERATE,
      "for random inputs (default 0), or for sampling"},
     {"layout", "nchw|nhwc", parse_layout, AT(layout), FLAGS_INPUTS, "of the model's images (default: by their shape)"},
+    {"bgr", NULL, NULL, AT(bgr), FLAGS_INPUTS, "the model takes blue first, as OpenCV reads images"},
     {"mean", "X[,X...]", parse_numbers, AT(mean), FLAGS_INPUTS, "the model takes (pixel - mean) / std"},
     {"std", "X[,X...]", parse_divisors, AT(std), FLAGS_INPUTS, "1 over the scale (default for floats: 255)"},
     {"preprocess", "imagenet", parse_preprocessing, AT(preprocesses_as_imagenet), FLAGS_INPUTS,
@@ -71,12 +72,15 @@ static const flag all_flags[] = {
     {"output-wav", "FILE", parse_text, AT(output_wav), FLAGS_RUN, "write an output as a sound"},
     {"output", "NAME", parse_text, AT(output), FLAGS_RUN | FLAGS_BENCH,
      "the one for --top and --output-wav (default: the first), or the only one that bench asks for"},
-    {"warmup", "N", parse_count, AT(warmup), FLAGS_BENCH, "untimed runs after the first (default 2)"},
+    {"prefill", "N", parse_count, AT(prefill), FLAGS_BENCH, "time a decoder reading a prompt of N tokens"},
+    {"decode", "N", parse_count, AT(decode), FLAGS_BENCH, "time a decoder taking N more, one at a time"},
+    {"warmup", "N", parse_count, AT(warmup), FLAGS_BENCH,
+     "untimed runs after the first (default 2), or rounds of a decoder (1)"},
     {"runs", "N", parse_runs, AT(runs), FLAGS_BENCH | FLAGS_GDN, "stop after this many timed runs"},
     {"seconds", "S", parse_positive_number, AT(seconds), FLAGS_BENCH,
      "stop after this long (default 2, without --runs)"},
     {"profile", NULL, NULL, AT(profile), FLAGS_BENCH,
-     "list the costliest operators; the vendor's profiler slows the runs"},
+     "list the costliest operators and types; the vendor's profiler slows the runs"},
     {"trace", "FILE", parse_text, AT(trace), FLAGS_TRACE, "write a Chrome trace, which Perfetto opens"},
     {"watch", "NAME", parse_list_item, AT(watch), FLAGS_RUN | FLAGS_VERIFY,
      "make an output of an ONNX model's inner tensor"},
@@ -213,9 +217,17 @@ static rabbet_status add_imagenet_numbers(flags *parsed, rabbet_error *error) {
                      numbers_pass_one(parsed->against_mean) || numbers_pass_one(parsed->against_std);
     const char *mean = for_bytes ? "123.675,116.28,103.53" : "0.485,0.456,0.406";
     const char *std = for_bytes ? "58.395,57.12,57.375" : "0.229,0.224,0.225";
-    if (!parsed->mean.count)
-        TRY(parse_numbers(mean, &parsed->mean, &parsed->memory, error));
-    return parsed->std.count ? RABBET_OK : parse_numbers(std, &parsed->std, &parsed->memory, error);
+    number_list *lists[] = {&parsed->mean, &parsed->std};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        if (lists[i]->count)
+            continue;
+        TRY(parse_numbers(i ? std : mean, lists[i], &parsed->memory, error));
+        double *channels = lists[i]->items;
+        double red = channels[0];
+        channels[0] = parsed->bgr ? channels[2] : red;
+        channels[2] = parsed->bgr ? red : channels[2];
+    }
+    return RABBET_OK;
 }
 
 rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **arguments, rabbet_error *error) {

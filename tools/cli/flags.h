@@ -105,6 +105,7 @@ typedef struct flags {
     number_list mean;
     number_list std;
     bool preprocesses_as_imagenet;
+    bool bgr;
     bool random;
     bool no_state;
 
@@ -138,6 +139,8 @@ typedef struct flags {
     double max_error;
     const char *make_data;
 
+    uint64_t prefill;
+    uint64_t decode;
     uint64_t warmup;
     uint64_t runs;
     double seconds;

@@ -60,7 +60,7 @@ static rabbet_status find_frame(const media_request *request, frame *out_frame, 
                          target->shape[rank - 2 - last],
                          channels,
                          last,
-                         text_equal(target->channel_order, "bgr"),
+                         channels != 1 && (request->options->bgr || text_equal(target->channel_order, "bgr")),
                          rank - 2 - last,
                          rank - 1 - last,
                          channel_axis};

@@ -34,11 +34,10 @@ typedef struct reader {
     bool *has_image;
 } reader;
 
-/* Names and paths may both hold '=', so the model's own names decide. The index is PORT_NOT_FOUND without a name. */
-static rabbet_status split_argument(const reader *state, const char *argument, size_t *out_index,
-                                    const char **out_value, rabbet_error *error) {
-    const port_list *inputs = state->request->ports;
-    char *name = arena_string(&state->options->memory, argument);
+/* Names and paths may both hold '=', so the model's own names decide. */
+rabbet_status input_argument_split(const port_list *inputs, const char *argument, arena *memory, size_t *out_index,
+                                   const char **out_value, rabbet_error *error) {
+    char *name = arena_string(memory, argument);
     if (!name)
         return fail_memory(error);
     *out_index = PORT_NOT_FOUND;
@@ -46,7 +45,7 @@ static rabbet_status split_argument(const reader *state, const char *argument, s
     for (char *equals = strrchr(name, '='); equals && *out_index == PORT_NOT_FOUND; equals = strrchr(name, '=')) {
         *equals = '\0';
         *out_index = port_list_find(inputs, name);
-        *out_index = *out_index < state->count ? *out_index : PORT_NOT_FOUND;
+        *out_index = *out_index < inputs->count - inputs->hidden ? *out_index : PORT_NOT_FOUND;
         if (*out_index != PORT_NOT_FOUND)
             *out_value = argument + (equals - name) + 1;
     }
@@ -107,7 +106,8 @@ static rabbet_status read_arguments(const reader *state, bool named, rabbet_erro
     for (size_t i = 0; i < arguments->count; i++) {
         size_t index;
         const char *value;
-        TRY(split_argument(state, arguments->items[i], &index, &value, error));
+        TRY(input_argument_split(state->request->ports, arguments->items[i], &state->options->memory, &index, &value,
+                                 error));
         if (named != (index != PORT_NOT_FOUND))
             continue;
         while (next < count && state->tensors[next])
@@ -180,6 +180,8 @@ rabbet_status inputs_read(invocation *call, const input_request *request, rabbet
     if ((call->options.mean.count || call->options.std.count) && !request->keeps_types && !*state.has_image)
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "--mean, --std and --preprocess are for images, and no input is an image");
+    if (call->options.bgr && !*state.has_image)
+        return fail(error, RABBET_INVALID_ARGUMENT, "--bgr is for images, and no input is an image");
     for (size_t i = 0; i < ports->count; i++)
         if (tensors[i])
             TRY(fit_input(&state, i, symbols, error));
@@ -215,7 +217,8 @@ static rabbet_status fill_input(invocation *call, size_t index, const json_t *sy
     return RABBET_OK;
 }
 
-static rabbet_status fill_missing(invocation *call, bool fill, const json_t *symbols, rabbet_error *error) {
+static rabbet_status fill_missing(invocation *call, bool fill, bool is_quiet, const json_t *symbols,
+                                  rabbet_error *error) {
     const port_list *inputs = &invocation_ports(call)->inputs;
     uint64_t state = call->options.seed;
     char missing[1024] = "";
@@ -230,23 +233,38 @@ static rabbet_status fill_missing(invocation *call, bool fill, const json_t *sym
     if (missing[0] && !fill)
         return fail(error, RABBET_TENSOR_MISMATCH,
                     "there is no value for %s; give --input NAME=FILE, --data DIR or --random", missing);
-    if (missing[0])
+    if (missing[0] && !is_quiet)
         say("random values for %s", missing);
     return RABBET_OK;
 }
 
-rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error) {
+rabbet_status inputs_begin(invocation *call, rabbet_error *error) {
+    call->inputs = arena_array(&call->options.memory, invocation_ports(call)->inputs.count, sizeof(rabbet_tensor *));
+    return call->inputs ? invocation_keep_state(call, error) : fail_memory(error);
+}
+
+rabbet_status inputs_replace(invocation *call, bool fill, bool is_quiet, rabbet_error *error) {
     const port_list *inputs = &invocation_ports(call)->inputs;
     json_auto_t *symbols = json_object();
-    call->inputs = arena_array(&call->options.memory, inputs->count, sizeof(rabbet_tensor *));
-    if (!symbols || !call->inputs)
+    if (!symbols)
         return fail_memory(error);
-    TRY(invocation_keep_state(call, error));
-    TRY(inputs_read(call, &(input_request){.ports = inputs, .session = call->session, .folder = call->options.data_dir},
-                    call->inputs, symbols, error));
-    TRY(fill_missing(call, fill, symbols, error));
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (call->inputs[i])
+            TRY(rabbet_session_set_input(call->session, inputs->ports[i]->name, NULL, error));
+        rabbet_tensor_release(call->inputs[i]);
+        call->inputs[i] = NULL;
+    }
+    input_request request = {
+        .ports = inputs, .session = call->session, .folder = call->options.data_dir, .is_quiet = is_quiet};
+    TRY(inputs_read(call, &request, call->inputs, symbols, error));
+    TRY(fill_missing(call, fill, is_quiet, symbols, error));
     for (size_t i = 0; i < inputs->count; i++)
         if (call->inputs[i])
             TRY(rabbet_session_set_input(call->session, inputs->ports[i]->name, call->inputs[i], error));
     return RABBET_OK;
+}
+
+rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error) {
+    TRY(inputs_begin(call, error));
+    return inputs_replace(call, fill, false, error);
 }

@@ -23,5 +23,12 @@ rabbet_status inputs_read(invocation *call, const input_request *request, rabbet
 
 /** Binds every input from --input, then --data, then random values if `fill` allows. */
 rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error);
+/** The same in two steps, of which the second may be repeated. */
+rabbet_status inputs_begin(invocation *call, rabbet_error *error);
+rabbet_status inputs_replace(invocation *call, bool fill, bool is_quiet, rabbet_error *error);
+
+/** Splits the value of an --input into the input that it names, or PORT_NOT_FOUND, and the rest. */
+rabbet_status input_argument_split(const port_list *inputs, const char *argument, arena *memory, size_t *out_index,
+                                   const char **out_value, rabbet_error *error);
 
 #endif

@@ -43,7 +43,8 @@ static const command commands[] = {
      "List each backend, with its version and devices or why it is missing", "--json"},
     {"inspect", "FILE", command_inspect, FLAGS_OUTPUT | FLAGS_INSPECT,
      "Describe a model or an adapter, without needing a runtime", "model.onnx"},
-    {"run", "MODEL", command_run, RUNNING | FLAGS_RUN | FLAGS_TRACE, "Run a model once and show its outputs",
+    {"run", "MODEL", command_run, RUNNING | FLAGS_RUN | FLAGS_TRACE,
+     "Run a model on its inputs, or on each of several files, and show its outputs",
      "model.onnx --input x=x.npy --input 'ids=[[101,7592,102]]' --output-dir out"},
     {"generate", "MODEL", command_generate, OPENING | FLAGS_PROMPT | FLAGS_GENERATE,
      "Stream a language model's reply, or chat with it on a terminal",
@@ -101,6 +102,13 @@ static rabbet_status check_needs(const command *chosen, const flags *options, ra
                     options->merge_lora ? "merge-lora" : "lora-scale");
     if (options->lora_map && !options->lora && !options->lora_slots)
         return fail(error, RABBET_INVALID_ARGUMENT, "--lora-map needs --lora or --lora-slots");
+    static const char *const for_runs[] = {"input", "text", "data", "shape", "state", "no-state", "output"};
+    for (size_t i = 0; (options->prefill || options->decode) && i < COUNT_OF(for_runs); i++)
+        if (flags_has(options, for_runs[i]))
+            return fail(error, RABBET_INVALID_ARGUMENT,
+                        "--prefill and --decode make their own tokens, and take no --%s", for_runs[i]);
+    if (!options->prefill && !options->decode && (flags_has(options, "prefill") || flags_has(options, "decode")))
+        return fail(error, RABBET_INVALID_ARGUMENT, "--prefill or --decode must be at least 1");
     if (options->output && chosen->body == command_run && !options->top && !options->labels && !options->output_wav)
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "--output chooses the output for --top or --output-wav; --output-dir writes files");
@@ -113,7 +121,8 @@ static rabbet_status check_usage(const command *chosen, const flags *options, ra
     size_t wanted = chosen->operand[0] ? 1 : 0;
     if (options->operands.count < wanted)
         return fail(error, RABBET_INVALID_ARGUMENT, "%s is missing", chosen->operand);
-    if (options->operands.count > wanted)
+    /* A pattern after --input leaves its other files as operands. */
+    if (options->operands.count > wanted && !(chosen->body == command_run && options->inputs.count))
         return fail(error, RABBET_INVALID_ARGUMENT, "'%s' is one argument too many", options->operands.items[wanted]);
     if (chosen->body == command_cache)
         return cache_check_usage(options, error);
@@ -156,7 +165,7 @@ static int run_command(const command *chosen, invocation *call, int count, char 
     } else {
         table_print(&call->rows);
     }
-    return call->disagreement ? EXIT_DISAGREE : EXIT_OK;
+    return call->some_failed ? EXIT_ERROR : call->disagreement ? EXIT_DISAGREE : EXIT_OK;
 }
 
 static int dispatch(int count, char **arguments) {

@@ -90,6 +90,41 @@ static int costliest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
+static void add_number(json_t *total, const char *key, double number) {
+    json_real_set(json_object_get(total, key), number_at(total, key) + number);
+}
+
+/* Takes the totals of the operators, and overwrites that array with those of their types. */
+static json_t *show_types(json_t **totals, size_t count, table *rows) {
+    json_auto_t *by_type = json_object();
+    size_t type_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *node = totals[i];
+        const char *name = json_text_at(node, "op");
+        if (!json_object_get(by_type, name)) {
+            totals[type_count] = json_pack("{s:s, s:i, s:f, s:f}", "op", name, "count", 0, "ms", 0.0, "share", 0.0);
+            if (json_object_set_new(by_type, name, totals[type_count++]) != 0)
+                return NULL;
+        }
+        json_t *type = json_object_get(by_type, name);
+        json_integer_set(json_object_get(type, "count"), json_integer_value(json_object_get(type, "count")) + 1);
+        add_number(type, "ms", number_at(node, "ms"));
+        add_number(type, "share", number_at(node, "share"));
+    }
+    qsort(totals, type_count, sizeof(json_t *), costliest_first);
+    table_row(rows, "%s", "");
+    table_row(rows, "ALL OF A TYPE\tCOUNT\t\tMS A RUN\tSHARE");
+    json_t *list = json_array();
+    for (size_t i = 0; i < type_count; i++) {
+        list = json_push(list, json_incref(totals[i]));
+        table_row(rows, "%s\t%s\t\t%s\t%s", json_text_at(totals[i], "op"),
+                  table_text(rows, "%" JSON_INTEGER_FORMAT, json_integer_value(json_object_get(totals[i], "count"))),
+                  table_text(rows, "%.3f", number_at(totals[i], "ms")),
+                  table_text(rows, "%.1f%%", 100 * number_at(totals[i], "share")));
+    }
+    return list;
+}
+
 json_t *recorder_show_profile(const recorder *events, table *rows) {
     json_t **totals = arena_array(&rows->memory, json_object_size(events->operators), sizeof(json_t *));
     size_t count = 0;
@@ -117,5 +152,5 @@ json_t *recorder_show_profile(const recorder *events, table *rows) {
     }
     if (count > SHOWN_OPERATORS)
         table_row(rows, "%s", table_text(rows, "and %zu more, which --json lists", count - SHOWN_OPERATORS));
-    return list;
+    return json_pack("{s:o, s:o}", "operators", list, "operator_types", show_types(totals, count, rows));
 }

@@ -25,7 +25,8 @@ void recorder_add(recorder *events, const rabbet_event *event);
 /** Refuses a file that holds something other than a trace, as when a slip of the hand names the model. */
 rabbet_status recorder_check_path(const char *path, rabbet_error *error);
 rabbet_status recorder_write_trace(const recorder *events, const char *path, rabbet_error *error);
-/** The costliest operators, as rows and as an array. NULL when memory has run out. */
+/** The costliest operators and the totals of their types, as rows and as keys of a report. NULL when memory has run
+ * out. */
 json_t *recorder_show_profile(const recorder *events, table *rows);
 
 #endif

@@ -8,9 +8,11 @@
 #include "cli/data_dir.h"
 #include "cli/inputs.h"
 #include "cli/media.h"
+#include "cli/series.h"
 #include "cli/top.h"
 #include "files/npy.h"
 #include "platform/folder.h"
+#include "runtime/state/state.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 
@@ -42,8 +44,8 @@ static json_t *first_values(const rabbet_tensor *tensor, char *text, size_t capa
     return values;
 }
 
-static rabbet_status report_output(invocation *call, const char *name, const char *file_name, json_t *outputs,
-                                   rabbet_error *error) {
+static rabbet_status report_output(invocation *call, const char *name, const char *file_name, bool has_row,
+                                   json_t *outputs, rabbet_error *error) {
     const rabbet_tensor *tensor = rabbet_session_output(call->session, name);
     path_buffer path;
     const char *dir = call->options.output_dir;
@@ -55,8 +57,9 @@ static rabbet_status report_output(invocation *call, const char *name, const cha
     json_t *output = json_described(name, tensor->dtype, tensor->rank, tensor->shape, NULL);
     json_t *more = json_pack("{s:o, s:o}", "file", dir ? json_readable(path.text) : json_null(), "first_values",
                              first_values(tensor, text, sizeof text));
-    table_row(&call->rows, "%s\t%s\t%s\t%s", name, rabbet_dtype_name(tensor->dtype),
-              strchr(tensor_format(tensor).text, '['), text);
+    if (has_row)
+        table_row(&call->rows, "%s\t%s\t%s\t%s", name, rabbet_dtype_name(tensor->dtype),
+                  strchr(tensor_format(tensor).text, '['), text);
     bool complete = json_object_update_new(output, more) == 0;
     return json_array_append_new(outputs, output) == 0 && complete ? RABBET_OK : fail_memory(error);
 }
@@ -90,9 +93,27 @@ static rabbet_status choose_output(invocation *call, const rabbet_port **out_cho
     return RABBET_OK;
 }
 
-rabbet_status command_run(invocation *call, rabbet_error *error) {
-    TRY(invocation_open(call, false, error));
-    TRY(inputs_bind(call, call->options.random, error));
+/* A decoder has dozens of outputs for its state, which would bury its logits. */
+static rabbet_status report_outputs(invocation *call, json_t *outputs, rabbet_error *error) {
+    const port_list *ports = &invocation_ports(call)->outputs;
+    const session_state *state = call->session->state;
+    const char **file_names = data_file_names(ports, &call->options.memory);
+    table *rows = &call->rows;
+    if (!file_names)
+        return fail_memory(error);
+    table_row(rows, "OUTPUT\tTYPE\tSHAPE\tFIRST VALUES");
+    for (size_t i = 0; i < ports->count; i++)
+        TRY(report_output(call, ports->ports[i]->name, file_names[i],
+                          state->count < 2 || !call->session->outputs[i].slot, outputs, error));
+    if (state->count > 1)
+        table_row(rows, "%s",
+                  table_text(rows, "and %zu outputs of state, from %s to %s, which --json lists", state->count,
+                             state->slots[0].names.output, state->slots[state->count - 1].names.output));
+    return RABBET_OK;
+}
+
+static rabbet_status run_once(invocation *call, bool is_repeat, rabbet_error *error) {
+    TRY(inputs_replace(call, call->options.random, is_repeat, error));
     const rabbet_port *chosen;
     TRY(choose_output(call, &chosen, error));
     if (call->options.output_dir)
@@ -101,18 +122,57 @@ rabbet_status command_run(invocation *call, rabbet_error *error) {
     TRY(rabbet_session_run(call->session, error));
     double run_ms = ns_to_ms(clock_ns() - start_ns);
 
-    table *rows = &call->rows;
-    table_row(rows, "%s", table_text(rows, "ran in %.3f ms", run_ms));
-    table_row(rows, "%s", "");
-    table_row(rows, "OUTPUT\tTYPE\tSHAPE\tFIRST VALUES");
-    const port_list *ports = &invocation_ports(call)->outputs;
-    const char **file_names = data_file_names(ports, &call->options.memory);
+    table_row(&call->rows, "%s", table_text(&call->rows, "ran in %.3f ms", run_ms));
+    table_row(&call->rows, "%s", "");
     json_auto_t *outputs = json_array();
-    if (!file_names)
-        return fail_memory(error);
-    for (size_t i = 0; i < ports->count; i++)
-        TRY(report_output(call, ports->ports[i]->name, file_names[i], outputs, error));
+    TRY(report_outputs(call, outputs, error));
     if (chosen)
         TRY(interpret_output(call, chosen, error));
     return report_add(call, json_pack("{s:f, s:O}", "run_ms", run_ms, "outputs", outputs), error);
+}
+
+/* Each file gets the flags as they were given, fresh state, and a report of its own, which is returned. */
+static json_t *run_on_file(invocation *call, const series *files, size_t index) {
+    const char *file = files->files.items[index];
+    flags given = call->options;
+    json_t *whole = call->report;
+    flags *options = &call->options;
+    rabbet_error error;
+    options->memory = (arena){0};
+    call->report = json_pack("{s:o}", "input", json_readable(file));
+    const char *argument = arena_format(&options->memory, "%s%s", files->prefix, file);
+    options->inputs.items[files->argument] = argument;
+    if (given.output_dir)
+        options->output_dir = arena_format(&options->memory, "%s%s%s", given.output_dir,
+                                           text_ends_with(given.output_dir, "/") ? "" : "/", path_last_part(file));
+    table_row(&call->rows, "%s", "");
+    table_row(&call->rows, "%s:", file);
+    rabbet_status status = !argument || (given.output_dir && !options->output_dir) ? fail_memory(&error)
+                           : index ? rabbet_session_reset(call->session, &error)
+                                   : RABBET_OK;
+    if (status != RABBET_OK || run_once(call, index > 0, &error) != RABBET_OK) {
+        call->some_failed = true;
+        say("error: %s%s%s", strstr(error.message, file) ? "" : file, strstr(error.message, file) ? "" : ": ",
+            error.message);
+        table_row(&call->rows, "%s", "failed");
+        json_object_set_new(call->report, "error", json_readable(error.message));
+    }
+    json_t *own = call->report;
+    arena_free(&options->memory);
+    call->options = given;
+    call->report = whole;
+    return own;
+}
+
+rabbet_status command_run(invocation *call, rabbet_error *error) {
+    series files;
+    TRY(invocation_open(call, false, error));
+    TRY(inputs_begin(call, error));
+    TRY(series_find(call, &files, error));
+    if (!files.files.count)
+        return run_once(call, false, error);
+    json_t *results = json_array();
+    for (size_t i = 0; i < files.files.count; i++)
+        results = json_push(results, run_on_file(call, &files, i));
+    return report_add(call, json_pack("{s:o}", "results", results), error);
 }

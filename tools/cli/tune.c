@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "cli/checking.h"
 
+#include <unistd.h>
+
 static rabbet_status tune(invocation *call, study *work, json_t **out_report, rabbet_error *error) {
     const flags *given = &call->options;
     rabbet_tune_options options = {
@@ -14,7 +16,10 @@ static rabbet_status tune(invocation *call, study *work, json_t **out_report, ra
         .allow_fixed_shapes = given->allow_fixed_shapes,
         .store_generated = given->store_generated,
     };
-    return tune_study(work, &options, out_report, error);
+    work->show_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    rabbet_status status = tune_study(work, &options, out_report, error);
+    show_progress(NULL);
+    return status;
 }
 
 static void show_candidate(invocation *call, const json_t *row) {
@@ -32,9 +37,14 @@ static void show_candidate(invocation *call, const json_t *row) {
         text_append_item(settings, sizeof settings, table_text(rows, "%s=%s", key, json_string_value(value)));
     const char *outcome =
         json_equal(row, json_object_get(call->report, "chosen")) ? "chosen" : json_text_at(row, "reason");
-    table_row(rows, "%s\t%s\t%s\t%s\t%s\t%s\t%s", json_text_at(row, "backend"), json_text_at(row, "device"),
+    const json_t *spread = json_object_get(row, "spread_ms");
+    const char *quartiles = json_is_array(spread)
+                                ? table_text(rows, "%.4g to %.4g", json_number_value(json_array_get(spread, 0)),
+                                             json_number_value(json_array_get(spread, 1)))
+                                : "-";
+    table_row(rows, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s", json_text_at(row, "backend"), json_text_at(row, "device"),
               figure_at(rows, row, "threads", 9), json_text_at(row, "precision"), settings[0] ? settings : "-",
-              figure_at(rows, row, call->options.goal_is_startup ? "startup_ms" : "run_ms", 4), outcome);
+              figure_at(rows, row, call->options.goal_is_startup ? "startup_ms" : "run_ms", 4), quartiles, outcome);
 }
 
 rabbet_status command_tune(invocation *call, rabbet_error *error) {
@@ -42,7 +52,7 @@ rabbet_status command_tune(invocation *call, rabbet_error *error) {
     table *rows = &call->rows;
     const json_t *candidates = json_object_get(call->report, "candidates");
     table_row(rows, "%s", "");
-    table_row(rows, "BACKEND\tDEVICE\tTHREADS\tPRECISION\tSETTINGS\t%s\tOUTCOME",
+    table_row(rows, "BACKEND\tDEVICE\tTHREADS\tPRECISION\tSETTINGS\t%s\tQUARTILES\tOUTCOME",
               call->options.goal_is_startup ? "STARTUP MS" : "RUN MS");
     for (size_t i = 0; i < json_array_size(candidates); i++)
         show_candidate(call, json_array_get(candidates, i));

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/tensor.h"
@@ -35,9 +36,16 @@ typedef struct parser {
     size_t stored;
 } parser;
 
+/* Passes blanks, line ends and comments, which run from a '#' to the end of its line. */
+static const char *skip_spaces(const char *text) {
+    for (text += strspn(text, spaces); *text == '#'; text += strspn(text, spaces))
+        text += strcspn(text, "\r\n");
+    return text;
+}
+
 /* Returns where the value ends, or NULL. */
 static const char *scan_value(const char *text, number *out_value) {
-    size_t length = strcspn(text, ",] \t\r\n");
+    size_t length = strcspn(text, ",;\"'#] \t\r\n");
     if ((length == 4 && strncasecmp(text, "true", length) == 0) ||
         (length == 5 && strncasecmp(text, "false", length) == 0)) {
         *out_value = number_from_integer(length == 4);
@@ -58,7 +66,7 @@ static const char *scan_value(const char *text, number *out_value) {
 bool literal_matches(const char *text) {
     number value;
     text += strspn(text, spaces);
-    return *text == '[' || scan_value(text, &value);
+    return *text == '[' || scan_value(text + (*text == '"'), &value);
 }
 
 static rabbet_status reject(const parser *state, const char *reason, rabbet_error *error) {
@@ -112,8 +120,11 @@ static bool scan_whole_number(const char *text, const char *end, uint64_t *out_m
 
 static rabbet_status parse_value(parser *state, size_t depth, rabbet_error *error) {
     number value;
+    char quote = *state->at == '"' || *state->at == '\'' ? *state->at++ : '\0';
     const char *end = scan_value(state->at, &value);
-    if (!end)
+    if (quote && (!end || *end != quote))
+        return reject(state, "quotes must hold one number, with a point for decimals and no comma", error);
+    if (!end || !strchr(",;#] \t\r\n", end[quote != '\0']))
         return reject(state, "expected a number such as -1.5, with a comma or a space after it", error);
     /* Most likely the second half of 1,000 or 1,05. */
     if (state->at[0] == '0' && isdigit((unsigned char)state->at[1]))
@@ -129,20 +140,28 @@ static rabbet_status parse_value(parser *state, size_t depth, rabbet_error *erro
             return fail(error, RABBET_TENSOR_MISMATCH, "%.*s does not fit %s", (int)(end - state->at), state->at,
                         rabbet_dtype_name(state->tensor->dtype));
     }
-    state->at = end;
+    state->at = end + (quote != '\0');
     return RABBET_OK;
 }
 
-/* NumPy prints its arrays without commas. A list that has both kinds of separator probably has decimal commas. */
-static rabbet_status pass_separator(parser *state, const char *blanks, char *usual, rabbet_error *error) {
-    state->at += strspn(state->at, blanks);
-    char separator = *state->at == ',' ? ',' : ' ';
-    if (separator == ',')
-        state->at += 1 + strspn(state->at + 1, blanks);
-    if (strchr("]\r\n", *state->at))
+static const char *separator_name(char separator) {
+    return separator == ',' ? "commas" : separator == ';' ? "semicolons" : "spaces";
+}
+
+/* NumPy prints its arrays without commas. Two kinds of separator may mean decimal commas, or MATLAB's rows. */
+static rabbet_status pass_separator(parser *state, char *usual, rabbet_error *error) {
+    state->at = state->bracketed ? skip_spaces(state->at) : state->at + strspn(state->at, " \t");
+    char separator = *state->at == ',' || *state->at == ';' ? *state->at++ : ' ';
+    state->at = state->bracketed ? skip_spaces(state->at) : state->at + strspn(state->at, " \t");
+    if (strchr("]#\r\n", *state->at) && separator != ';')
         return RABBET_OK;
-    if (*usual && *usual != separator)
-        return reject(state, "both commas and spaces separate values; use one, and a point for decimals", error);
+    if (*usual && *usual != separator) {
+        char reason[100] = "";
+        text_append(reason, sizeof reason, "both %s and %s separate values; use one, and a point for decimals",
+                    separator_name(*usual == ' ' ? separator : *usual),
+                    separator_name(*usual == ' ' ? *usual : separator));
+        return reject(state, reason, error);
+    }
     *usual = separator;
     return RABBET_OK;
 }
@@ -155,18 +174,18 @@ static rabbet_status note_length(parser *state, size_t depth, int64_t count, rab
 }
 
 static rabbet_status parse_item(parser *state, size_t depth, rabbet_error *error) {
-    state->at += strspn(state->at, spaces);
+    state->at = skip_spaces(state->at);
     if (*state->at != '[')
         return parse_value(state, depth, error);
     if (depth == RABBET_MAX_RANK)
         return fail(error, RABBET_LIMIT_EXCEEDED, "the literal's rank is over the limit of %d", RABBET_MAX_RANK);
     int64_t count = 0;
     char separator = '\0';
-    for (state->at += 1 + strspn(state->at + 1, spaces); *state->at != ']'; count++) {
+    for (state->at = skip_spaces(state->at + 1); *state->at != ']'; count++) {
         if (!*state->at)
             return reject(state, "a ']' is missing", error);
         TRY(parse_item(state, depth + 1, error));
-        TRY(pass_separator(state, spaces, &separator, error));
+        TRY(pass_separator(state, &separator, error));
     }
     if (count == 0)
         TRY(reach_bottom(state, depth + 1, error));
@@ -183,11 +202,11 @@ static rabbet_status parse_rows(parser *state, rabbet_error *error) {
         int64_t count = 0;
         do {
             TRY(parse_value(state, 2, error));
-            TRY(pass_separator(state, " \t", &separator, error));
+            TRY(pass_separator(state, &separator, error));
             count++;
-        } while (!strchr("\r\n", *state->at));
+        } while (!strchr("#\r\n", *state->at));
         TRY(note_length(state, 1, count, error));
-        state->at += strspn(state->at, spaces);
+        state->at = skip_spaces(state->at);
         rows++;
     } while (*state->at);
     state->shape[0] = rows;
@@ -195,11 +214,11 @@ static rabbet_status parse_rows(parser *state, rabbet_error *error) {
 }
 
 static rabbet_status parse_all(parser *state, rabbet_error *error) {
-    state->at = state->text + strspn(state->text, spaces);
+    state->at = skip_spaces(state->text);
     if (!state->bracketed)
         return parse_rows(state, error);
     TRY(parse_item(state, 0, error));
-    state->at += strspn(state->at, spaces);
+    state->at = skip_spaces(state->at);
     return *state->at ? reject(state, "unexpected text after the list", error) : RABBET_OK;
 }
 
@@ -218,7 +237,7 @@ rabbet_status literal_read(const char *text, const rabbet_port *target, rabbet_t
     *out_tensor = NULL;
     if (dtype_traits_of(target->dtype)->kind == DTYPE_COMPLEX)
         return fail(error, RABBET_UNSUPPORTED, "a literal cannot hold complex numbers; use a .npy file");
-    parser state = {.text = text, .bracketed = text[strspn(text, spaces)] == '[', .rank = RABBET_UNKNOWN_RANK};
+    parser state = {.text = text, .bracketed = *skip_spaces(text) == '[', .rank = RABBET_UNKNOWN_RANK};
     for (size_t axis = 0; axis < RABBET_MAX_RANK; axis++)
         state.shape[axis] = RABBET_DYNAMIC;
     TRY(parse_all(&state, error));

@@ -20,6 +20,7 @@ rabbet_status candidate_start(const tuning *state, candidate *entrant, rabbet_er
     trial_settings settings = state->work->settings;
     settings.open = entrant->options;
     settings.is_quiet = true;
+    tuning_show_progress(state, "opening", entrant);
     return trial_start(&entrant->run, &settings, error);
 }
 

@@ -31,6 +31,7 @@ static rabbet_status time_startup(const tuning *state, candidate *entrant, doubl
 static void take_turn(const tuning *state, candidate *entrant) {
     rabbet_error error;
     double *ms = &entrant->times[entrant->time_count];
+    tuning_show_progress(state, "timing", entrant);
     rabbet_status status = state->options.goal == RABBET_GOAL_STARTUP ? time_startup(state, entrant, ms, &error)
                                                                       : trial_time(&entrant->run, TURN_MS, ms, &error);
     if (status != RABBET_OK) {
@@ -41,6 +42,9 @@ static void take_turn(const tuning *state, candidate *entrant) {
     double sorted[MOST_ROUNDS];
     memcpy(sorted, entrant->times, ++entrant->time_count * sizeof *sorted);
     entrant->ms = median_of(sorted, entrant->time_count);
+    size_t quarter = (entrant->time_count - 1) / 4;
+    entrant->spread[0] = sorted[quarter];
+    entrant->spread[1] = sorted[entrant->time_count - 1 - quarter];
 }
 
 static candidate *fastest(tuning *state) {
@@ -82,35 +86,56 @@ void tuning_race(tuning *state, size_t rounds) {
     }
 }
 
-/* By the median of the ratios within rounds, and by winning more of them than chance would at two deviations. */
-static bool beats_beyond_noise(const candidate *best, const candidate *usual) {
+/** How a candidate did against the default, round by round. */
+typedef struct contest {
+    size_t rounds;
+    size_t wins;
+    /** The median of the default's time over the candidate's. */
+    double gain;
+} contest;
+
+static contest compare_rounds(const candidate *entrant, const candidate *usual) {
     double gains[MOST_ROUNDS];
-    size_t count = best->time_count;
-    size_t wins = 0;
-    for (size_t i = 0; i < count; i++) {
-        gains[i] = usual->times[i] / fmax(best->times[i], 1e-9);
-        wins += gains[i] > 1;
+    contest result = {.rounds = entrant->time_count};
+    for (size_t i = 0; i < result.rounds; i++) {
+        gains[i] = usual->times[i] / fmax(entrant->times[i], 1e-9);
+        result.wins += gains[i] > 1;
     }
-    double gain = median_of(gains, count);
-    return gain > LEAST_GAIN &&
-           ((double)wins >= (double)count / 2 + sqrt((double)count) || (wins == count && gain > HOPELESS_RATIO));
+    result.gain = result.rounds ? median_of(gains, result.rounds) : 1;
+    return result;
+}
+
+/* It must win more rounds than chance would at two deviations, or all of them by far. */
+static bool is_beyond_noise(contest result) {
+    double rounds = (double)result.rounds;
+    return result.gain > LEAST_GAIN && ((double)result.wins >= rounds / 2 + sqrt(rounds) ||
+                                        (result.wins == result.rounds && result.gain > HOPELESS_RATIO));
+}
+
+static void explain_loss(const tuning *state, const candidate *chosen, candidate *loser) {
+    double ratio = loser->ms / fmax(chosen->ms, 1e-9);
+    contest result = compare_rounds(loser, chosen);
+    if (ratio >= 1)
+        text_append(loser->reason, sizeof loser->reason, "%.2f times slower", ratio);
+    else if (loser->is_barred)
+        text_append(loser->reason, sizeof loser->reason, "faster, but %s",
+                    state->is_generated ? "shapes that were made up are not fixed"
+                                        : "fixing the shapes was not allowed");
+    else if (ratio * LEAST_GAIN >= 1)
+        text_append(loser->reason, sizeof loser->reason,
+                    "less than 2%% faster, which is not worth leaving the default for");
+    else
+        text_append(loser->reason, sizeof loser->reason,
+                    "%.2f times faster, but that may be noise: it won %zu of %zu rounds; a larger budget would tell",
+                    1 / fmax(ratio, 1e-9), result.wins, result.rounds);
 }
 
 candidate *tuning_choose(tuning *state) {
     candidate *chosen = fastest(state);
-    if (chosen && state->usual->is_racing && !beats_beyond_noise(chosen, state->usual))
+    if (chosen && state->usual->is_racing && !is_beyond_noise(compare_rounds(chosen, state->usual)))
         chosen = state->usual;
-    for (candidate *other = state->candidates; chosen && other < state->candidates + state->count; other++) {
-        double ratio = other->ms / fmax(chosen->ms, 1e-9);
-        if (other == chosen || !other->agrees)
-            continue;
-        if (ratio >= 1)
-            text_append(other->reason, sizeof other->reason, "%.2f times slower", ratio);
-        else
-            text_append(other->reason, sizeof other->reason, "%s",
-                        !other->is_barred     ? "no faster than the default, beyond the noise"
-                        : state->is_generated ? "faster, but shapes that were made up are not fixed"
-                                              : "faster, but fixing the shapes was not allowed");
-    }
+    for (candidate *other = state->candidates; chosen && other < state->candidates + state->count; other++)
+        if (other != chosen && other->agrees)
+            explain_loss(state, chosen, other);
     return chosen;
 }

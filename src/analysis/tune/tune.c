@@ -19,14 +19,26 @@ double tuning_share_spent(const tuning *state) {
     return ns_to_ms(clock_ns() - state->start_ns) / (double)state->options.budget_ms;
 }
 
+void tuning_show_progress(const tuning *state, const char *activity, const candidate *entrant) {
+    char line[128] = "";
+    if (!state->work->show_progress)
+        return;
+    text_append(line, sizeof line, "%s setting %td, on %.20s: %.0f s of %.0f", activity,
+                entrant - state->candidates + 1, entrant->options.backend,
+                ns_to_ms(clock_ns() - state->start_ns) / 1000, (double)state->options.budget_ms / 1000);
+    state->work->show_progress(line);
+}
+
 static json_t *describe(const tuning *state, const candidate *entrant) {
     json_t *row = json_copy(entrant->choice);
     bool is_startup = state->options.goal == RABBET_GOAL_STARTUP;
     json_t *time = entrant->time_count ? json_real(entrant->ms) : json_null();
-    json_t *fields = json_pack(
-        "{s:b, s:b, s:o, s:o, s:I, s:o}", "agrees", entrant->agrees, "default", entrant == state->usual,
-        is_startup ? "startup_ms" : "run_ms", time, is_startup ? "run_ms" : "startup_ms", json_null(), "rounds",
-        (json_int_t)entrant->time_count, "reason", entrant->reason[0] ? json_readable(entrant->reason) : json_null());
+    json_t *fields =
+        json_pack("{s:o, s:b, s:b, s:o, s:o, s:I, s:o}", "spread_ms",
+                  entrant->time_count ? json_pack("[f, f]", entrant->spread[0], entrant->spread[1]) : json_null(),
+                  "agrees", entrant->agrees, "default", entrant == state->usual, is_startup ? "startup_ms" : "run_ms",
+                  time, is_startup ? "run_ms" : "startup_ms", json_null(), "rounds", (json_int_t)entrant->time_count,
+                  "reason", entrant->reason[0] ? json_readable(entrant->reason) : json_null());
     if (json_object_update_new(row, fields) == 0)
         return row;
     json_decref(row);

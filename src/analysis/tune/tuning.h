@@ -26,6 +26,8 @@ typedef struct candidate {
     bool is_racing;
     /** The median; 0 if it was not timed. */
     double ms;
+    /** The lower and the upper quartile. */
+    double spread[2];
 } candidate;
 
 typedef struct tuning {
@@ -50,6 +52,8 @@ typedef struct tuning {
 } tuning;
 
 double tuning_share_spent(const tuning *state);
+/** `activity` is a verb in -ing. */
+void tuning_show_progress(const tuning *state, const char *activity, const candidate *entrant);
 rabbet_status candidate_start(const tuning *state, candidate *entrant, rabbet_error *error);
 
 /** Tries the backends and devices, and each change of one setting. */
