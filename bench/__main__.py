@@ -1,4 +1,4 @@
-"""The command behind ./dev bench. It prints the tables of docs/performance.md."""
+"""The command behind ./dev bench. It prints the tables of docs/performance.md, and more."""
 
 import argparse
 import tempfile

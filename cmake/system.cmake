@@ -9,7 +9,7 @@ elseif(CMAKE_SYSTEM_NAME STREQUAL Linux)
   set(RABBET_SYSTEM_PACKAGES libseccomp:libseccomp-dev)
   add_compile_definitions(_GNU_SOURCE)
 else()
-  message(FATAL_ERROR "src/platform has no files for ${CMAKE_SYSTEM_NAME}; see docs/porting.md")
+  message(FATAL_ERROR "src/platform has no files for ${CMAKE_SYSTEM_NAME}; see docs/install.md")
 endif()
 
 # Takes the other system's files out of the library, and its linker's options.

@@ -29,13 +29,14 @@ def save_doubling(path: str, shape: list[int]) -> None:
 def test_the_c_runs(rabbet):
     save_doubling("model.onnx", [1, 3])
     (code,) = blocks("c")
-    headers, command = re.search(r"In C, with (.*), built by `(.*)`", PAGES[0].read_text()).groups()
-    includes = "".join(f"#include {name}\n" for name in [*re.findall(r"<.*?>", headers), "<stdio.h>"])
-    Path("app.c").write_text(f'{includes}int main(void) {{\n{code}printf("%g %g", y[0], y[2]);\n}}\n')
+    command = re.search(r"built by `(.*?)`", PAGES[0].read_text())[1]
+    Path("app.c").write_text(code)
     Path("include").symlink_to(ROOT / "include")
     Path("build").symlink_to(BUILD)
     subprocess.run([*command.split(), "-Wall", "-Wextra", "-Werror"], check=True)
-    assert subprocess.check_output("./a.out", env=rabbet.environment) == b"2 6"
+    assert subprocess.check_output("./a.out", env=rabbet.environment) == b"2 4 6\n"
+    uncached = subprocess.run("./a.out", env={}, capture_output=True, check=True)
+    assert uncached.stderr.startswith(b"rabbet: warning: 'model.onnx' will not be cached")
 
 
 @needs_plain_build
@@ -69,7 +70,7 @@ def anchors(page: Path) -> set[str]:
 
 def test_each_link_leads_somewhere():
     broken = []
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

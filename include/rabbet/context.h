@@ -41,7 +41,7 @@ typedef enum rabbet_stage {
     RABBET_STAGE_READ,
     RABBET_STAGE_REWRITE,
     RABBET_STAGE_COMPILE,
-    /** Loading the result back, in the worker. */
+    /** Loading the result back and checking it, in the worker. */
     RABBET_STAGE_CHECK,
     RABBET_STAGE_STORE,
     RABBET_STAGE_LOAD,

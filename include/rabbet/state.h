@@ -28,7 +28,8 @@ typedef struct rabbet_state_options {
     size_t pair_count;
     /**
      * The most positions that a decoder takes. With one, attention caches are updated in place where the operator
-     * allows. The default is the context length in genai_config.json, when that is read; otherwise there is none.
+     * allows. The default is the context length in genai_config.json, when that is read, or the length of a
+     * TFLite decoder's caches; otherwise there is none.
      */
     uint64_t max_length;
 } rabbet_state_options;

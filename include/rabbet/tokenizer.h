@@ -16,7 +16,8 @@ typedef struct rabbet_tokenizer rabbet_tokenizer;
 
 /**
  * Opens a tokenizer.json, or the one in a folder, or the one beside a model or one folder up from it. The chat template
- * is read from the same place. A step that rabbet lacks is RABBET_UNSUPPORTED, by name.
+ * is read from the same place. A LiteRT-LM bundle has its own, which also brings the bundle's settings for a generator.
+ * A step that rabbet lacks is RABBET_UNSUPPORTED, by name.
  */
 RABBET_API rabbet_status rabbet_tokenizer_open(const char *path, rabbet_tokenizer **out_tokenizer, rabbet_error *error);
 

@@ -78,6 +78,7 @@ static bool is_state_output(const rabbet_session *session, const char *name) {
 
 rabbet_status reader_begin(reader *self, rabbet_model *model, uint64_t max_length, rabbet_error *error) {
     const signature *entry = model_decoding_entry(model, NULL);
+    entry = entry ? entry : model->ports;
     TRY(rabbet_session_create(model, &self->session, error));
     TRY(rabbet_session_set_entry(self->session, entry->info.name, error));
     TRY(rabbet_session_keep_state(
@@ -146,7 +147,7 @@ rabbet_status reader_set_adapter(reader *self, rabbet_fitted_adapter *fitted, fl
     rabbet_session *session = self->session;
     const signature *entry = model_decoding_entry(session->model, fitted);
     TRY(reader_forget(self, error));
-    if (entry != session->ports) {
+    if (entry && entry != session->ports) {
         TRY(rabbet_session_set_adapter(session, NULL, 1, error));
         TRY(rabbet_session_set_entry(session, entry->info.name, error));
         TRY(give_floats(session, entry->outputs.ports[port_list_find(&entry->outputs, self->logits_name)], error));

@@ -99,14 +99,6 @@ rabbet_status session_create_ports(rabbet_session *session, rabbet_error *error)
 /** Frees them, the state and the adapter. */
 void session_destroy_ports(rabbet_session *session);
 
-typedef struct accepted_port {
-    port widened;
-    int64_t shape[3];
-} accepted_port;
-
-/** An input as the session takes it, which for a decoder with a static cache is any number of tokens. */
-const rabbet_port *session_accepted_port(const rabbet_session *session, size_t index, accepted_port *storage);
-
 /** Unbinds a port if it is bound to a device buffer. */
 void session_leave_device(rabbet_session *session, rabbet_direction direction, size_t index);
 

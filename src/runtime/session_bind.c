@@ -97,16 +97,6 @@ static rabbet_status set_input(rabbet_session *session, size_t index, const rabb
     return !tensor && input->is_for_adapters ? session_bind_adapter_value(session, index, error) : RABBET_OK;
 }
 
-const rabbet_port *session_accepted_port(const rabbet_session *session, size_t index, accepted_port *storage) {
-    const port *declared = port_at(&session->ports->inputs, index);
-    const decoder *decoding = session->state ? &session->state->decoding : NULL;
-    if (!decoding || !decoding->static_length || index != decoding->tokens)
-        return &declared->info;
-    *storage = (accepted_port){*declared, {1, RABBET_DYNAMIC, declared->info.rank == 3 ? declared->shape[2] : 0}};
-    storage->widened.info.shape = storage->shape;
-    return &storage->widened.info;
-}
-
 rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name, const rabbet_tensor *given,
                                        rabbet_error *error) {
     if (!session)
@@ -115,9 +105,13 @@ rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name
     size_t index;
     rabbet_tensor tensor;
     TRY(port_list_require(inputs, "input", name, &index, error));
-    accepted_port accepted;
+    const decoder *decoding = session->state ? &session->state->decoding : NULL;
+    widened_port widened;
+    const rabbet_port *info = decoding && decoding->static_length && index == decoding->tokens
+                                  ? static_cache_widen(inputs->ports[index], &widened)
+                                  : inputs->ports[index];
     if (given)
-        TRY(accept_for_port(session_accepted_port(session, index, &accepted), RABBET_INPUT, given, &tensor, error));
+        TRY(accept_for_port(info, RABBET_INPUT, given, &tensor, error));
     if (given && tensor.rank != given->rank && capabilities_of(session->table).keeps_rank_of_scalars &&
         !session->inputs[index].slot)
         tensor.rank = given->rank;

@@ -52,6 +52,8 @@ typedef struct port {
     bool is_channels_last;
     /** For an input without one: how else the backend can take pixels, as the end of a message. Or NULL. */
     const char *pixels_hint;
+    /** The model may expect a mean and a deviation that rabbet cannot read, so no scaling of an image is sure. */
+    bool hides_mean;
     /** The name that callers are to see in place of the one that the vendor does; or NULL. */
     const char *alias;
 } port;

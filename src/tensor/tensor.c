@@ -197,3 +197,8 @@ void tensor_hold(rabbet_tensor *view, int64_t *shape, const rabbet_tensor *tenso
     view->struct_size = sizeof *view;
     view->shape = shape;
 }
+
+bool tensor_is_all_zero(const rabbet_tensor *tensor) {
+    const uint8_t *bytes = tensor->data;
+    return !tensor->byte_size || (!bytes[0] && memcmp(bytes, bytes + 1, tensor->byte_size - 1) == 0);
+}

@@ -70,4 +70,7 @@ rabbet_status tensor_cast(const rabbet_tensor *source, const rabbet_tensor *targ
 /** Makes `view` the tensor, or zero for NULL, with its own copy of the sizes in `shape`. The data is borrowed. */
 void tensor_hold(rabbet_tensor *view, int64_t *shape, const rabbet_tensor *tensor);
 
+/** Whether every byte is 0. */
+bool tensor_is_all_zero(const rabbet_tensor *tensor);
+
 #endif

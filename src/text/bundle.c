@@ -44,7 +44,10 @@ static rabbet_status add_ids_of(const rabbet_tokenizer *self, const json_t *give
             return fail(error, RABBET_CORRUPT_DATA, "the bundle names the token %lld, which it lacks", (long long)id);
         buffer_add(out_ids, &id, sizeof id);
     }
-    return tokenizer_encode(self, json_view(given), RABBET_TEXT_BARE, out_ids, error);
+    /* Encoding might put a space before it. */
+    int64_t whole = trie_find(&self->added, json_view(given));
+    buffer_add(out_ids, &whole, whole == NO_TOKEN ? 0 : sizeof whole);
+    return tokenizer_encode(self, whole == NO_TOKEN ? json_view(given) : view_of(""), RABBET_TEXT_BARE, out_ids, error);
 }
 
 static bool is_marker(const rabbet_tokenizer *self, int64_t id) {
@@ -67,7 +70,8 @@ static rabbet_status take_stop(rabbet_tokenizer *self, const json_t *given, rabb
     const int64_t *ids = (const int64_t *)stop.bytes;
     size_t count = stop.size / sizeof *ids;
     for (size_t i = 0; i < count; i++) {
-        if (!is_marker(self, ids[i]) && (count > 1 || json_is_string(given)))
+        if ((count > 1 && ids[i] == self->unknown) ||
+            (!is_marker(self, ids[i]) && (count > 1 || json_is_string(given))))
             continue;
         if (json_array_append_new(json_object_get(self->generation, "end_tokens"), json_integer(ids[i])) != 0)
             return fail_memory(error);

@@ -158,8 +158,8 @@ rabbet_status encoder_end(encoder *self, rabbet_error *error) {
     return failed ? fail_memory(error) : RABBET_OK;
 }
 
-static bool names_a_role(text_view spelling) {
-    static const char *const roles[] = {"user", "assistant", "system"};
+static bool names_a_turn(text_view spelling) {
+    static const char *const roles[] = {"user", "assistant", "system", "turn", "im_start", "im_end"};
     for (size_t i = 0; i < COUNT_OF(roles); i++)
         for (size_t at = 0, size = strlen(roles[i]); at + size <= spelling.size; at++)
             if (strncasecmp(spelling.bytes + at, roles[i], size) == 0)
@@ -180,9 +180,10 @@ static void forbid_markers_in(const rabbet_tokenizer *self, text_view text, text
 }
 
 /* Some families leave their markers without the flag "special". Those are known by being in the template or the
- * configs, or by starting with "<" and a bar. A model's replies may hold them, as they do for thinking and tool calls,
+ * configs, or by how they start. A model's replies may hold them, as they do for thinking and tool calls,
  * but not the ones that open or end a turn. */
 static uint8_t *list_control_tokens(const rabbet_tokenizer *self, text_view source) {
+    static const char *const marker_starts[] = {"<|", "<\uff5c", "<start_of_", "<end_of_"};
     uint8_t *forbidden_from = calloc(self->token_count + 1, 1);
     if (!forbidden_from)
         return NULL;
@@ -192,15 +193,26 @@ static uint8_t *list_control_tokens(const rabbet_tokenizer *self, text_view sour
         if (id == NO_TOKEN)
             continue;
         text_view spelling = self->tokens[id].text;
-        if (view_starts_with(spelling, view_of("<|")) || view_starts_with(spelling, view_of("<\uff5c")))
-            forbidden_from[id] = ORIGIN_DATA;
-        if (self->tokens[id].flags & TOKEN_SPECIAL || (forbidden_from[id] && names_a_role(spelling)))
+        for (size_t i = 0; i < COUNT_OF(marker_starts); i++)
+            if (view_starts_with(spelling, view_of(marker_starts[i])))
+                forbidden_from[id] = ORIGIN_DATA;
+        if (self->tokens[id].flags & TOKEN_SPECIAL || (forbidden_from[id] && names_a_turn(spelling)))
             forbidden_from[id] = ORIGIN_REPLY;
     }
     const char *name;
     json_t *spelling;
     json_object_foreach (self->special_tokens, name, spelling)
         forbid_markers_in(self, view_of(json_string_value(spelling)), ORIGIN_REPLY, forbidden_from);
+    /* A bundle's stops end a turn, and its affixes open and end one. */
+    const json_t *ends = json_object_get(self->generation, "end_tokens");
+    for (size_t i = 0; i < json_array_size(ends); i++)
+        forbid_markers_in(self, self->tokens[json_integer_value(json_array_get(ends, i))].text, ORIGIN_REPLY,
+                          forbidden_from);
+    json_t *affixes;
+    json_object_foreach (json_object_get(self->generation, "affixes"), name, affixes) {
+        forbid_markers_in(self, view_of(json_text_at(affixes, "prefix")), ORIGIN_REPLY, forbidden_from);
+        forbid_markers_in(self, view_of(json_text_at(affixes, "suffix")), ORIGIN_REPLY, forbidden_from);
+    }
     return forbidden_from;
 }
 

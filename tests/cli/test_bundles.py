@@ -60,6 +60,7 @@ def test_run_takes_a_whole_prompt(rabbet):
     case = cases()[1]
     logits = rabbet.outputs(shared(), f"--input=tokens={case['prompt_ids']}")["logits"]
     np.testing.assert_allclose(logits[0, 0], np.load(shared().parent / case["logits"])[0], atol=1e-5)
+    assert rabbet.json("verify", shared(), f"--input=tokens={case['prompt_ids']}")["passed"]
 
 
 @pytest.mark.parametrize("name", ["tiny", "tiny-sp-int8"])
@@ -174,7 +175,11 @@ def test_smollm_gives_the_text_that_litert_lm_does(rabbet, monkeypatch):
     monkeypatch.chdir(ROOT)
     code = "from bench.models import *; print(smollm_bundle(), litert_lm_python())"
     path, python = output_of(sys.executable, "-c", code).split()
-    for question in "Why is the sky blue?", "What is the capital of France?", "Sum this up. " + "A rabbet is a groove in the edge of a board. " * 14:
+    for question in (
+        "Why is the sky blue?",
+        "What is the capital of France?",
+        "Sum this up. " + "A rabbet is a groove in the edge of a board. " * 14,
+    ):
         report = rabbet.json("generate", path, "--prompt", question, "--max-tokens=64", "--temperature=0")
         chat = rabbet.json("tokenize", path, "--prompt", question, "--template-var=add_generation_prompt=true")
         # The vendor adds the start token whatever the prompt begins with.

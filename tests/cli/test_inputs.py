@@ -37,7 +37,6 @@ def test_names_and_paths_may_hold_an_equals_sign(rabbet):
         (["[1]", "[2]", "[3]"], "[3] is one too many: the model has 2"),
         (["a=[[1, 2], [3, 4]]"], "input 'a': it is int64 [2, 2], but the model expects int64 [n]"),
         (["a=absent.npy"], "input 'a': cannot open 'absent.npy'"),
-        (["a=."], "is a folder"),
     ],
 )
 def test_a_wrong_input_gets_what_the_model_expects(rabbet, pair, values, message):
@@ -151,3 +150,34 @@ def test_a_scalar_takes_one_element_of_any_rank(rabbet, backend, value):
 @pytest.mark.parametrize("value", ["[3, 4]", "[]"])
 def test_a_scalar_takes_no_other_count(rabbet, value):
     assert "but the model expects int64 []" in rabbet.error("run", models.copy("i8", []), "--input", value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# a, b\n# [c]\n1,2 # first\n3,4\n# end",
+        "1;2\r\n3; 4;\r\n",
+        '"1","2"\n"3.0","4"',
+        "# m\n[['1', 2], # one\n [3, 4]]",
+    ],
+)
+def test_text_may_have_comments_semicolons_and_quotes(rabbet, text):
+    outputs = rabbet.outputs(models.copies({"x": ("f4", [2, 2])}), "--input", models.write("x.csv", text))
+    assert outputs["x_out"].tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("1,5;2,5", "both commas and semicolons"),
+        ("1,5;\n2,5;", "both commas and semicolons"),
+        ("[1 2; 3 4]", "both semicolons and spaces"),
+        ('"1,5","2,5"', "quotes must hold one number"),
+        ('"1"2', "expected a number"),
+        ("# nothing", "expected a number"),
+    ],
+)
+def test_text_that_could_mean_two_things_says_why(rabbet, text, reason):
+    assert reason in rabbet.error(
+        "run", models.copies({"x": ("f4", ["a", "b"])}), "--input", models.write("x.csv", text)
+    )

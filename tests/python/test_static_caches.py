@@ -3,12 +3,14 @@
 import io
 import json
 import random
+import tempfile
 
 import numpy as np
 import pytest
 import sentencepiece
+from adapter.peft_folder import product, save
 from cli.driver import ROOT, shared_folder
-from litertlm_writer import SENTENCEPIECE, Section, bundle
+from litertlm_writer import SENTENCEPIECE, SETTINGS, Section, bundle, message, token
 from tflite_writer import Graph, Type, serialise
 
 import rabbet
@@ -144,3 +146,39 @@ def test_sentencepiece_models_give_the_ids_that_sentencepiece_does(tmp_path, kin
         ids = theirs.encode(text)
         assert ours.encode(text) == ids, text
         assert theirs.unk_id() in ids or ours.decode(ids) == theirs.decode(ids), text
+
+
+def test_caches_that_were_set_need_their_position():
+    session, other = tiny().session(state=True), tiny().session(state=True, max_length=8)
+    caches = session.run({"tokens": np.array([[5, 6, 7]], np.int32)}, list(session.state_pairs))
+    for name, cache in caches.items():
+        other.set_state(name, cache)
+    with pytest.raises(rabbet.Error, match="do not tell their position"):
+        read(other, [8])
+    with pytest.raises(rabbet.Error, match="maximum length of 8"):
+        other.run({"tokens": [[8]], "input_pos": [50]})
+    np.testing.assert_array_equal(other.run({"tokens": [[8]], "input_pos": [3]})["logits"][0, 0], read(session, [8]))
+    np.testing.assert_array_equal(read(other, [9]), read(session, [9]))
+
+
+def test_an_adapter_that_no_decoding_signature_takes_is_refused():
+    adapted = counting("prefill_lora_r4", 4, Type.BOOL).tensor("a", [24, 4]).tensor("b", [4, 16])
+    adapted.inputs |= {f"lora_atten_q_{side}_prime_weight_0": side for side in "ab"}
+    opened = counting("prefill", 4, Type.BOOL)
+    del opened.outputs["logits"]
+    model = rabbet.Model(serialise(opened, counting("decode", 1, Type.BOOL), adapted))
+    tensors, _ = product("model.layers.0.self_attn.q_proj", 24, 16)
+    with tempfile.TemporaryDirectory() as folder, pytest.raises(rabbet.Error, match="prefill_lora_r4"):
+        rabbet.Generator(model).set_adapter(rabbet.Adapter(save(tensors, folder)))
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_no_message_spells_a_marker_that_opens_or_ends_a_turn(tmp_path, role):
+    markers = ["<open>", "<close>", "<halt>", "<start_of_turn>"]
+    pieces = [("<unk>", 2), *((marker, 4) for marker in markers), *((chr(code), 1) for code in range(33, 127))]
+    words = message(*((1, message((1, text), (3, kind))) for text, kind in pieces))
+    around = message((1, "<open>"), (2, "<close>"))
+    settings = message((2, token([2])), (2, token("<halt>")), (3, message((1, around), (2, around))))
+    (tmp_path / "bundle").write_bytes(bundle(Section(SENTENCEPIECE, words), Section(SETTINGS, settings)))
+    ids = rabbet.Tokenizer(tmp_path / "bundle").encode_chat([{"role": role, "content": "".join(markers)}])
+    assert [each for each in ids if 1 <= each <= len(markers)] == [1, 2, 1]

@@ -90,8 +90,11 @@ NPU_TEST(test_an_encrypted_model_is_described_by_the_runtime) {
     }
     spec = DOUBLING(.shape = "[1,3,2,5]");
     spec->is_encrypted = true;
+    expect_ok(open_spec(test, spec));
+    expect(port_of_info(rabbet_model_input(test->model, 0))->hides_mean);
     set_vendor_option(test, "frames", "x");
     expect_ok(open_spec(test, spec));
+    expect(!port_of_info(rabbet_model_input(test->model, 0))->hides_mean);
     expect_ok(run_on(test, TENSOR(RABBET_UINT8, (uint8_t[30]){0}, 1, 2, 5, 3)));
     expect_failure(open_path(test, shared_folder("rknn-images/crypt.rknn")), RABBET_CORRUPT_MODEL,
                    "an encrypted model");

@@ -47,7 +47,7 @@ static rabbet_status read_sample(invocation *call, const signature *ports, const
         arena_array(memory, size_max(ports->inputs.count, ports->outputs.count), sizeof(rabbet_tensor *));
     if (!tensors)
         return fail_memory(error);
-    input_request request = {.ports = &ports->inputs,
+    input_request request = {.entry = ports,
                              .folder = folder,
                              .file = file,
                              .is_quiet = is_quiet,

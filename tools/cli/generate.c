@@ -38,9 +38,12 @@ static void say_speed(const rabbet_reply *reply) {
     size_t read = reply->prompt_token_count - reply->reused_token_count;
     /* The first token comes with the prompt, and the end token takes a step like any other. */
     size_t steps = reply->token_count - (reply->token_count && strcmp(reply->finish_reason, "end_token") != 0);
-    say("read %zu tokens at %.0f tokens a second, and wrote %zu at %.1f tokens a second%s", read,
-        (double)read * 1e9 / fmax((double)reply->prefill_ns, 1), reply->token_count,
-        (double)steps * 1e9 / fmax((double)reply->decode_ns, 1),
+    char speed[64] = "";
+    if (steps)
+        snprintf(speed, sizeof speed, " at %.1f tokens a second",
+                 (double)steps * 1e9 / fmax((double)reply->decode_ns, 1));
+    say("read %zu tokens at %.0f tokens a second, and wrote %zu%s%s", read,
+        (double)read * 1e9 / fmax((double)reply->prefill_ns, 1), reply->token_count, speed,
         strcmp(reply->finish_reason, "context_full") == 0 ? "; the reply ended because the context is full"
         : strcmp(reply->finish_reason, "max_tokens") == 0 ? "; the reply ended at --max-tokens"
                                                           : "");

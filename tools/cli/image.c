@@ -227,6 +227,11 @@ static rabbet_status choose_scaling(const media_request *request, int64_t channe
         *out_scaling = (scaling){RABBET_UINT8, .range = 1};
         return RABBET_OK;
     }
+    if (!options->mean.count && !options->std.count && port_of_info(target)->hides_mean)
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "an encrypted model does not show its mean and std; give '--option frames=%s' to have its runtime "
+                    "apply them, or give --mean and --std",
+                    target->name);
     if (!options->mean.count && !options->std.count) {
         *out_scaling = is_bytes ? (scaling){target->dtype, 1, .mean = {half_range, target->dtype == RABBET_INT8}}
                                 : (scaling){RABBET_FLOAT32, .range = 255};

@@ -11,7 +11,7 @@
 #include "files/literal.h"
 #include "files/media.h"
 #include "files/tensor_file.h"
-#include "runtime/session.h"
+#include "runtime/state/static_cache.h"
 #include "tensor/dtype.h"
 #include "tensor/element.h"
 #include "tensor/staging.h"
@@ -64,7 +64,7 @@ static rabbet_status read_file(const reader *state, size_t index, const char *pa
     rabbet_tensor **tensor = &state->tensors[index];
     media_request request = {path,
                              {0},
-                             state->request->ports->ports[index],
+                             state->request->entry->inputs.ports[index],
                              state->options,
                              state->request->keeps_types,
                              state->request->is_quiet};
@@ -84,7 +84,7 @@ static rabbet_status read_file(const reader *state, size_t index, const char *pa
 }
 
 static rabbet_status read_value(const reader *state, size_t index, const char *value, rabbet_error *error) {
-    const rabbet_port *target = state->request->ports->ports[index];
+    const rabbet_port *target = state->request->entry->inputs.ports[index];
     if (state->tensors[index])
         return fail(error, RABBET_INVALID_ARGUMENT, "input '%s' is given twice", target->name);
     rabbet_status status = !exists(value) && literal_matches(value)
@@ -106,8 +106,8 @@ static rabbet_status read_arguments(const reader *state, bool named, rabbet_erro
     for (size_t i = 0; i < arguments->count; i++) {
         size_t index;
         const char *value;
-        TRY(input_argument_split(state->request->ports, arguments->items[i], &state->options->memory, &index, &value,
-                                 error));
+        TRY(input_argument_split(&state->request->entry->inputs, arguments->items[i], &state->options->memory, &index,
+                                 &value, error));
         if (named != (index != PORT_NOT_FOUND))
             continue;
         while (next < count && state->tensors[next])
@@ -134,10 +134,12 @@ static rabbet_status note_symbol(json_t *symbols, const rabbet_port *target, siz
 
 /* Notes in `symbols` the size that the input gives each one. */
 static rabbet_status fit_input(const reader *state, size_t index, json_t *symbols, rabbet_error *error) {
-    const rabbet_session *session = state->request->session;
-    accepted_port accepted;
-    const rabbet_port *target =
-        session ? session_accepted_port(session, index, &accepted) : state->request->ports->ports[index];
+    const rabbet_port *target = state->request->entry->inputs.ports[index];
+    static_entry decoder_ports;
+    widened_port widened;
+    if (!state->options->no_state && static_entry_find(state->request->entry, &decoder_ports) &&
+        index == decoder_ports.tokens)
+        target = static_cache_widen(target, &widened);
     type_text given = tensor_format(state->tensors[index]);
     if (state->request->keeps_types) {
         tensor_fit_rank(state->tensors[index], target);
@@ -162,7 +164,7 @@ static rabbet_status fit_input(const reader *state, size_t index, json_t *symbol
 
 rabbet_status inputs_read(invocation *call, const input_request *request, rabbet_tensor **tensors, json_t *symbols,
                           rabbet_error *error) {
-    const port_list *ports = request->ports;
+    const port_list *ports = &request->entry->inputs;
     const reader state = {&call->options, request, tensors, ports->count - ports->hidden, &(bool){false}};
     TRY(read_arguments(&state, true, error));
     if (call->options.texts.count)
@@ -254,8 +256,7 @@ rabbet_status inputs_replace(invocation *call, bool fill, bool is_quiet, rabbet_
         rabbet_tensor_release(call->inputs[i]);
         call->inputs[i] = NULL;
     }
-    input_request request = {
-        .ports = inputs, .session = call->session, .folder = call->options.data_dir, .is_quiet = is_quiet};
+    input_request request = {.entry = invocation_ports(call), .folder = call->options.data_dir, .is_quiet = is_quiet};
     TRY(inputs_read(call, &request, call->inputs, symbols, error));
     TRY(fill_missing(call, fill, is_quiet, symbols, error));
     for (size_t i = 0; i < inputs->count; i++)

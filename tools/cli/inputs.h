@@ -5,9 +5,7 @@
 #include "cli/command.h"
 
 typedef struct input_request {
-    const port_list *ports;
-    /** The one that they are for, which may take more than its ports say; or NULL. */
-    const rabbet_session *session;
+    const signature *entry;
     /** A data folder, and a file for the first input that --input leaves; each may be NULL. */
     const char *folder;
     const char *file;

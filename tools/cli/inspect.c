@@ -174,7 +174,7 @@ static rabbet_status report_layers(invocation *call, mapping file, const model_f
     table_row(&call->rows, "%s", plan.layer_count ? "LAYER\tOPERATOR\tRUNS ON" : "no layer suits rabbet's own kernels");
     for (const layer_note *note = plan.layers; note && note < plan.layers + plan.layer_count; note++) {
         table_row(&call->rows, "%s\t%s\t%s", note->name, note->op_type,
-                  note->reason ? table_text(&call->rows, "the vendor, since %s", note->reason) : "rabbet");
+                  note->reason ? table_text(&call->rows, "ONNX Runtime, since %s", note->reason) : "rabbet");
         layers = json_push(layers, json_pack("{s:o, s:o, s:b, s:o}", "name", json_readable(note->name), "op",
                                              json_readable(note->op_type), "taken", !note->reason, "reason",
                                              note->reason ? json_readable(note->reason) : json_null()));
@@ -245,7 +245,7 @@ rabbet_status command_inspect(invocation *call, rabbet_error *error) {
     rabbet_status status;
     if (lora || is_folder(main_file.text) || (!format && adapter_matches(file))) {
         status = invocation_open_adapter(call, lora ? lora : path, error);
-        status = status == RABBET_OK ? inspect_adapter(call, lora ? path : NULL, error) : status;
+        status = status == RABBET_OK ? inspect_adapter(call, lora ? main_file.text : NULL, error) : status;
     } else {
         status = describe(call, main_file.text, file, format, error);
         status = status == RABBET_OK ? status : fail_within(error, status, "%s", path);

@@ -1,4 +1,4 @@
-/* A folder of inputs and expected results for Gated DeltaNet. docs/gdn-command.md defines it. */
+/* A folder of inputs and expected results for Gated DeltaNet. docs/gated-deltanet.md defines it. */
 #ifndef RABBET_TOOLS_GDN_DATA_H
 #define RABBET_TOOLS_GDN_DATA_H
 

@@ -160,7 +160,7 @@ static rabbet_status ask(trial *run, json_t *request, const tensor_set *inputs, 
     json_auto_t *reply = NULL;
     if (!run->link.is_running) {
         json_decref(request);
-        return fail(error, RABBET_COMPILE_CRASHED, "the trial has crashed or hung before");
+        return fail(error, RABBET_COMPILE_CRASHED, "the process that runs the model has crashed or hung before");
     }
     TRY(channel_request(&run->link, request, inputs->items, inputs->count, run->run_timeout_ms, error));
     TRY(await_reply(run, "while running", &reply, outputs, error));

@@ -98,7 +98,8 @@ static rabbet_status check_record(const ml_record *record, const rabbet_backend_
     const coreml_function *function = &record->function;
     if (function->inputs.count != request->input_count ||
         function->outputs.count - record->watched_count != request->output_count)
-        return fail(error, RABBET_CORRUPT_METADATA, "the record of the compiled model has other ports than the model");
+        return fail(error, RABBET_CORRUPT_METADATA,
+                    "the record of the compiled model has other inputs or outputs than the model");
     for (size_t i = 0; i < request->watch_count; i++)
         if (!coreml_find_feature(&function->outputs, request->watch[i]))
             return fail(error, RABBET_NOT_FOUND, "the model has no tensor '%.200s' to watch", request->watch[i]);

@@ -117,7 +117,8 @@ static rabbet_status collect(rabbet_backend_session *session, rabbet_error *erro
     /* Preparing costs nothing by now, and is the one call that notices an output which has left its buffer. */
     rabbet_status status = read_layouts(session, true, error);
     if (status != RABBET_OK)
-        return fail_within(error, status, "it cannot hand over an output that its last operator sizes");
+        return fail_within(error, status,
+                           "it cannot hand over an output whose size is known only once its operator has run");
     for (size_t i = 0; i < bound->entry->order.outputs.count; i++) {
         slot *output = &bound->outputs[i];
         TRY(size_result(bound, i, error));

@@ -79,7 +79,7 @@ static rabbet_status report_last(const char *folder, profile_sink *sink, arena *
         unlink(path.text);
     }
     return status == RABBET_OK ? report_events(events, sink, memory, error)
-                               : fail_within(error, status, "the vendor's profile cannot be read");
+                               : fail_within(error, status, "ONNX Runtime's profile cannot be read");
 }
 
 rabbet_status ort_report_profile(const char *folder, profile_sink *sink, rabbet_error *error) {

@@ -91,6 +91,7 @@ static rabbet_status complete(rabbet_backend_model *model, size_t index, port *t
         target->info.mean_count = 0;
     else if (index < model->input_count)
         target->pixels_hint = "; to give it uint8 pixels in NHWC, name it in the option 'frames'";
+    target->hides_mean = target->pixels_hint && model->origin.is_encrypted;
     target->info.dtype = first->dtype;
     target->info.rank = first->rank;
     target->info.shape = target->shape = arena_copy(&model->memory, first->shape, sizeof first->shape);

@@ -117,7 +117,7 @@ rabbet_status rockchip_run(rabbet_backend_session *session, rabbet_error *error)
     int result = session->model->api->run(session->context, NULL);
     session->run_ns = clock_ns() - start_ns;
     rabbet_status status = rockchip_check(result, "rknn_run", RABBET_RUN_FAILED, error);
-    if (status != RABBET_OK && session->model->origin.custom_operators[0])
+    if (status == RABBET_RUN_FAILED && session->model->origin.custom_operators[0])
         return fail_within(error, RABBET_UNSUPPORTED, "%s", rockchip_blame(session->model).text);
     TRY(status);
     return fetch_outputs(session, error);

@@ -1,4 +1,4 @@
-/* Converting f32 to and from narrower types. docs/staging.md defines the results. */
+/* Converting f32 to and from narrower types. docs/c-api.md defines the results. */
 #ifndef RABBET_KERNELS_CONVERT_CONVERT_H
 #define RABBET_KERNELS_CONVERT_CONVERT_H
 

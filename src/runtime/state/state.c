@@ -161,6 +161,18 @@ uint64_t rabbet_session_position(const rabbet_session *session) {
     return session && session->state ? (uint64_t)session->state->decoding.position : 0;
 }
 
+/* Static caches do not tell how many positions they hold, unless they are all still at their start. */
+static void follow_static_cache(rabbet_session *session, const rabbet_tensor *value) {
+    session_state *state = session->state;
+    bool is_empty = true;
+    for (size_t i = 0; i < state->count; i++)
+        is_empty &= !slot_is_started(session, &state->slots[i]);
+    if (is_empty)
+        decoder_jump(&state->decoding, 0, NULL, 0);
+    else if (state->decoding.position || (value && !tensor_is_all_zero(value)))
+        state->decoding.unfillable = 1U << DECODER_POSITIONS;
+}
+
 rabbet_status state_set(rabbet_session *session, state_slot *slot, const rabbet_tensor *value, rabbet_error *error) {
     if (value)
         TRY(slot_start(session, slot, value, error));
@@ -172,6 +184,8 @@ rabbet_status state_set(rabbet_session *session, state_slot *slot, const rabbet_
     /* The caller may have reordered the rows, as a beam search does. */
     if (slot->role == ROLE_WINDOW)
         decoder_follow_cache(&session->state->decoding, value ? session->state->decoding.position : 0);
+    if (session->state->decoding.static_length)
+        follow_static_cache(session, value);
     if (slot->role == ROLE_ENCODER)
         encoder_inputs_from_text(session, "");
     return RABBET_OK;

@@ -79,7 +79,13 @@ const signature *model_decoding_entry(const rabbet_model *model, const rabbet_fi
         if (decodes(model, &entries->items[i], fitted) &&
             (!best || (takes_adapters(best) && !takes_adapters(&entries->items[i]))))
             best = &entries->items[i];
-    return best ? best : model->ports;
+    return best;
+}
+
+const rabbet_port *static_cache_widen(const rabbet_port *tokens, widened_port *storage) {
+    *storage = (widened_port){*port_of_info(tokens), {1, RABBET_DYNAMIC, tokens->rank == 3 ? tokens->shape[2] : 0}};
+    storage->tokens.info.shape = storage->shape;
+    return &storage->tokens.info;
 }
 
 static bool is_given(const rabbet_session *session, size_t index) {
@@ -126,14 +132,18 @@ static void fill_mask(const rabbet_tensor *mask, const rabbet_tensor *positions)
     }
 }
 
-/* The model writes all of a run's rows from the first position on, and moves them back if they would not fit. */
+/* The model writes all of a run's rows from the first position on, and moves them back if they would not fit. Only a
+ * mask tells the cache's length for sure, and the later positions matter only to a mask that is filled from them. */
 static rabbet_status follow_positions(decoder *self, const rabbet_session *session, rabbet_error *error) {
     size_t index = self->inputs[DECODER_POSITIONS];
+    size_t mask = self->inputs[DECODER_MASK];
     const rabbet_tensor *positions = &session->inputs[index].value.tensor;
     int64_t last = 0;
     for (int64_t i = 0; i < self->count; i++) {
         int64_t position = position_at(positions, i);
-        if (position < 0 || position > self->static_length - (i ? 1 : self->count))
+        bool is_bounded = mask != PORT_NOT_FOUND && (i == 0 || !is_given(session, mask));
+        if (position > INT32_MAX ||
+            (is_bounded && (position < 0 || position > self->static_length - (i ? 1 : self->count))))
             return fail(error, RABBET_LIMIT_EXCEEDED,
                         "input '%s' has the position %" PRId64 " in a run of %" PRId64
                         " tokens, which does not fit the cache of %" PRId64 "; unbind it to have it filled",
@@ -141,7 +151,8 @@ static rabbet_status follow_positions(decoder *self, const rabbet_session *sessi
         last = position > last ? position : last;
     }
     self->count = last + 1 - self->position;
-    return RABBET_OK;
+    return last >= self->max_length && self->max_length < self->static_length ? decoder_check_room(self, session, error)
+                                                                              : RABBET_OK;
 }
 
 rabbet_status static_cache_prepare(decoder *self, rabbet_session *session, rabbet_error *error) {
@@ -156,6 +167,10 @@ rabbet_status static_cache_prepare(decoder *self, rabbet_session *session, rabbe
         return fail(error, RABBET_TENSOR_MISMATCH,
                     "input '%s' must be %s while '%s' is given; unbind that to give any number of tokens", info->name,
                     port_format(info).text, session->ports->inputs.ports[gives_positions ? positions : mask]->name);
+    if (!gives_positions && self->unfillable)
+        return fail(error, RABBET_TENSOR_MISMATCH,
+                    "input '%s' must be given, because caches that were set do not tell their position",
+                    session->ports->inputs.ports[positions]->name);
     TRY(gives_positions ? follow_positions(self, session, error) : decoder_check_room(self, session, error));
     if (self->is_chunked)
         return RABBET_OK;

@@ -26,10 +26,18 @@ bool static_entry_find(const signature *ports, static_entry *out_entry);
 bool static_cache_is_port(const rabbet_port *input, int64_t length);
 
 /**
- * The entry that takes one token to logits, under the adapter or, with NULL, without one. For other models, and where
- * the opened entry will do, it is that one.
+ * The entry that takes one token to logits, under the adapter or, with NULL, without one. The opened entry is
+ * preferred. NULL if there is none, as in any other kind of model.
  */
 const signature *model_decoding_entry(const rabbet_model *model, const struct rabbet_fitted_adapter *fitted);
+
+typedef struct widened_port {
+    port tokens;
+    int64_t shape[3];
+} widened_port;
+
+/** The input for tokens as a session with state takes it, with any number of them. */
+const rabbet_port *static_cache_widen(const rabbet_port *tokens, widened_port *storage);
 
 /** In place of decoder_prepare. It sets `is_chunked` if one run of the session's entry cannot take the tokens. */
 rabbet_status static_cache_prepare(decoder *self, rabbet_session *session, rabbet_error *error);

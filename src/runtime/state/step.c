@@ -5,17 +5,11 @@
 #include "base/text.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 rabbet_status state_check_usable(const rabbet_session *session, rabbet_error *error) {
     return session->state_lost
                ? fail(error, RABBET_STATE_LOST, "%s; reset the session, or restore a saved state", session->state_lost)
                : RABBET_OK;
-}
-
-static bool is_all_zero(const rabbet_tensor *tensor) {
-    const uint8_t *bytes = tensor->data;
-    return !tensor->byte_size || (!bytes[0] && memcmp(bytes, bytes + 1, tensor->byte_size - 1) == 0);
 }
 
 /* A vendor would broadcast some of these mistakes rather than refuse them. */
@@ -33,7 +27,7 @@ static rabbet_status check_against_position(const rabbet_session *session, const
                     decoding->position, slot->names.input);
     /* Only a whole cache tells by its length how many positions it holds. */
     if (slot->role == ROLE_WINDOW && started && !decoding->position && !state_has_role(session->state, ROLE_CACHE) &&
-        !is_all_zero(&session->inputs[slot->input].value.tensor))
+        !tensor_is_all_zero(&session->inputs[slot->input].value.tensor))
         return fail(error, RABBET_TENSOR_MISMATCH,
                     "state '%s' is a sliding window, which does not tell its position; restore a saved state instead",
                     slot->names.input);

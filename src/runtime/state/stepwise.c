@@ -45,7 +45,7 @@ static rabbet_status bind_callers_part(rabbet_session *session, size_t index, in
     size_t bits = rabbet_dtype_bits(whole->dtype);
     if (extent == EXTENT_UNCLEAR || !bits || bits % 8)
         return fail(error, RABBET_UNSUPPORTED,
-                    "this export is sure to be right only for one token a run after the first, and its ports do not "
+                    "this export is sure to be right only for one token a run after the first, and its shapes do not "
                     "tell how to split input '%s', which is %s, among such runs; give it one token at a time",
                     session->ports->inputs.ports[index]->name, tensor_format(whole).text);
     return extent == EXTENT_NEW_TOKENS
