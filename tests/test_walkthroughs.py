@@ -33,7 +33,7 @@ def put_minilm() -> None:
 
 def test_chat_with_an_adapter(rabbet):
     Path("smollm2").symlink_to(shared_folder("decoders") / "qwen3-int4")
-    save(product("model.layers.0.self_attn.v_proj", 128, 128)[0], "pirate")
+    save(product("model.layers.0.self_attn.v_proj", 128, 256)[0], "pirate")
     printed = follow(rabbet, "Chat with an adapter")
     line = ("generate", "smollm2", "--prompt=Why is the sky blue?", "--max-tokens=40")
     assert "matched" in printed and rabbet(*line, "--lora=pirate").out in printed and rabbet(*line).out not in printed

@@ -3,6 +3,7 @@
 #include "support/host.h"
 #include "support/tensors.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,9 +15,10 @@ enum {
 
 /* LiteRT copies a tensor that ends with its page, so this one starts a line into its mapping. */
 static float *map_large(void) {
-    float *memory =
-        mmap(NULL, LARGE_BYTES + LINE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    float *memory = mmap(NULL, LARGE_BYTES + LINE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     expect(memory != MAP_FAILED);
+    /* Its pages must be resident before the peak is measured, and qemu ignores MAP_POPULATE. */
+    memset(memory, 0, LARGE_BYTES + LINE_BYTES);
     return memory + LINE_BYTES / sizeof *memory;
 }
 

@@ -33,12 +33,10 @@ static const char *quantization_text(table *rows, const rabbet_port *info) {
 }
 
 static json_t *describe_pixels(const rabbet_port *info, char *text, size_t capacity) {
-    for (size_t i = 0; i < 2 * info->mean_count; i++)
-        text_append(text, capacity, "%s%s%g", text[0] ? (i % info->mean_count ? "," : "; ") : "",
-                    i % info->mean_count ? ""
-                    : i                  ? "std "
-                                         : "mean ",
-                    (double)(i < info->mean_count ? info->mean : info->std)[i % info->mean_count]);
+    for (size_t i = 0; i < info->mean_count; i++)
+        text_append(text, capacity, "%s%g", i ? "," : text[0] ? "; mean " : "mean ", (double)info->mean[i]);
+    for (size_t i = 0; i < info->mean_count; i++)
+        text_append(text, capacity, "%s%g", i ? "," : "; std ", (double)info->std[i]);
     if (info->channel_order)
         text_append(text, capacity, "; %s", info->channel_order);
     return json_pack("{s:o, s:o, s:s*}", "mean", json_floats(info->mean, info->mean_count), "std",

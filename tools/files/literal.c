@@ -120,7 +120,7 @@ static bool scan_whole_number(const char *text, const char *end, uint64_t *out_m
 
 static rabbet_status parse_value(parser *state, size_t depth, rabbet_error *error) {
     number value;
-    char quote = *state->at == '"' || *state->at == '\'' ? *state->at++ : '\0';
+    int quote = *state->at == '"' || *state->at == '\'' ? *state->at++ : '\0';
     const char *end = scan_value(state->at, &value);
     if (quote && (!end || *end != quote))
         return reject(state, "quotes must hold one number, with a point for decimals and no comma", error);
@@ -144,14 +144,14 @@ static rabbet_status parse_value(parser *state, size_t depth, rabbet_error *erro
     return RABBET_OK;
 }
 
-static const char *separator_name(char separator) {
+static const char *separator_name(int separator) {
     return separator == ',' ? "commas" : separator == ';' ? "semicolons" : "spaces";
 }
 
 /* NumPy prints its arrays without commas. Two kinds of separator may mean decimal commas, or MATLAB's rows. */
-static rabbet_status pass_separator(parser *state, char *usual, rabbet_error *error) {
+static rabbet_status pass_separator(parser *state, int *usual, rabbet_error *error) {
     state->at = state->bracketed ? skip_spaces(state->at) : state->at + strspn(state->at, " \t");
-    char separator = *state->at == ',' || *state->at == ';' ? *state->at++ : ' ';
+    int separator = *state->at == ',' || *state->at == ';' ? *state->at++ : ' ';
     state->at = state->bracketed ? skip_spaces(state->at) : state->at + strspn(state->at, " \t");
     if (strchr("]#\r\n", *state->at) && separator != ';')
         return RABBET_OK;
@@ -180,7 +180,7 @@ static rabbet_status parse_item(parser *state, size_t depth, rabbet_error *error
     if (depth == RABBET_MAX_RANK)
         return fail(error, RABBET_LIMIT_EXCEEDED, "the literal's rank is over the limit of %d", RABBET_MAX_RANK);
     int64_t count = 0;
-    char separator = '\0';
+    int separator = '\0';
     for (state->at = skip_spaces(state->at + 1); *state->at != ']'; count++) {
         if (!*state->at)
             return reject(state, "a ']' is missing", error);
@@ -197,7 +197,7 @@ static rabbet_status parse_item(parser *state, size_t depth, rabbet_error *error
 /* A row to a line, without brackets. */
 static rabbet_status parse_rows(parser *state, rabbet_error *error) {
     int64_t rows = 0;
-    char separator = '\0';
+    int separator = '\0';
     do {
         int64_t count = 0;
         do {

@@ -192,8 +192,8 @@ static rabbet_status get_output(rabbet_backend_session *session, size_t index, r
 static rabbet_status describe_output(const ortc_api *api, const OrtTypeInfo *type, const char *name, arena *memory,
                                      signature *ports, rabbet_error *error) {
     const OrtTensorTypeAndShapeInfo *info = NULL;
-    const char *symbols[RABBET_MAX_RANK];
-    int64_t shape[RABBET_MAX_RANK];
+    const char *symbols[RABBET_MAX_RANK] = {0};
+    int64_t shape[RABBET_MAX_RANK] = {0};
     size_t rank = RABBET_UNKNOWN_RANK;
     unsigned element = 0;
     port *output;

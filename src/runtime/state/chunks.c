@@ -52,10 +52,10 @@ static int64_t count_of_sibling(const rabbet_session *session, const signature *
 
 size_t session_best_run_length(const rabbet_session *session, size_t least) {
     const entry_list *entries = &session->model->entries;
-    size_t longest = 1;
+    size_t longest = 0;
     for (size_t i = 0; i < entries->count; i++)
         longest = size_max(longest, (size_t)count_of_sibling(session, &entries->items[i]));
-    return (least + longest - 1) / longest * longest;
+    return longest ? (least + longest - 1) / longest * longest : least;
 }
 
 /* The entry that reads the most tokens for its cost. Padding must fit the cache, and would spoil recurrent state. */
