@@ -1,44 +1,51 @@
-"""Draws the opens of docs/performance.md: python bench/chart.py > docs/performance.svg"""
+"""Draws the chart of docs/performance.md from its tables: python bench/chart.py > docs/performance.svg"""
 
-import re
+import math
 from pathlib import Path
 
-VENDORS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "litert": "LiteRT"}
-WIDTH, LABEL_WIDTH, LONGEST_BAR, LINE = 760, 170, 440, 30
-VENDOR_COLOUR, OWN_COLOUR = "#9aa3ad", "#1f6fb5"
+# Each panel has its title, the heading of its table, the column of ratios, and how many of the first rows it takes.
+PANELS = [
+    ("Language models in int4, against onnxruntime-genai", "Language models", "genai / rabbet", 6),
+    ("The same, against llama.cpp", "Language models", "llama.cpp / rabbet", 6),
+    ("A run on two threads, against ONNX Runtime", "Running", "two threads", 12),
+    ("A second open, against ONNX Runtime", "Opening", "vendor / warm", 12),
+]
+WIDTH, LABEL_WIDTH, LINE = 760, 270, 17
+# The scale is logarithmic, so that a ratio of 1.2 and one of 40 both show.
+PIXELS_A_DOUBLING = 80
+COLOUR = "#1f6fb5"
 
 
-def read_opens(page: str, backend: str) -> list[tuple[str, float, float]]:
-    """Each model, with the vendor's time and rabbet's."""
-    table = page.split(f"### Open, {backend}, threads: 1\n\n")[1].split("\n\n")[0]
-    rows = re.findall(r"^\| ([^|]+) \| ([\d.]+) \| ([\d.]+) \|", table, re.M)
-    return [(name, float(vendor), float(own)) for name, vendor, own in rows]
+def read_ratios(page: str, heading: str, column: str) -> list[tuple[str, float]]:
+    """The first table under that heading, as each row's name and its median in that column."""
+    section = page.split(f"## {heading}\n")[1]
+    table = section[section.index("\n|") :].strip().split("\n\n")[0]
+    names, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+    return [(row[0], float(cell.split()[0])) for row in rows if (cell := row[names.index(column)])]
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}"{style}>{words}</text>'
 
 
-def bar(y: float, milliseconds: float, scale: float, colour: str, name: str) -> str:
-    length = milliseconds * scale
-    shape = f'<rect x="{LABEL_WIDTH}" y="{y:.0f}" width="{length:.1f}" height="11" fill="{colour}"/>'
-    return shape + text(LABEL_WIDTH + length + 5, y + 10, f"{milliseconds:.0f} ms, {name}", ' font-size="11"')
+def bar(y: float, ratio: float) -> str:
+    length = math.log2(ratio) * PIXELS_A_DOUBLING
+    left = LABEL_WIDTH + min(length, 0)
+    shape = f'<rect x="{left:.1f}" y="{y - 10:.0f}" width="{abs(length):.1f}" height="11" fill="{COLOUR}"/>'
+    return shape + text(LABEL_WIDTH + max(length, 0) + 5, y, f"{ratio:g}x")
 
 
 def main() -> None:
     page = (Path(__file__).parents[1] / "docs/performance.md").read_text()
-    groups = {name: read_opens(page, backend) for backend, name in VENDORS.items()}
-    scale = LONGEST_BAR / max(vendor for rows in groups.values() for _, vendor, _ in rows)
-    parts = [text(10, 22, "Opening a model again, on one thread (shorter is better)", ' font-size="16"')]
-    y = LINE + 10
-    for name, rows in groups.items():
-        parts.append(text(10, y + 18, name, ' font-weight="bold"'))
-        for model, vendor, own in rows:
+    parts = [text(10, 22, "The peer's time over rabbet's, on AMD Zen 4 (logarithmic)", ' font-size="16"')]
+    y = 2 * LINE
+    for title, heading, column, count in PANELS:
+        y += LINE + 10
+        parts.append(text(10, y, title, ' font-weight="bold"'))
+        for name, ratio in read_ratios(page, heading, column)[:count]:
             y += LINE
-            parts.append(text(20, y + 16, model))
-            parts += [bar(y, vendor, scale, VENDOR_COLOUR, "vendor"), bar(y + 12, own, scale, OWN_COLOUR, "rabbet")]
-        y += LINE
-    font = 'font-family="sans-serif" font-size="13"'
+            parts += [text(20, y, name), bar(y, ratio)]
+    font = 'font-family="sans-serif" font-size="12"'
     print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {y + 10}" {font}>')
     print('<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>", sep="\n")
 

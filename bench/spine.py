@@ -45,7 +45,9 @@ def check_agreement(vendor: Subject, rabbet: Subject, tolerance: float = 1e-3) -
 
 def chosen(settings: Settings, backend: str, onnx_workloads: list[Workload]) -> list[Workload]:
     workloads = TFLITE_MODELS if backend == "litert" else onnx_workloads
-    return [workload for workload in workloads if settings.match in workload.name]
+    # OpenVINO refuses the branches of a merged decoder, whose outputs have no fixed rank.
+    taken = (workload for workload in workloads if backend != "openvino" or "decoder" not in workload.name)
+    return [workload for workload in taken if settings.match in workload.name]
 
 
 def peers_of(backend: str, workload: Workload) -> list[Workload]:

@@ -27,10 +27,10 @@ RABBET_API rabbet_status rabbet_session_set_entry(rabbet_session *session, const
  * that the session owns, which is copied, since the next run would overwrite it. A tensor that is refused leaves the
  * binding as it was.
  *
- * A scalar input takes one element in any rank.
- * A float32 tensor may stand in for float16, bfloat16, or 8-bit integers whose port has scales. Each run converts it,
- * and fails if most of an image's values are far above what those integers can hold. A port with a `mean` also takes
- * uint8 pixels as [images, height, width, channels], which each run normalises.
+ * A scalar input takes one element in any rank. On ONNX Runtime the outputs follow that rank, as they do without
+ * rabbet. A float32 tensor may stand in for float16, bfloat16, or 8-bit integers whose port has scales. Each run
+ * converts it, and fails if most of an image's values are far above what those integers can hold. A port with a `mean`
+ * also takes uint8 pixels as [images, height, width, channels], which each run normalises.
  */
 RABBET_API rabbet_status rabbet_session_set_input(rabbet_session *session, const char *name,
                                                   const rabbet_tensor *tensor, rabbet_error *error);

@@ -150,7 +150,7 @@ def test_a_text_file_holds_a_literal_or_rows(rabbet, text, expected):
         ("[1,, 2]", "expected a number"),
         ("[1 2 ... 9]", "at '... 9]': expected a number"),
         ("a,b\n1,2\n", "line 1, character 1, at 'a,b': expected a number"),
-        ("1;2\n", "with a comma or a space after it"),
+        ("1:2\n", "with a comma or a space after it"),
         ("[1,5 2,5]", "a point for decimals"),
         ("1,5\t2,5\n", "a point for decimals"),
         ("[1,000, 2,000]", "a comma cannot be part of a number"),

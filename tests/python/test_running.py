@@ -176,7 +176,9 @@ def test_a_narrow_float_rounds_to_its_largest_value():
 
 @pytest.mark.parametrize("rate", [[16000], np.array([16000]), np.array([[16000]])])
 def test_a_scalar_takes_one_element_of_any_rank(backend, rate):
-    assert_same(rabbet.Model(models.copy("i8", []), backend=backend).run({"x": rate})["y"], np.array(16000))
+    # ONNX Runtime itself passes the given rank on, and programs that were written for it rely on that.
+    expected = np.array(rate if backend == "onnxruntime" else 16000)
+    assert_same(rabbet.Model(models.copy("i8", []), backend=backend).run({"x": rate})["y"], expected)
 
 
 def test_memory_that_cannot_be_shared_is_refused():
