@@ -132,7 +132,7 @@ typedef struct rabbet_open_options {
     const char *const *watch;
     size_t watch_count;
 
-    /** Skip the check of a compile, which runs its result beside the plainest form on the same backend. */
+    /** Skip the check of a compile, which runs its result beside the unoptimised model on the same backend. */
     bool no_check;
     const rabbet_fixed_size *sizes;
     size_t size_count;

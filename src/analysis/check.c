@@ -293,7 +293,7 @@ check_outcome check_compile(task_run *task, json_t *facts, const tensor_set *giv
     if (status != RABBET_OK)
         text_append(outcome.detail, sizeof outcome.detail, "%s", error.message);
     else
-        text_append(outcome.detail, sizeof outcome.detail, "it agrees with the plainest form on %s inputs%s",
+        text_append(outcome.detail, sizeof outcome.detail, "it agrees with the unoptimised model on %s inputs%s",
                     given->count ? "the prewarm" : "generated", self.takes_second_step ? ", for two steps" : "");
     return outcome;
 }

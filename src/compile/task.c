@@ -248,7 +248,7 @@ static rabbet_status settle_check(const json_t *recipe, const forms_extension *f
     if (strcmp(json_text_at(recipe, "device"), "cpu") != 0)
         return facts_set_check(facts, CHECK_UNCHECKED, "the device is not the worker's to use", error);
     if (json_is_string(json_object_get(facts, "plain_form")) && !forms->reference_is_unoptimized)
-        return facts_set_check(facts, CHECK_AGREES, "it is itself the plainest form", error);
+        return facts_set_check(facts, CHECK_AGREES, "it is itself the unoptimised model", error);
     return RABBET_OK;
 }
 

@@ -85,7 +85,7 @@ rabbet_status reader_begin(reader *self, rabbet_model *model, uint64_t max_lengt
         self->session, &(rabbet_state_options){sizeof(rabbet_state_options), .max_length = max_length}, error));
     if (!rabbet_session_state_pair(self->session, 0))
         return fail(error, RABBET_UNSUPPORTED,
-                    "the model is no decoder with a cache: none of its outputs feeds an input");
+                    "the model is not a decoder with a cache: none of its outputs feeds an input");
     for (size_t i = 0; i < entry->info.input_count; i++) {
         const rabbet_port *each = entry->info.inputs[i];
         if (rabbet_session_fills_input(self->session, each->name))

@@ -219,8 +219,8 @@ rabbet_status keep_last_token(onnx_model *model, const rewrite_settings *setting
         state.logits = graph->exit->inputs[i];
     if (!state.logits || !state.logits->producer || state.logits->shape.rank != RANK)
         return fail(error, RABBET_INVALID_ARGUMENT,
-                    "the model is no decoder: keeping the last token needs an output of [batch, positions, words], "
-                    "named 'logits' or first");
+                    "the model is not a decoder: it has no output of [batch, positions, words] that is named "
+                    "'logits' or comes first");
     find_mask(&state);
     if (state.mask && model->opset && model->opset < GATHER_ELEMENTS_OPSET)
         return fail(error, RABBET_INVALID_ARGUMENT,

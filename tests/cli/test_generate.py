@@ -120,7 +120,7 @@ def test_mistakes_are_explained(rabbet, qwen):
     assert "double quotes" in rabbet.error("tokenize", qwen, "--prompt=a", "--template-var=name=Bob")
     assert "takes only a prompt" in rabbet.error("generate", qwen, "--raw", "--system=a", code=USAGE)
     assert "from 0 to 1" in rabbet.error("generate", qwen, "--top-p=90", code=USAGE)
-    assert "no decoder with a cache" in rabbet.error("generate", WORDS, "--prompt=a")
+    assert "not a decoder with a cache" in rabbet.error("generate", WORDS, "--prompt=a")
     assert "has 60 tokens, and the model takes 9" in rabbet.error(
         "generate", qwen, "--raw", "--max-length=9", "--prompt", "1" * 60
     )

@@ -1,5 +1,7 @@
 """How --input, --data, --random and --shape find a value for each input."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from cli import models
@@ -156,6 +158,7 @@ def test_a_scalar_takes_no_other_count(rabbet, value):
     "text",
     [
         "# a, b\n# [c]\n1,2 # first\n3,4\n# end",
+        "#X,Y\n####\n#Done?\n1\t2\t\t# first\n3\t4\t\t",
         "1;2\r\n3; 4;\r\n",
         '"1","2"\n"3.0","4"',
         "# m\n[['1', 2], # one\n [3, 4]]",
@@ -166,6 +169,12 @@ def test_text_may_have_comments_semicolons_and_quotes(rabbet, text):
     assert outputs["x_out"].tolist() == [[1, 2], [3, 4]]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_comment_in_any_language_does_not_make_text_raw(rabbet, encoding):
+    Path("x.dat").write_bytes("# times µs\n1.0\n2.0\n".encode(encoding).ljust(24))
+    assert rabbet.outputs(models.copies({"x": ("f4", ["n"])}), "--input=x.dat")["x_out"].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
@@ -174,7 +183,14 @@ def test_text_may_have_comments_semicolons_and_quotes(rabbet, text):
         ("[1 2; 3 4]", "both semicolons and spaces"),
         ('"1,5","2,5"', "quotes must hold one number"),
         ('"1"2', "expected a number"),
-        ("# nothing", "expected a number"),
+        ("# nothing", "holds no numbers"),
+        ("width,height\n1,2", "start it with '#'"),
+        ("1,2\n#N/A,4\n5,6", "line 2, character 1, at '#N/A,4': a spreadsheet's error"),
+        ("1\n#DIV/0!\n3", "a spreadsheet's error"),
+        ("1\t#NV\n3\t#WERT!", "a spreadsheet's error"),
+        ("1;####;3\n4;####;6", "expected a number"),
+        ("1 2 -1.#IND\n4 5 6", "expected a number"),
+        ("1\t\t3\n4\t5\t\n", "empty cell"),
     ],
 )
 def test_text_that_could_mean_two_things_says_why(rabbet, text, reason):

@@ -25,6 +25,8 @@ def test_a_folder_a_pattern_and_a_repeated_flag_are_alike(rabbet, files):
     for given in (
         ("--input=in",),
         ("--input", *files),
+        ("--input=x=in/*.npy",),
+        ("--input", *files[:2], "--input", files[2]),
         [f"--input={file}" for file in files],
         [f"--input=x={file}" for file in files],
     ):
@@ -33,10 +35,31 @@ def test_a_folder_a_pattern_and_a_repeated_flag_are_alike(rabbet, files):
     np.testing.assert_array_equal(np.load("out/c.npy/y.npy"), 2 * models.WEIGHTS[:1])
 
 
+def test_a_patterns_files_go_to_the_input_that_they_follow(rabbet, files):
+    ports = [models.port(name, "f4", [1, 3]) for name in "aby"]
+    model = models.save([make_node("Sub", ["a", "b"], ["y"])], ports[:2], ports[2:])
+    one = models.write("one.txt", "5 0 0")
+    for given, expected in (
+        (("--input", *files, "--input", one), [-5, -4, -3]),
+        (("--input", one, "--input", *files), [5, 4, 3]),
+        ((f"--input=b={files[0]}", *files[1:], f"--input=a={one}"), [5, 4, 3]),
+    ):
+        results = rabbet.json("run", model, *given)["results"]
+        assert [result["outputs"][0]["first_values"][0] for result in results] == expected
+    assert "'missing.txt', and there is no such file" in rabbet.error("run", model, "--input=missing.txt", one)
+
+
+def test_each_change_to_a_file_is_reported_once(rabbet, files):
+    for file in files[1:]:
+        models.write(file, models.X.astype("f8"))
+    assert rabbet("run", models.linear(), "--input=in").err.count("float64") == 1
+
+
 def test_a_bad_file_fails_alone(rabbet, files):
     models.write(files[1], "not a tensor")
     result = rabbet("run", models.linear(), "--input=in", "--json", codes=[ERROR])
     assert ["error" in each for each in result.json["results"]] == [False, True, False] and "b.npy" in result.err
+    assert rabbet("run", "model.onnx", "--input=in", "--bgr", codes=[ERROR]).out == ""
 
 
 def test_each_file_has_fresh_state_and_the_other_inputs(rabbet, files):

@@ -1,7 +1,9 @@
 """bench on decoders, totals by type, and what tune shows of its timings."""
 
+import json
 import os
 import pty
+from pathlib import Path
 
 import pytest
 from cli import models
@@ -17,7 +19,7 @@ def test_a_decoder_is_timed_at_any_length_on_one_compile(rabbet, model):
     assert (report["cache"], report["decode_tokens_per_second"]) == ("hit", None)
     assert "come to 301 tokens" in rabbet.error(*line, "--prefill=300", "--decode=1")
     assert "take no --input" in rabbet.error(*line, "--decode=1", "--input=[1]", code=USAGE)
-    assert "no decoder" in rabbet.error("bench", models.linear(), "--decode=1")
+    assert "not a decoder" in rabbet.error("bench", models.linear(), "--decode=1")
 
 
 def test_a_profile_has_totals_by_type(rabbet):
@@ -30,6 +32,15 @@ def test_a_profile_has_totals_by_type(rabbet):
         == len(report["operators"])
         > len(report["operator_types"])
     )
+
+
+def test_a_decoders_profile_is_of_one_timed_round(rabbet):
+    line = ("bench", shared_folder("decoders") / "qwen3-int4", "--prefill=9", "--decode=5", "--runs=1", "--profile")
+    report = rabbet.json(*line, "--trace=trace.json")
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    durations = [event["dur"] / 1000 for event in events if event["cat"] == "operator"]
+    # The first half is the round that warms up.
+    assert sum(node["ms"] for node in report["operators"]) == pytest.approx(sum(durations[len(durations) // 2 :]))
 
 
 def test_tune_shows_progress_on_a_terminal_and_each_spread(rabbet):

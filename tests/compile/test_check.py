@@ -30,7 +30,7 @@ def test_a_sound_model_agrees_and_a_warm_open_remembers(rabbet, backend):
 def test_litert_is_checked_too(rabbet):
     graph = Graph().tensor("x y", [1, 64]).ports("x", "y").constant("w", CODES.astype(np.float32))
     models.write("model.tflite", serialise(graph.node("FULLY_CONNECTED", "x w -", "y", "FullyConnected")))
-    assert outcome(rabbet, "model.tflite") == ("agrees", "it agrees with the plainest form on generated inputs")
+    assert outcome(rabbet, "model.tflite") == ("agrees", "it agrees with the unoptimised model on generated inputs")
 
 
 def test_an_entry_that_was_not_checked_does_not_serve_an_open_that_wants_the_check(rabbet):

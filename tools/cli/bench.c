@@ -38,10 +38,12 @@ rabbet_status command_bench(invocation *call, rabbet_error *error) {
                        !isnan(options->seconds) ? options->seconds
                        : options->runs          ? 0
                                                 : DEFAULT_SECONDS};
-    TRY(options->prefill || options->decode ? bench_decoder(call, &plan, error) : bench_runs(call, &plan, error));
+    size_t rounds = 0;
+    TRY(options->prefill || options->decode ? bench_decoder(call, &plan, &rounds, error)
+                                            : bench_runs(call, &plan, error));
     double peak_mb = (double)process_peak_resident_bytes() / (1 << 20);
     table_row(&call->rows, "peak memory\t%s", table_text(&call->rows, "%.0f MiB", peak_mb));
     if (options->profile)
-        TRY(report_add(call, recorder_show_profile(&call->events, &call->rows), error));
+        TRY(report_add(call, recorder_show_profile(&call->events, rounds, &call->rows), error));
     return report_add(call, json_pack("{s:f}", "peak_rss_mb", peak_mb), error);
 }

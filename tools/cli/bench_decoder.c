@@ -16,6 +16,7 @@ enum {
 typedef struct timing {
     size_t prompt_length;
     size_t steps;
+    size_t rounds;
     /** Tokens a second in each round, as doubles. */
     buffer prefill;
     buffer decode;
@@ -71,18 +72,18 @@ static rabbet_status time_rounds(invocation *call, const bench_plan *plan, timin
     for (uint64_t i = 0; i < (flags_has(options, "warmup") ? plan->warmup : 1); i++)
         TRY(time_round(decoder, options->seed, times, error));
     times->prefill.size = times->decode.size = 0;
+    recorder_forget_totals(&call->events);
     uint64_t start_ns = clock_ns();
-    size_t rounds = 0;
     do
         TRY(time_round(decoder, options->seed, times, error));
-    while (bench_goes_on(plan, ++rounds, start_ns));
+    while (bench_goes_on(plan, ++times->rounds, start_ns));
     table_row(&call->rows, "%s", "");
     TRY(report_phase(call, "prefill", options->prefill, &times->prefill, error));
     TRY(report_phase(call, "decode", times->steps, &times->decode, error));
-    return report_add(call, json_pack("{s:I}", "runs", (json_int_t)rounds), error);
+    return report_add(call, json_pack("{s:I}", "runs", (json_int_t)times->rounds), error);
 }
 
-rabbet_status bench_decoder(invocation *call, const bench_plan *plan, rabbet_error *error) {
+rabbet_status bench_decoder(invocation *call, const bench_plan *plan, size_t *out_rounds, rabbet_error *error) {
     flags *options = &call->options;
     timing times = {.prompt_length = size_max(size_min(options->prefill, INT32_MAX), 1),
                     .steps = size_min(options->decode, INT32_MAX)};
@@ -96,6 +97,7 @@ rabbet_status bench_decoder(invocation *call, const bench_plan *plan, rabbet_err
     TRY(rabbet_generator_create(call->model, &settings, &call->generator, error));
     TRY(generator_set_first_adapter(call->generator, &opened, error));
     rabbet_status status = time_rounds(call, plan, &times, error);
+    *out_rounds = times.rounds;
     buffer_free(&times.prefill);
     buffer_free(&times.decode);
     return status;

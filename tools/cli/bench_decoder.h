@@ -6,6 +6,6 @@
 #include "cli/command.h"
 
 /** Opens the model and times it. Each of the plan's runs is a prompt and the steps after it. */
-rabbet_status bench_decoder(invocation *call, const bench_plan *plan, rabbet_error *error);
+rabbet_status bench_decoder(invocation *call, const bench_plan *plan, size_t *out_rounds, rabbet_error *error);
 
 #endif

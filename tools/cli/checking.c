@@ -23,8 +23,6 @@ typedef struct supplier {
     invocation *call;
     /** The entries of --samples. */
     const char **names;
-    /** How many of the first samples have been read. Each trial reads them again. */
-    size_t read_count;
 } supplier;
 
 /* Takes the tensors, and leaves NULL in their place. */
@@ -41,7 +39,7 @@ static rabbet_status gather(const port_list *ports, rabbet_tensor **tensors, rab
 }
 
 static rabbet_status read_sample(invocation *call, const signature *ports, const char *folder, const char *file,
-                                 bool is_quiet, sample *item, rabbet_error *error) {
+                                 sample *item, rabbet_error *error) {
     arena *memory = &call->options.memory;
     rabbet_tensor **tensors =
         arena_array(memory, size_max(ports->inputs.count, ports->outputs.count), sizeof(rabbet_tensor *));
@@ -50,7 +48,6 @@ static rabbet_status read_sample(invocation *call, const signature *ports, const
     input_request request = {.entry = ports,
                              .folder = folder,
                              .file = file,
-                             .is_quiet = is_quiet,
                              .keeps_types = call->verifies && (call->options.mean.count || call->options.std.count)};
     TRY(gather(&ports->inputs, tensors, inputs_read(call, &request, tensors, NULL, error), &item->inputs, error));
     if (folder)
@@ -65,17 +62,14 @@ static rabbet_status read_sample(invocation *call, const signature *ports, const
 static rabbet_status load_sample(void *user, size_t index, const trial *opened, sample *item, rabbet_error *error) {
     supplier *supply = user;
     invocation *call = supply->call;
-    bool is_quiet = index < supply->read_count;
-    supply->read_count = size_max(supply->read_count, index + 1);
     if (!supply->names)
-        return read_sample(call, &opened->ports, call->options.data_dir, NULL, is_quiet, item, error);
+        return read_sample(call, &opened->ports, call->options.data_dir, NULL, item, error);
     path_buffer path;
     struct stat facts;
     TRY(path_format(&path, error, "%s/%s", call->options.samples_dir, supply->names[index]));
     text_append(item->name, sizeof item->name, "%s", supply->names[index]);
     bool is_folder = stat(path.text, &facts) == 0 && S_ISDIR(facts.st_mode);
-    return read_sample(call, &opened->ports, is_folder ? path.text : NULL, is_folder ? NULL : path.text, is_quiet, item,
-                       error);
+    return read_sample(call, &opened->ports, is_folder ? path.text : NULL, is_folder ? NULL : path.text, item, error);
 }
 
 /* Where there are folders, files such as the model are no samples. Nor is anything hidden. */

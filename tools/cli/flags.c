@@ -230,6 +230,14 @@ static rabbet_status add_imagenet_numbers(flags *parsed, rabbet_error *error) {
     return RABBET_OK;
 }
 
+static rabbet_status add_operand(flags *parsed, const char *text, rabbet_error *error) {
+    parsed->inputs_before = arena_grow(&parsed->memory, parsed->inputs_before, parsed->operands.count, sizeof(size_t));
+    if (!parsed->inputs_before)
+        return fail_memory(error);
+    parsed->inputs_before[parsed->operands.count] = parsed->inputs.count;
+    return parse_list_item(text, &parsed->operands, &parsed->memory, error);
+}
+
 rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **arguments, rabbet_error *error) {
     *parsed = (flags){.warmup = 2,
                       .seconds = NAN,
@@ -247,7 +255,7 @@ rabbet_status flags_parse(flags *parsed, unsigned groups, int count, char **argu
     bool only_operands = false;
     for (char **at = arguments, **end = arguments + count; at < end;) {
         if (only_operands || (*at)[0] != '-' || !(*at)[1])
-            TRY(parse_list_item(*at++, &parsed->operands, &parsed->memory, error));
+            TRY(add_operand(parsed, *at++, error));
         else if (strcmp(*at, "--") == 0)
             only_operands = *at++;
         else

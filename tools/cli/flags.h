@@ -52,6 +52,8 @@ typedef struct shape_list {
 typedef struct flags {
     arena memory;
     text_list operands;
+    /** For each operand, how many times --input came before it. */
+    size_t *inputs_before;
     /** The names of the flags. */
     text_list given;
     bool help;

@@ -295,8 +295,8 @@ static void tell(const media_request *request, const picture *original, const pi
     append_numbers(text, sizeof text, " - ", values->mean);
     append_numbers(text, sizeof text, has_both ? ") / " : " / ", values->std);
     bool is_default = !request->options->mean.count && !request->options->std.count && values->range != 1;
-    say("input '%s': %s is %s%s", request->target->name, request->path, text,
-        is_default ? "; for other values give --mean and --std, or --preprocess imagenet" : "");
+    say_once("input '%s': %s is %s%s", request->target->name, request->path, text,
+             is_default ? "; for other values give --mean and --std, or --preprocess imagenet" : "");
 }
 
 static rabbet_status convert(const media_request *request, arena *memory, rabbet_tensor **out_tensor,
@@ -323,8 +323,7 @@ static rabbet_status convert(const media_request *request, arena *memory, rabbet
         shape[wanted.channel_axis] = wanted.channels;
     TRY(tensor_create(values.dtype, rank, shape, out_tensor, error));
     fill(&wanted, &resized, request->keeps_types ? &(scaling){.range = values.range} : &values, *out_tensor);
-    if (!request->is_quiet)
-        tell(request, &original, &resized, &wanted, &values);
+    tell(request, &original, &resized, &wanted, &values);
     return RABBET_OK;
 }
 

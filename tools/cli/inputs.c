@@ -62,12 +62,8 @@ static bool takes_tokens(const rabbet_port *target) {
 static rabbet_status read_file(const reader *state, size_t index, const char *path, rabbet_error *error) {
     const char *unused;
     rabbet_tensor **tensor = &state->tensors[index];
-    media_request request = {path,
-                             {0},
-                             state->request->entry->inputs.ports[index],
-                             state->options,
-                             state->request->keeps_types,
-                             state->request->is_quiet};
+    media_request request = {
+        path, {0}, state->request->entry->inputs.ports[index], state->options, state->request->keeps_types};
     TRY(file_map_path(path, &request.file, error));
     media_kind kind = media_recognise(path, request.file);
     *state->has_image |= kind == MEDIA_IMAGE;
@@ -127,8 +123,9 @@ static rabbet_status note_symbol(json_t *symbols, const rabbet_port *target, siz
     if (!earlier)
         return json_object_set_new(symbols, symbol, json_integer(size)) == 0 ? RABBET_OK : fail_memory(error);
     if (json_integer_value(earlier) != size)
-        say("warning: input '%s' is %s and makes %s %" PRId64 ", but it was already given as %" JSON_INTEGER_FORMAT,
-            target->name, port_format(target).text, symbol, size, json_integer_value(earlier));
+        say_once("warning: input '%s' is %s and makes %s %" PRId64
+                 ", but it was already given as %" JSON_INTEGER_FORMAT,
+                 target->name, port_format(target).text, symbol, size, json_integer_value(earlier));
     return RABBET_OK;
 }
 
@@ -149,13 +146,12 @@ static rabbet_status fit_input(const reader *state, size_t index, json_t *symbol
     if (status != RABBET_OK)
         return fail_within(error, status, "input '%s'", target->name);
     const rabbet_tensor *fitted = state->tensors[index];
-    bool tells = !state->request->is_quiet;
-    if (tells && strcmp(given.text, tensor_format(fitted).text) != 0)
-        say("input '%s': %s taken as %s", target->name, given.text, tensor_format(fitted).text);
-    if (tells && staging_takes_pixels(target, fitted, NULL))
-        say("input '%s': normalised with the model's own mean and std", target->name);
-    else if (tells && fitted->dtype != target->dtype)
-        say("input '%s': quantised to %s with the model's scale", target->name, rabbet_dtype_name(target->dtype));
+    if (strcmp(given.text, tensor_format(fitted).text) != 0)
+        say_once("input '%s': %s taken as %s", target->name, given.text, tensor_format(fitted).text);
+    if (staging_takes_pixels(target, fitted, NULL))
+        say_once("input '%s': normalised with the model's own mean and std", target->name);
+    else if (fitted->dtype != target->dtype)
+        say_once("input '%s': quantised to %s with the model's scale", target->name, rabbet_dtype_name(target->dtype));
     for (size_t axis = 0; target->rank == fitted->rank && !target->mean_count && axis < fitted->rank; axis++)
         if (symbols && port_shared_symbol(target, axis))
             TRY(note_symbol(symbols, target, axis, fitted->shape[axis], error));
@@ -219,8 +215,7 @@ static rabbet_status fill_input(invocation *call, size_t index, const json_t *sy
     return RABBET_OK;
 }
 
-static rabbet_status fill_missing(invocation *call, bool fill, bool is_quiet, const json_t *symbols,
-                                  rabbet_error *error) {
+static rabbet_status fill_missing(invocation *call, bool fill, const json_t *symbols, rabbet_error *error) {
     const port_list *inputs = &invocation_ports(call)->inputs;
     uint64_t state = call->options.seed;
     char missing[1024] = "";
@@ -235,8 +230,8 @@ static rabbet_status fill_missing(invocation *call, bool fill, bool is_quiet, co
     if (missing[0] && !fill)
         return fail(error, RABBET_TENSOR_MISMATCH,
                     "there is no value for %s; give --input NAME=FILE, --data DIR or --random", missing);
-    if (missing[0] && !is_quiet)
-        say("random values for %s", missing);
+    if (missing[0])
+        say_once("random values for %s", missing);
     return RABBET_OK;
 }
 
@@ -245,7 +240,7 @@ rabbet_status inputs_begin(invocation *call, rabbet_error *error) {
     return call->inputs ? invocation_keep_state(call, error) : fail_memory(error);
 }
 
-rabbet_status inputs_replace(invocation *call, bool fill, bool is_quiet, rabbet_error *error) {
+rabbet_status inputs_replace(invocation *call, bool fill, rabbet_error *error) {
     const port_list *inputs = &invocation_ports(call)->inputs;
     json_auto_t *symbols = json_object();
     if (!symbols)
@@ -256,9 +251,9 @@ rabbet_status inputs_replace(invocation *call, bool fill, bool is_quiet, rabbet_
         rabbet_tensor_release(call->inputs[i]);
         call->inputs[i] = NULL;
     }
-    input_request request = {.entry = invocation_ports(call), .folder = call->options.data_dir, .is_quiet = is_quiet};
+    input_request request = {.entry = invocation_ports(call), .folder = call->options.data_dir};
     TRY(inputs_read(call, &request, call->inputs, symbols, error));
-    TRY(fill_missing(call, fill, is_quiet, symbols, error));
+    TRY(fill_missing(call, fill, symbols, error));
     for (size_t i = 0; i < inputs->count; i++)
         if (call->inputs[i])
             TRY(rabbet_session_set_input(call->session, inputs->ports[i]->name, call->inputs[i], error));
@@ -267,5 +262,5 @@ rabbet_status inputs_replace(invocation *call, bool fill, bool is_quiet, rabbet_
 
 rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error) {
     TRY(inputs_begin(call, error));
-    return inputs_replace(call, fill, false, error);
+    return inputs_replace(call, fill, error);
 }

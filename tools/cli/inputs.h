@@ -11,8 +11,6 @@ typedef struct input_request {
     const char *file;
     /** The values are not yet what the model takes, so they are not converted to its types. */
     bool keeps_types;
-    /** These inputs have been read before, so what is done to them is not told again. */
-    bool is_quiet;
 } input_request;
 
 /** Fills in `tensors`, one for each port, even after a failure. `symbols` gets the size of each symbol, or is NULL. */
@@ -23,7 +21,7 @@ rabbet_status inputs_read(invocation *call, const input_request *request, rabbet
 rabbet_status inputs_bind(invocation *call, bool fill, rabbet_error *error);
 /** The same in two steps, of which the second may be repeated. */
 rabbet_status inputs_begin(invocation *call, rabbet_error *error);
-rabbet_status inputs_replace(invocation *call, bool fill, bool is_quiet, rabbet_error *error);
+rabbet_status inputs_replace(invocation *call, bool fill, rabbet_error *error);
 
 /** Splits the value of an --input into the input that it names, or PORT_NOT_FOUND, and the rest. */
 rabbet_status input_argument_split(const port_list *inputs, const char *argument, arena *memory, size_t *out_index,

@@ -14,7 +14,6 @@ typedef struct media_request {
     flags *options;
     /** The caller applies --mean and --std, so an image only gets the range that those are meant for. */
     bool keeps_types;
-    bool is_quiet;
 } media_request;
 
 /** Each may set `*out_tensor` even after a failure. */

@@ -49,11 +49,14 @@ void recorder_add(recorder *events, const rabbet_event *event) {
     if (events->trace)
         events->incomplete |= json_array_size(events->trace) == MOST_TRACED_EVENTS ||
                               json_array_append_new(events->trace, trace_event(event)) != 0;
-    /* The first run pays for warming up. */
     if (event->stage == RABBET_STAGE_OPERATOR && events->runs)
         events->incomplete |= !add_to_total(events, event);
     events->runs += event->stage == RABBET_STAGE_RUN;
     pthread_mutex_unlock(&events->lock);
+}
+
+void recorder_forget_totals(recorder *events) {
+    json_object_clear(events->operators);
 }
 
 rabbet_status recorder_check_path(const char *path, rabbet_error *error) {
@@ -95,7 +98,7 @@ static void add_number(json_t *total, const char *key, double number) {
 }
 
 /* Takes the totals of the operators, and overwrites that array with those of their types. */
-static json_t *show_types(json_t **totals, size_t count, table *rows) {
+static json_t *show_types(json_t **totals, size_t count, const char *unit, table *rows) {
     json_auto_t *by_type = json_object();
     size_t type_count = 0;
     for (size_t i = 0; i < count; i++) {
@@ -113,7 +116,7 @@ static json_t *show_types(json_t **totals, size_t count, table *rows) {
     }
     qsort(totals, type_count, sizeof(json_t *), costliest_first);
     table_row(rows, "%s", "");
-    table_row(rows, "ALL OF A TYPE\tCOUNT\t\tMS A RUN\tSHARE");
+    table_row(rows, "ALL OF A TYPE\tCOUNT\t\t%s\tSHARE", unit);
     json_t *list = json_array();
     for (size_t i = 0; i < type_count; i++) {
         list = json_push(list, json_incref(totals[i]));
@@ -125,7 +128,8 @@ static json_t *show_types(json_t **totals, size_t count, table *rows) {
     return list;
 }
 
-json_t *recorder_show_profile(const recorder *events, table *rows) {
+json_t *recorder_show_profile(const recorder *events, size_t rounds, table *rows) {
+    const char *unit = rounds ? "MS A ROUND" : "MS A RUN";
     json_t **totals = arena_array(&rows->memory, json_object_size(events->operators), sizeof(json_t *));
     size_t count = 0;
     double all_ms = 0;
@@ -137,11 +141,12 @@ json_t *recorder_show_profile(const recorder *events, table *rows) {
         all_ms += number_at(totals[count++] = total, "ms");
     for (size_t i = 0; all_ms > 0 && i < count; i++) {
         json_real_set(json_object_get(totals[i], "share"), number_at(totals[i], "ms") / all_ms);
-        json_real_set(json_object_get(totals[i], "ms"), number_at(totals[i], "ms") / (double)(events->runs - 1));
+        json_real_set(json_object_get(totals[i], "ms"),
+                      number_at(totals[i], "ms") / (double)(rounds ? rounds : events->runs - 1));
     }
     qsort(totals, count, sizeof(json_t *), costliest_first);
     table_row(rows, "%s", "");
-    table_row(rows, "OPERATOR\tTYPE\tDEVICE\tMS A RUN\tSHARE");
+    table_row(rows, "OPERATOR\tTYPE\tDEVICE\t%s\tSHARE", unit);
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++) {
         list = json_push(list, json_incref(totals[i]));
@@ -152,5 +157,5 @@ json_t *recorder_show_profile(const recorder *events, table *rows) {
     }
     if (count > SHOWN_OPERATORS)
         table_row(rows, "%s", table_text(rows, "and %zu more, which --json lists", count - SHOWN_OPERATORS));
-    return json_pack("{s:o, s:o}", "operators", list, "operator_types", show_types(totals, count, rows));
+    return json_pack("{s:o, s:o}", "operators", list, "operator_types", show_types(totals, count, unit, rows));
 }

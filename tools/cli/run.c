@@ -112,8 +112,8 @@ static rabbet_status report_outputs(invocation *call, json_t *outputs, rabbet_er
     return RABBET_OK;
 }
 
-static rabbet_status run_once(invocation *call, bool is_repeat, rabbet_error *error) {
-    TRY(inputs_replace(call, call->options.random, is_repeat, error));
+static rabbet_status run_once(invocation *call, rabbet_error *error) {
+    TRY(inputs_replace(call, call->options.random, error));
     const rabbet_port *chosen;
     TRY(choose_output(call, &chosen, error));
     if (call->options.output_dir)
@@ -150,7 +150,7 @@ static json_t *run_on_file(invocation *call, const series *files, size_t index) 
     rabbet_status status = !argument || (given.output_dir && !options->output_dir) ? fail_memory(&error)
                            : index ? rabbet_session_reset(call->session, &error)
                                    : RABBET_OK;
-    if (status != RABBET_OK || run_once(call, index > 0, &error) != RABBET_OK) {
+    if (status != RABBET_OK || run_once(call, &error) != RABBET_OK) {
         call->some_failed = true;
         say("error: %s%s%s", strstr(error.message, file) ? "" : file, strstr(error.message, file) ? "" : ": ",
             error.message);
@@ -170,9 +170,15 @@ rabbet_status command_run(invocation *call, rabbet_error *error) {
     TRY(inputs_begin(call, error));
     TRY(series_find(call, &files, error));
     if (!files.files.count)
-        return run_once(call, false, error);
-    json_t *results = json_array();
-    for (size_t i = 0; i < files.files.count; i++)
-        results = json_push(results, run_on_file(call, &files, i));
-    return report_add(call, json_pack("{s:o}", "results", results), error);
+        return run_once(call, error);
+    json_auto_t *results = json_array();
+    size_t failures = 0;
+    for (size_t i = 0; i < files.files.count; i++) {
+        json_t *result = run_on_file(call, &files, i);
+        failures += json_object_get(result, "error") != NULL;
+        results = json_push(results, result);
+    }
+    if (failures == files.files.count)
+        return fail(error, RABBET_INVALID_ARGUMENT, "none of the files could be run");
+    return report_add(call, json_pack("{s:O}", "results", results), error);
 }

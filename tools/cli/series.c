@@ -7,6 +7,7 @@
 #include "cli/inputs.h"
 #include "platform/folder.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,8 +20,10 @@ typedef struct argument {
     /** PORT_NOT_FOUND for one that takes the next free input. */
     size_t input;
     const char *value;
-    bool exists;
-    bool is_folder;
+    /** The files that it stands for, if it is not a literal. */
+    text_list files;
+    /** It asks for a series, however few its files are. */
+    bool is_several;
 } argument;
 
 /* Hidden files and subfolders are left out. */
@@ -42,6 +45,50 @@ static rabbet_status add_files(const char *path, text_list *files, arena *memory
     return files->count > before ? RABBET_OK : fail(error, RABBET_NOT_FOUND, "the folder '%s' holds no files", path);
 }
 
+/* A shell expands `*.jpg`, but not `x=*.jpg`. Without a match, reading the value as a file says what is wrong. */
+static rabbet_status add_matches(const char *pattern, text_list *files, arena *memory, rabbet_error *error) {
+    glob_t matches = {0};
+    rabbet_status status = RABBET_OK;
+    bool has_matches = glob(pattern, 0, NULL, &matches) == 0;
+    for (size_t i = 0; has_matches && status == RABBET_OK && i < matches.gl_pathc; i++) {
+        const char *path = arena_string(memory, matches.gl_pathv[i]);
+        status = path ? add_files(path, files, memory, error) : fail_memory(error);
+    }
+    globfree(&matches);
+    return status;
+}
+
+static rabbet_status find_files(argument *given, arena *memory, rabbet_error *error) {
+    struct stat facts;
+    if (stat(given->value, &facts) == 0) {
+        given->is_several = S_ISDIR(facts.st_mode);
+        return add_files(given->value, &given->files, memory, error);
+    }
+    if (strchr(given->value, '*'))
+        TRY(add_matches(given->value, &given->files, memory, error));
+    given->is_several = given->files.count > 0;
+    return RABBET_OK;
+}
+
+/* The operands after the model are the rest of a pattern that a shell has expanded, so each joins the --input that it
+ * follows. */
+static rabbet_status add_operands(flags *options, argument *all, rabbet_error *error) {
+    for (size_t i = 1; i < options->operands.count; i++) {
+        const char *operand = options->operands.items[i];
+        argument *owner = options->inputs_before[i] ? &all[options->inputs_before[i] - 1] : NULL;
+        if (!owner)
+            return fail(error, RABBET_INVALID_ARGUMENT, "'%s' is one argument too many: it follows no --input",
+                        operand);
+        if (!owner->files.count)
+            return fail(error, RABBET_INVALID_ARGUMENT,
+                        "'%s' is one argument too many: it follows --input '%s', and there is no such file", operand,
+                        owner->value);
+        owner->is_several = true;
+        TRY(add_files(operand, &owner->files, &options->memory, error));
+    }
+    return RABBET_OK;
+}
+
 /* Arguments without a name are all for one input only if just one is left for them. */
 static rabbet_status read_arguments(invocation *call, argument *all, rabbet_error *error) {
     const port_list *ports = &invocation_ports(call)->inputs;
@@ -50,10 +97,8 @@ static rabbet_status read_arguments(invocation *call, argument *all, rabbet_erro
     if (!is_named)
         return fail_memory(error);
     for (size_t i = 0; i < given->count; i++) {
-        struct stat facts;
         TRY(input_argument_split(ports, given->items[i], &call->options.memory, &all[i].input, &all[i].value, error));
-        all[i].exists = stat(all[i].value, &facts) == 0;
-        all[i].is_folder = all[i].exists && S_ISDIR(facts.st_mode);
+        TRY(find_files(&all[i], &call->options.memory, error));
         if (all[i].input != PORT_NOT_FOUND)
             is_named[all[i].input] = true;
     }
@@ -65,11 +110,12 @@ static rabbet_status read_arguments(invocation *call, argument *all, rabbet_erro
     }
     for (size_t i = 0; left == 1 && i < given->count; i++)
         all[i].input = all[i].input == PORT_NOT_FOUND ? last_left : all[i].input;
-    return RABBET_OK;
+    return add_operands(&call->options, all, error);
 }
 
 static bool are_for_one_input(const argument *one, const argument *other) {
-    return one == other || (one->input == other->input && one->input != PORT_NOT_FOUND && one->exists && other->exists);
+    return one == other ||
+           (one->input == other->input && one->input != PORT_NOT_FOUND && one->files.count && other->files.count);
 }
 
 /* Each file's outputs go into a folder of its name. */
@@ -95,10 +141,8 @@ rabbet_status series_find(invocation *call, series *out, rabbet_error *error) {
     *out = (series){0};
     TRY(all ? read_arguments(call, all, error) : fail_memory(error));
     const argument *chosen = NULL;
-    bool needs_owner = options->operands.count > 1;
     for (size_t i = given->count; i-- > 0;) {
-        bool is_several = all[i].is_folder || (needs_owner && all[i].exists);
-        needs_owner &= !all[i].exists;
+        bool is_several = all[i].is_several;
         for (size_t j = 0; j < i && !is_several; j++)
             is_several = are_for_one_input(&all[i], &all[j]);
         if (is_several && chosen && !are_for_one_input(chosen, &all[i]))
@@ -107,25 +151,19 @@ rabbet_status series_find(invocation *call, series *out, rabbet_error *error) {
                         given->items[chosen - all]);
         chosen = is_several && !chosen ? &all[i] : chosen;
     }
-    if (needs_owner)
-        return fail(error, RABBET_INVALID_ARGUMENT,
-                    "'%s' is one argument too many: no --input is a file that it could follow",
-                    options->operands.items[1]);
     if (!chosen)
         return RABBET_OK;
     const char *whole = given->items[chosen - all];
     out->prefix = arena_format(&options->memory, "%.*s", (int)(chosen->value - whole), whole);
     size_t kept = 0;
     for (size_t i = 0; i < given->count; i++) {
-        if (are_for_one_input(chosen, &all[i]))
-            TRY(add_files(all[i].value, &out->files, &options->memory, error));
+        for (size_t j = 0; are_for_one_input(chosen, &all[i]) && j < all[i].files.count; j++)
+            TRY(parse_list_item(all[i].files.items[j], &out->files, &options->memory, error));
         out->argument = &all[i] == chosen ? kept : out->argument;
         if (&all[i] == chosen || !are_for_one_input(chosen, &all[i]))
             given->items[kept++] = given->items[i];
     }
     given->count = kept;
-    for (size_t i = 1; i < options->operands.count; i++)
-        TRY(add_files(options->operands.items[i], &out->files, &options->memory, error));
     if (options->output_wav)
         return fail(error, RABBET_INVALID_ARGUMENT,
                     "--output-wav writes one file; for several inputs, give --output-dir");

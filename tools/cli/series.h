@@ -13,8 +13,8 @@ typedef struct series {
 } series;
 
 /**
- * A series is a folder, several --input files for one input, or the operands after the model, which a shell makes of
- * a pattern. It leaves one --input in the options for them all.
+ * A series is a folder, a pattern, or several --input files for one input. It leaves one --input in the options for
+ * them all.
  */
 rabbet_status series_find(invocation *call, series *out_series, rabbet_error *error);
 

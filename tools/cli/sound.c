@@ -166,15 +166,13 @@ static rabbet_status convert(const media_request *request, arena *memory, rabbet
     shape[axis] = target->shape[axis] == RABBET_DYNAMIC ? length : shape[axis];
     TRY(tensor_create(target->dtype == RABBET_INT16 ? RABBET_INT16 : RABBET_FLOAT32, rank, shape, out_tensor, error));
     fill(&sound, step, length, axis, *out_tensor);
-    if (request->is_quiet)
-        return RABBET_OK;
-    say("input '%s': %s is %.2f s at %d Hz in %d channel%s; taken as %s at %d Hz%s%s", target->name, request->path,
-        (double)sound.length / sound.rate, sound.rate, sound.channels, sound.channels == 1 ? "" : "s",
-        tensor_format(*out_tensor).text, (int)*rate,
-        shape[axis] < length   ? ", cut short"
-        : shape[axis] > length ? ", padded with silence"
-                               : "",
-        text);
+    say_once("input '%s': %s is %.2f s at %d Hz in %d channel%s; taken as %s at %d Hz%s%s", target->name, request->path,
+             (double)sound.length / sound.rate, sound.rate, sound.channels, sound.channels == 1 ? "" : "s",
+             tensor_format(*out_tensor).text, (int)*rate,
+             shape[axis] < length   ? ", cut short"
+             : shape[axis] > length ? ", padded with silence"
+                                    : "",
+             text);
     return RABBET_OK;
 }
 

@@ -2,6 +2,7 @@
 #include "cli/terminal.h"
 
 #include "base/checked.h"
+#include "base/name_map.h"
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -13,8 +14,10 @@ enum {
     WIDEST_COLUMN = 64
 };
 
-/* Guarded by the lock of stderr. */
+/* These are guarded by the lock of stderr. */
 static bool progress_shown;
+static name_map said;
+static arena said_memory;
 
 /* Control characters, and the marks that reorder or break a line. */
 static bool is_unsafe(const unsigned char *at, size_t size) {
@@ -45,21 +48,38 @@ static void erase_progress(void) {
     progress_shown = false;
 }
 
-void say(const char *format, ...) {
+static void say_line(bool is_once, const char *format, va_list arguments) {
     char line[8192];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
     /* Vendors' messages run over several lines. */
     for (char *newline = strchr(line, '\n'); newline; newline = strchr(newline, '\n'))
         *newline = ' ';
     flockfile(stderr);
-    erase_progress();
-    fputs("rabbet: ", stderr);
-    write_escaped(stderr, line);
-    fputc('\n', stderr);
+    if (!is_once || !name_map_get(&said, line)) {
+        erase_progress();
+        fputs("rabbet: ", stderr);
+        write_escaped(stderr, line);
+        fputc('\n', stderr);
+        /* Without the memory to remember the line, it is merely said again. */
+        const char *kept = is_once ? arena_string(&said_memory, line) : NULL;
+        if (kept)
+            name_map_add(&said, &said_memory, kept);
+    }
     funlockfile(stderr);
+}
+
+void say(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say_line(false, format, arguments);
+    va_end(arguments);
+}
+
+void say_once(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say_line(true, format, arguments);
+    va_end(arguments);
 }
 
 void show_progress(const char *line) {

@@ -8,6 +8,8 @@
 
 /** A line on stderr, after "rabbet: ". Any thread may call it. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+/** The same, unless this very line has been said so before. It is for inputs, which a command may read many times. */
+__attribute__((format(printf, 1, 2))) void say_once(const char *format, ...);
 
 /** Shows a line on stderr that the next one replaces. NULL erases it. */
 void show_progress(const char *line);

@@ -36,16 +36,33 @@ typedef struct parser {
     size_t stored;
 } parser;
 
-/* Passes blanks, line ends and comments, which run from a '#' to the end of its line. */
-static const char *skip_spaces(const char *text) {
-    for (text += strspn(text, spaces); *text == '#'; text += strspn(text, spaces))
-        text += strcspn(text, "\r\n");
-    return text;
+/* A spreadsheet saves a cell that it could not compute as #N/A, #DIV/0!, #NAME? or their translations. */
+static bool is_error_cell(const char *text) {
+    size_t length = strcspn(text, ",;\"'] \t\r\n");
+    if (*text != '#' || length < 3 || strcspn(text, "abcdefghijklmnopqrstuvwxyz") < length)
+        return false;
+    return strchr("!?", text[length - 1]) || strncmp(text, "#N/", 3) == 0 || strncmp(text, "#NV", length) == 0;
+}
+
+/* A '#' that touches what is before it is part of a value, as in -1.#IND, which is how some C libraries print NaN. */
+static bool starts_comment(const parser *state, const char *at) {
+    return *at == '#' && (at == state->text || strchr(spaces, at[-1])) && !is_error_cell(at);
+}
+
+/* Passes blanks, line ends and comments, which run to the end of their line. */
+static const char *skip_spaces(const parser *state, const char *at) {
+    for (at += strspn(at, spaces); starts_comment(state, at); at += strspn(at, spaces))
+        at += strcspn(at, "\r\n");
+    return at;
+}
+
+static bool ends_row(const parser *state) {
+    return strchr("\r\n", *state->at) || starts_comment(state, state->at);
 }
 
 /* Returns where the value ends, or NULL. */
 static const char *scan_value(const char *text, number *out_value) {
-    size_t length = strcspn(text, ",;\"'#] \t\r\n");
+    size_t length = strcspn(text, ",;\"'] \t\r\n");
     if ((length == 4 && strncasecmp(text, "true", length) == 0) ||
         (length == 5 && strncasecmp(text, "false", length) == 0)) {
         *out_value = number_from_integer(length == 4);
@@ -122,9 +139,13 @@ static rabbet_status parse_value(parser *state, size_t depth, rabbet_error *erro
     number value;
     int quote = *state->at == '"' || *state->at == '\'' ? *state->at++ : '\0';
     const char *end = scan_value(state->at, &value);
+    if (is_error_cell(state->at))
+        return reject(state, "a spreadsheet's error stands in place of a number", error);
+    if (!end && state->rank == RABBET_UNKNOWN_RANK && !state->bracketed && isalpha((unsigned char)*state->at))
+        return reject(state, "expected a number; if this line is a heading, start it with '#'", error);
     if (quote && (!end || *end != quote))
         return reject(state, "quotes must hold one number, with a point for decimals and no comma", error);
-    if (!end || !strchr(",;#] \t\r\n", end[quote != '\0']))
+    if (!end || !strchr(",;] \t\r\n", end[quote != '\0']))
         return reject(state, "expected a number such as -1.5, with a comma or a space after it", error);
     /* Most likely the second half of 1,000 or 1,05. */
     if (state->at[0] == '0' && isdigit((unsigned char)state->at[1]))
@@ -150,11 +171,14 @@ static const char *separator_name(int separator) {
 
 /* NumPy prints its arrays without commas. Two kinds of separator may mean decimal commas, or MATLAB's rows. */
 static rabbet_status pass_separator(parser *state, int *usual, rabbet_error *error) {
-    state->at = state->bracketed ? skip_spaces(state->at) : state->at + strspn(state->at, " \t");
+    bool has_gap = !state->bracketed && strncmp(state->at, "\t\t", 2) == 0;
+    state->at = state->bracketed ? skip_spaces(state, state->at) : state->at + strspn(state->at, " \t");
     int separator = *state->at == ',' || *state->at == ';' ? *state->at++ : ' ';
-    state->at = state->bracketed ? skip_spaces(state->at) : state->at + strspn(state->at, " \t");
-    if (strchr("]#\r\n", *state->at) && separator != ';')
+    state->at = state->bracketed ? skip_spaces(state, state->at) : state->at + strspn(state->at, " \t");
+    if ((*state->at == ']' || ends_row(state)) && separator != ';')
         return RABBET_OK;
+    if (has_gap)
+        return reject(state, "two tabs before this may be an empty cell; separate values by one", error);
     if (*usual && *usual != separator) {
         char reason[100] = "";
         text_append(reason, sizeof reason, "both %s and %s separate values; use one, and a point for decimals",
@@ -174,14 +198,14 @@ static rabbet_status note_length(parser *state, size_t depth, int64_t count, rab
 }
 
 static rabbet_status parse_item(parser *state, size_t depth, rabbet_error *error) {
-    state->at = skip_spaces(state->at);
+    state->at = skip_spaces(state, state->at);
     if (*state->at != '[')
         return parse_value(state, depth, error);
     if (depth == RABBET_MAX_RANK)
         return fail(error, RABBET_LIMIT_EXCEEDED, "the literal's rank is over the limit of %d", RABBET_MAX_RANK);
     int64_t count = 0;
     int separator = '\0';
-    for (state->at = skip_spaces(state->at + 1); *state->at != ']'; count++) {
+    for (state->at = skip_spaces(state, state->at + 1); *state->at != ']'; count++) {
         if (!*state->at)
             return reject(state, "a ']' is missing", error);
         TRY(parse_item(state, depth + 1, error));
@@ -204,9 +228,9 @@ static rabbet_status parse_rows(parser *state, rabbet_error *error) {
             TRY(parse_value(state, 2, error));
             TRY(pass_separator(state, &separator, error));
             count++;
-        } while (!strchr("#\r\n", *state->at));
+        } while (!ends_row(state));
         TRY(note_length(state, 1, count, error));
-        state->at = skip_spaces(state->at);
+        state->at = skip_spaces(state, state->at);
         rows++;
     } while (*state->at);
     state->shape[0] = rows;
@@ -214,11 +238,14 @@ static rabbet_status parse_rows(parser *state, rabbet_error *error) {
 }
 
 static rabbet_status parse_all(parser *state, rabbet_error *error) {
-    state->at = skip_spaces(state->text);
+    state->at = skip_spaces(state, state->text);
+    state->bracketed = *state->at == '[';
+    if (!*state->at)
+        return fail(error, RABBET_INVALID_ARGUMENT, "the text holds no numbers");
     if (!state->bracketed)
         return parse_rows(state, error);
     TRY(parse_item(state, 0, error));
-    state->at = skip_spaces(state->at);
+    state->at = skip_spaces(state, state->at);
     return *state->at ? reject(state, "unexpected text after the list", error) : RABBET_OK;
 }
 
@@ -237,7 +264,7 @@ rabbet_status literal_read(const char *text, const rabbet_port *target, rabbet_t
     *out_tensor = NULL;
     if (dtype_traits_of(target->dtype)->kind == DTYPE_COMPLEX)
         return fail(error, RABBET_UNSUPPORTED, "a literal cannot hold complex numbers; use a .npy file");
-    parser state = {.text = text, .bracketed = *skip_spaces(text) == '[', .rank = RABBET_UNKNOWN_RANK};
+    parser state = {.text = text, .rank = RABBET_UNKNOWN_RANK};
     for (size_t axis = 0; axis < RABBET_MAX_RANK; axis++)
         state.shape[axis] = RABBET_DYNAMIC;
     TRY(parse_all(&state, error));

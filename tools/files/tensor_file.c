@@ -50,12 +50,24 @@ static rabbet_status read_text(mapping file, const rabbet_port *target, arena *m
     return literal_read(text, target, out_tensor, error);
 }
 
+/* A comment may be in any language, but numbers are ASCII. */
+static bool looks_like_text(mapping file) {
+    bool in_comment = false;
+    file = file_skip_byte_order_mark(file);
+    for (const uint8_t *byte = file.bytes; byte < file.bytes + file.size; byte++) {
+        in_comment = *byte == '#' || (in_comment && *byte != '\n');
+        if (!file_is_plain_text((mapping){byte, 1}) && !(in_comment && *byte >= 0x80))
+            return false;
+    }
+    return true;
+}
+
 /* Text of a lucky length would pass for raw bytes, so only the name can say that printable bytes are raw. */
 static bool holds_text(const char *path, mapping file) {
     if (text_has_extension(path, ".bin") || text_has_extension(path, ".raw"))
         return false;
     return text_has_extension(path, ".txt") || text_has_extension(path, ".json") || text_has_extension(path, ".csv") ||
-           text_has_extension(path, ".tsv") || file_is_plain_text(file);
+           text_has_extension(path, ".tsv") || looks_like_text(file);
 }
 
 rabbet_status tensor_file_parse(const char *path, mapping file, const rabbet_port *target, arena *memory,

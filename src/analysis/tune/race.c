@@ -115,11 +115,13 @@ static bool is_beyond_noise(contest result) {
 static void explain_loss(const tuning *state, const candidate *chosen, candidate *loser) {
     double ratio = loser->ms / fmax(chosen->ms, 1e-9);
     contest result = compare_rounds(loser, chosen);
-    if (ratio >= 1)
+    if (ratio >= 1 && ratio < LEAST_GAIN)
+        text_append(loser->reason, sizeof loser->reason, "about as fast");
+    else if (ratio >= 1)
         text_append(loser->reason, sizeof loser->reason, "%.2f times slower", ratio);
     else if (loser->is_barred)
         text_append(loser->reason, sizeof loser->reason, "faster, but %s",
-                    state->is_generated ? "shapes that were made up are not fixed"
+                    state->is_generated ? "it fixes the shapes, and no real inputs were given to take them from"
                                         : "fixing the shapes was not allowed");
     else if (ratio * LEAST_GAIN >= 1)
         text_append(loser->reason, sizeof loser->reason,
