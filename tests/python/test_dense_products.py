@@ -121,6 +121,13 @@ NORMS = {
 }
 
 
+def test_a_convolutional_network_keeps_the_vendors_norms():
+    b = Builder()
+    b.LayerNormalization(b.Conv(b.input("x", [1, 4, 52]), normal(4, 4, 3)), normal(50), to_name="y")
+    b.save("y")
+    assert taken() == []
+
+
 @pytest.mark.parametrize("name", NORMS)
 def test_layer_norms(name):
     b, x = begin()

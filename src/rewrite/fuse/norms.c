@@ -104,12 +104,27 @@ static const char *replace_skip_layer_norm(onnx_model *model, const onnx_match *
     return NULL;
 }
 
+/* Where convolutions do all the work, faster norms gain next to nothing, and a vocoder magnifies their rounding. Such a
+ * model is better left to give the vendor's very bits. */
+static bool only_convolves(onnx_model *model) {
+    bool convolves = false;
+    ONNX_EACH_NODE (node, model) {
+        if (onnx_is(node, ONNX_MICROSOFT, "MatMulNBits") ||
+            (onnx_is(node, "", "MatMul Gemm MatMulInteger") && onnx_constant(onnx_input(node, 1))))
+            return false;
+        convolves |= onnx_is(node, "", "Conv ConvTranspose");
+    }
+    return convolves;
+}
+
 rabbet_status take_norms(onnx_model *model, const rewrite_settings *settings, rabbet_error *error) {
     static const onnx_pattern patterns[] = {{"a simplified layer norm", plain_steps, "y", replace},
                                             {"a skip simplified layer norm", skip_steps, "y sum", replace},
                                             {"a layer norm", layer_steps, "y", replace_layer_norm},
                                             {"a skip layer norm", skip_layer_steps, "y sum", replace_skip_layer_norm}};
     (void)error;
+    if (only_convolves(model))
+        return RABBET_OK;
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         onnx_replace_all(model, &patterns[i], settings->sink, NULL);
     return RABBET_OK;
