@@ -17,7 +17,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from cli.driver import BUILD, DISAGREE, ERROR, FULL, UNDER_ASAN, only_in_plain_full, output_of
+from cli.driver import BUILD, DISAGREE, ERROR, FULL, UNDER_ASAN, only_in_plain_full
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
@@ -109,14 +109,21 @@ def test_what_the_vendor_passes_passes_through_rabbet(backend, tmp_path):
 
 
 def is_rounding(actual, expected):
-    """One step of an integer, or a few of a float at the size of the largest."""
+    """One step of an integer, or a few of a float at the size of the largest. A long sum, as in a DFT, may collect a
+    millionth of that."""
     if actual.shape != expected.shape:
         return False
     if expected.dtype.kind in "iub":
         return np.abs(actual.astype("f8") - expected).max() <= (expected.dtype.itemsize <= 2 and expected.dtype != bool)
     epsilon = float(ml_dtypes.finfo(expected.dtype).eps)
     largest = np.abs(expected[np.isfinite(expected)]).max(initial=1).astype("f8")
-    return np.allclose(actual.astype("f8"), expected.astype("f8"), 0, 4 * epsilon * largest, equal_nan=True)
+    return np.allclose(
+        actual.astype("f8"),
+        expected.astype("f8"),
+        0,
+        max(4 * epsilon, 1e-6 * (expected.dtype == "f4")) * largest,
+        equal_nan=True,
+    )
 
 
 def result_through_rabbet(backend, case, folder):
@@ -127,8 +134,11 @@ def result_through_rabbet(backend, case, folder):
     if code != DISAGREE:
         return "right" if code == 0 else "failed"
     command[1] = "run"
-    report = json.loads(output_of(*command, "--output-dir", folder / "out", "--json"))
-    actual = [np.load(output["file"]) for output in report["outputs"]]
+    result = subprocess.run([*command, "--output-dir", folder / "out", "--json"], capture_output=True)
+    # A vendor's crash is a disagreement to verify, but it is not silent.
+    if result.returncode != 0:
+        return "failed"
+    actual = [np.load(output["file"]) for output in json.loads(result.stdout)["outputs"]]
     expected = [numpy_helper.to_array(onnx.load_tensor(path)) for path in sorted(folder.glob("output_*.pb"))]
     return "rounded" if all(map(is_rounding, actual, expected)) else "wrong"
 

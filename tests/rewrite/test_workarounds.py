@@ -123,3 +123,16 @@ def test_a_last_window_does_not_start_in_the_padding(rabbet, backend):
         { y = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (a) }"""
     onnx.save(parser.parse_model(text), "model.onnx")
     assert rabbet.outputs("model.onnx", "--backend", backend, "--input=a=[[[1,2,3,4]]]")["y"].tolist() == [[[1, 3]]]
+
+
+def test_a_query_that_sees_no_key_gives_zeros_in_bfloat16(rabbet):
+    def save(outputs):
+        text = f"""<ir_version: 11, opset_import: ["" : 23]> main (bfloat16[1, 1, 2, 2] x, bool[2, 2] mask)
+            => (bfloat16[1, 1, 2, 2] y) {{ {outputs} = Attention (x, x, x, mask) }}"""
+        onnx.save(parser.parse_model(text), "model.onnx")
+
+    line = ("model.onnx", "--backend=openvino", "--input=x=[[[[1,2],[3,4]]]]", "--input=mask=[[0,0],[0,1]]")
+    save("y")
+    assert rabbet.outputs(*line)["y"].tolist() == [[[[0, 0], [3, 4]]]]
+    save("y, keys, values")
+    assert "may see no key" in rabbet.error("run", *line)

@@ -31,6 +31,12 @@ CONDITION(is_causal_after_past) {
                              onnx_shape_at(&keys, onnx_shape_axis(&keys, -2)));
 }
 
+/* A node with one output is widened instead. */
+CONDITION(may_hide_all_keys_in_bfloat16) {
+    return node->output_count > 1 && onnx_dtype(onnx_input(node, 0)) == RABBET_BFLOAT16 &&
+           (onnx_dtype(onnx_input(node, 3)) == RABBET_BOOL || onnx_input(node, 6));
+}
+
 CONDITION(gives_powers_of_two) {
     return onnx_dtype(onnx_output(node, 0)) == RABBET_FLOAT8_E8M0 &&
            onnx_dtype(onnx_input(node, 0)) != RABBET_FLOAT8_E8M0 && !onnx_text_is(node, "round_mode", "nearest");
@@ -117,6 +123,7 @@ const fault_row vino_faults[] = {
     {NULL, has_doubles, "computes float64 as float32", SEEN},
     {"Attention", has_window, "ignores a window", SEEN},
     {"Attention", is_causal_after_past, "misplaces a causal mask after a past", SEEN},
+    {"Attention", may_hide_all_keys_in_bfloat16, "does not give zeros for a query that may see no key", SEEN},
     {"AveragePool", counts_dilated_overhang, "miscounts the padding of a dilated window", SEEN},
     {"BitShift", NULL, "shifts by multiplying or dividing in floats", SEEN},
     {"Cast CastLike", gives_powers_of_two, "rounds to the nearest power of two whatever the mode", SEEN},

@@ -23,6 +23,8 @@ static const workaround_row rows[] = {
     {"Div Mod", UINT32, NULL, NODES_ON_DATA, 1, SEEN},
     {"Add Mul Sub", BYTE_TYPES, wrap_bytes, ANY_NODE, 7, SEEN},
     {"Cast CastLike", FLOAT_TYPES | BFLOAT16, saturate_before_cast, ANY_NODE, 19, SEEN},
+    /* In bfloat16, a query that may see no key gets an average of the values in place of zeros. */
+    {"Attention", BFLOAT16, widen_bfloat16, ANY_NODE, 23, SEEN},
     {"MaxPool", FLOAT_TYPES | BYTE_TYPES, pool_by_padding, ANY_NODE, 10, SEEN},
     {"Tile", ~(dtype_set)0, tile_by_pairs_of_axes, ANY_NODE, 6, SEEN},
     {"Hardmax", FLOAT_TYPES, hardmax_by_counting, ANY_NODE, 1, SEEN},

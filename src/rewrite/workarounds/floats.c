@@ -121,6 +121,18 @@ onnx_value *round_to_half(onnx_model *model, const onnx_node *node) {
     return settle(emit_cast(model, y, RABBET_FLOAT16));
 }
 
+onnx_value *widen_bfloat16(onnx_model *model, const onnx_node *node) {
+    onnx_value **inputs = onnx_array(model, node->input_count, sizeof(onnx_value *));
+    if (!inputs)
+        return NULL;
+    for (size_t i = 0; i < node->input_count; i++)
+        inputs[i] = onnx_dtype(node->inputs[i]) == RABBET_BFLOAT16 ? emit_cast(model, node->inputs[i], RABBET_FLOAT32)
+                                                                   : node->inputs[i];
+    onnx_node *wide = onnx_add_node(model, "", node->op_type, inputs, node->input_count);
+    onnx_copy_attributes(model, wide, node);
+    return emit_cast(model, emit_result(model, wide, RABBET_FLOAT32, node->outputs[0]->shape), RABBET_BFLOAT16);
+}
+
 onnx_value *saturate_before_cast(onnx_model *model, const onnx_node *node) {
     rabbet_dtype to = onnx_dtype(node->outputs[0]);
     if ((to != RABBET_FLOAT8_E4M3FN && to != RABBET_FLOAT8_E5M2) || !onnx_int(node, "saturate", 1))

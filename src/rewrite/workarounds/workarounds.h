@@ -111,6 +111,8 @@ workaround compare_by_less;
 workaround refine_ties;
 /** For a vendor that drops a cast to float16 inside a graph, and cuts a constant off at the highest float16. */
 workaround round_to_half;
+/** For a vendor that gets an operator wrong in bfloat16 alone. */
+workaround widen_bfloat16;
 
 /** For a vendor whose casts to float8 overflow where they should saturate. */
 workaround saturate_before_cast;
