@@ -3,7 +3,7 @@
 
 #if defined(__x86_64__)
 #define TARGET TARGET_AVX2
-#define TILE_ROWS 4
+#define TILE_ROWS 6
 #define TILE_VECTORS 2
 #define HAS_NARROW_SUMS 1
 #define SIGNS_BYTES 1

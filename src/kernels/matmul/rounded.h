@@ -21,6 +21,10 @@ static inline int weight_bias(size_t bits) {
     return bits == 8 && SIGNS_BYTES ? 128 : 0;
 }
 
+static inline bool has_narrow_sums(size_t bits) {
+    return bits == 4 && HAS_NARROW_SUMS;
+}
+
 TARGET static ALWAYS_INLINE vector larger_of_pairs(vector first, vector second) {
     return larger(SHUFFLE(first, second, IN_EACH_QUAD(0, 2, LANES, LANES + 2)),
                   SHUFFLE(first, second, IN_EACH_QUAD(1, 3, LANES + 1, LANES + 3)));
@@ -40,8 +44,8 @@ TARGET static ALWAYS_INLINE vector largest_of_each(const vector *sizes) {
 
 /* Rounds four runs at once, which share the shuffles across lanes and the division, and keeps the first `count`. Adding
  * a large constant rounds to the nearest integer, and leaves that in the low bits. */
-TARGET static ALWAYS_INLINE void round_runs(size_t depth, float zero_point, const float *input, size_t count,
-                                            rounded_run *out, size_t stride) {
+TARGET static ALWAYS_INLINE void round_runs(size_t depth, size_t bits, float zero_point, const float *input,
+                                            size_t count, rounded_run *out, size_t stride) {
     const float rounder = 0x1.8p23F;
     vector parts[RUNS_ROUNDED_TOGETHER];
     UNROLLED
@@ -71,7 +75,10 @@ TARGET static ALWAYS_INLINE void round_runs(size_t depth, float zero_point, cons
         if (run == count)
             break;
         out[run * stride].scale = scales[run];
-        out[run * stride].correction = corrections[run];
+        if (has_narrow_sums(bits))
+            out[run * stride].offset = sums[run] * -zero_point * scales[run];
+        else
+            out[run * stride].correction = corrections[run];
         out[run * stride].sum = sums[run];
     }
 }
@@ -89,12 +96,12 @@ TARGET static ALWAYS_INLINE void round_rows(size_t run_depth, const matmul_call 
         const float *input = call->input + row * size;
         size_t depth = 0;
         for (; depth + step <= size; depth += step, out += RUNS_ROUNDED_TOGETHER * tile)
-            round_runs(run_depth, zero_point, input + depth, RUNS_ROUNDED_TOGETHER, out, tile);
+            round_runs(run_depth, format.bits, zero_point, input + depth, RUNS_ROUNDED_TOGETHER, out, tile);
         for (; depth < format.depth; depth += step, out += RUNS_ROUNDED_TOGETHER * tile) {
             float padded[RUNS_ROUNDED_TOGETHER * LONGEST_RUN];
             for (size_t i = 0; i < step; i += LANES)
                 store(padded + i, depth + i < size ? load_up_to(input + depth + i, size - depth - i) : splat(0));
-            round_runs(run_depth, zero_point, padded, runs - depth / run_depth, out, tile);
+            round_runs(run_depth, format.bits, zero_point, padded, runs - depth / run_depth, out, tile);
         }
     }
 }
@@ -107,7 +114,7 @@ TARGET static ALWAYS_INLINE vector_bits unpack_words(const uint8_t *run, size_t 
 }
 
 TARGET static ALWAYS_INLINE vector_bits start_dots(const rounded_run *input, size_t bits) {
-    return bits == 4 && HAS_NARROW_SUMS ? (vector_bits){0} : splat_word(&input->correction);
+    return has_narrow_sums(bits) ? (vector_bits){0} : splat_word(&input->correction);
 }
 
 TARGET static ALWAYS_INLINE vector_bits add_dot(vector_bits sums, vector_bits weights, vector_bits values,
@@ -116,8 +123,15 @@ TARGET static ALWAYS_INLINE vector_bits add_dot(vector_bits sums, vector_bits we
     return bits == 4 ? dot_nibbles(sums, weights, values) : dot_bytes(sums, weights, values);
 }
 
-TARGET static ALWAYS_INLINE vector end_dots(vector_bits sums, const rounded_run *input, size_t bits) {
-    return to_floats(bits == 4 && HAS_NARROW_SUMS ? widen_sums(sums) + splat_word(&input->correction) : sums);
+/** Adds a run's integer sums to the totals of its columns, less the zero points and times both scales. */
+TARGET static ALWAYS_INLINE vector end_dots(packed_format format, vector totals, vector_bits sums,
+                                            const rounded_run *input, vector scales, vector zero_points) {
+    vector dot = to_floats(has_narrow_sums(format.bits) ? widen_sums(sums) : sums);
+    if (format.has_zero_points)
+        dot -= zero_points * input->sum;
+    else if (has_narrow_sums(format.bits))
+        return totals + (dot * input->scale + input->offset) * scales;
+    return totals + dot * (scales * input->scale);
 }
 
 TARGET static ALWAYS_INLINE panel_row stream_rounded(packed_format format, const uint8_t *run,
@@ -137,12 +151,9 @@ TARGET static ALWAYS_INLINE panel_row stream_rounded(packed_format format, const
                 sums[part] = add_dot(sums[part], unpack_words(run, row, part, format.bits), values, format.bits);
         }
         UNROLLED
-        for (size_t part = 0; part < PANEL_VECTORS; part++) {
-            vector dot = end_dots(sums[part], input, format.bits);
-            if (format.has_zero_points)
-                dot -= (load_zero_points(&format, run, part) - (float)weight_bias(format.bits)) * input->sum;
-            total.part[part] += dot * (load_scales(&format, run, part) * input->scale);
-        }
+        for (size_t part = 0; part < PANEL_VECTORS; part++)
+            total.part[part] = end_dots(format, total.part[part], sums[part], input, load_scales(&format, run, part),
+                                        load_zero_points(&format, run, part) - (float)weight_bias(format.bits));
     }
     return total;
 }
@@ -187,16 +198,16 @@ TARGET static ALWAYS_INLINE void rounded_tile(packed_format format, const unpack
         vector_bits sums[TILE_ROWS][TILE_VECTORS];
         for (size_t i = 0; i < next->lines && next->done < next->size; i++, next->done += CACHE_LINE)
             prefetch_far(next->bytes, next->done);
-        tile_dots(format, run->weights + first, input, sums);
+        const vector_bits *weights = run->weights + first;
+        /* gcc would otherwise keep an index for each word of the run, which is more than there are registers. */
+        __asm__("" : "+r"(weights));
+        tile_dots(format, weights, input, sums);
         UNROLLED
         for (size_t row = 0; row < TILE_ROWS; row++) {
             UNROLLED
-            for (size_t i = 0; i < TILE_VECTORS; i++) {
-                vector dot = end_dots(sums[row][i], &input[row], format.bits);
-                if (format.has_zero_points)
-                    dot -= run->zero_points[first + i] * input[row].sum;
-                totals[row][i] += dot * (run->scales[first + i] * input[row].scale);
-            }
+            for (size_t i = 0; i < TILE_VECTORS; i++)
+                totals[row][i] = end_dots(format, totals[row][i], sums[row][i], &input[row], run->scales[first + i],
+                                          run->zero_points[first + i]);
         }
         run++;
         input += TILE_ROWS;

@@ -21,8 +21,12 @@ enum {
 typedef struct rounded_run {
     int8_t values[LONGEST_RUN];
     float scale;
-    /** The sum of the values, times minus the zero point where all columns share one, and otherwise 0. */
-    int32_t correction;
+    union {
+        /** The sum of the values, times minus the zero point where all columns share one, and otherwise 0. */
+        int32_t correction;
+        /** The correction times the scale. It takes its place where sums are too narrow to start from it. */
+        float offset;
+    };
     float sum;
 } rounded_run;
 
