@@ -19,8 +19,7 @@ enum {
     /** As many steps as leave a panel's weights in any second-level cache, beside the next ones and the input. */
     DENSE_SLICE_STEPS = 768,
     DENSE_TILE_VECTORS = 2,
-    FLOAT_ROWS = LANES == 16 ? 8 : 6,
-    BYTE_ROWS = BYTE_PLANES == 1 ? FLOAT_ROWS : 4
+    DENSE_TILE_ROWS = LANES == 16 ? 8 : 6
 };
 
 TARGET static void find_range(const float *input, size_t count, float *out_range) {
@@ -95,8 +94,8 @@ TARGET static ALWAYS_INLINE vector_bits load_step(packed_kind kind, const uint8_
 TARGET static ALWAYS_INLINE void dense_tile(packed_kind kind, size_t height, dense_slice *slice, const void *input,
                                             size_t first, panel_row *out) {
     /* A kind uses one of the two. Sums that changed their type in the loop would each take two registers. */
-    vector sums[FLOAT_ROWS * DENSE_TILE_VECTORS] = {0};
-    vector_bits integers[FLOAT_ROWS * DENSE_TILE_VECTORS] = {0};
+    vector sums[DENSE_TILE_ROWS * DENSE_TILE_VECTORS] = {0};
+    vector_bits integers[DENSE_TILE_ROWS * DENSE_TILE_VECTORS] = {0};
     const uint8_t *weights = slice->weights + first * step_size(kind) / PANEL_VECTORS;
     const uint8_t *end = weights + slice->steps * step_size(kind);
     const float *values = input;
@@ -107,7 +106,7 @@ TARGET static ALWAYS_INLINE void dense_tile(packed_kind kind, size_t height, den
     slice->ahead += slice->steps * pace;
     do {
         prefetch_far(NULL, ahead);
-        if (height < FLOAT_ROWS && pace > CACHE_LINE)
+        if (height < DENSE_TILE_ROWS && pace > CACHE_LINE)
             prefetch_far(NULL, ahead + CACHE_LINE);
         UNROLLED
         for (size_t plane = 0; plane < planes; plane++) {
@@ -151,12 +150,11 @@ TARGET static ALWAYS_INLINE void dequantize_rows(const matmul_call *call, const 
 
 TARGET static ALWAYS_INLINE void multiply_dense(packed_kind kind, const matmul_call *call, size_t panel,
                                                 size_t first_row, size_t rows, panel_row *sums) {
-    const size_t tallest = kind == PACKED_BYTES ? BYTE_ROWS : FLOAT_ROWS;
     const packed_format *format = &call->format;
     const uint8_t *header = panel_start(call, panel);
     size_t steps = kind == PACKED_BYTES ? divide_up(format->depth, DOT_DEPTH) : format->depth;
     size_t longest = divide_up(steps, divide_up(steps, DENSE_SLICE_STEPS));
-    size_t tiles = divide_up(rows, tallest) * (PANEL_VECTORS / DENSE_TILE_VECTORS);
+    size_t tiles = divide_up(rows, DENSE_TILE_ROWS) * (PANEL_VECTORS / DENSE_TILE_VECTORS);
     const float *input = kind == PACKED_BYTES ? call->scratch : call->input;
     for (size_t first = 0; first < steps; first += longest) {
         dense_slice slice = {.weights =
@@ -171,12 +169,12 @@ TARGET static ALWAYS_INLINE void multiply_dense(packed_kind kind, const matmul_c
         for (size_t row = 0, height; row < rows; row += height) {
             const float *values = input + (first_row + row) * slice.row_stride + first;
             size_t left = rows - row;
-            height = left >= tallest ? tallest : left >= 4 ? 4 : size_min(left, 2);
+            height = left >= DENSE_TILE_ROWS ? DENSE_TILE_ROWS : left >= 4 ? 4 : size_min(left, 2);
             if (is_last)
                 prefetch_rows(call, panel, first_row + row, height);
             for (size_t part = 0; part < PANEL_VECTORS; part += DENSE_TILE_VECTORS)
-                if (height == tallest)
-                    dense_tile(kind, tallest, &slice, values, part, sums + row);
+                if (height == DENSE_TILE_ROWS)
+                    dense_tile(kind, DENSE_TILE_ROWS, &slice, values, part, sums + row);
                 else if (height == 4)
                     dense_tile(kind, 4, &slice, values, part, sums + row);
                 else if (height == 2)
