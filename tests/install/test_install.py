@@ -111,7 +111,7 @@ def test_the_folder_to_ship_runs_after_a_move_with_no_environment(rabbet, tmp_pa
 
 
 def test_a_build_names_the_packages_that_it_lacks(tmp_path):
-    command = ["cmake", "-S", ROOT, "-B", tmp_path, "-DPTHREADPOOL=OFF"]
+    command = ["cmake", "-S", ROOT, "-B", tmp_path, "-GNinja", "-DPTHREADPOOL=OFF"]
     ended = subprocess.run(
         command, env={**os.environ, "PKG_CONFIG_LIBDIR": str(tmp_path)}, capture_output=True, text=True
     )
