@@ -160,13 +160,15 @@ def test_a_scalar_takes_no_other_count(rabbet, value):
         "# a, b\n# [c]\n1,2 # first\n3,4\n# end",
         "#X,Y\n####\n#Done?\n1\t2\t\t# first\n3\t4\t\t",
         "1;2\r\n3; 4;\r\n",
+        "'1' '2'\n3 4",
         '"1","2"\n"3.0","4"',
         "# m\n[['1', 2], # one\n [3, 4]]",
     ],
 )
 def test_text_may_have_comments_semicolons_and_quotes(rabbet, text):
-    outputs = rabbet.outputs(models.copies({"x": ("f4", [2, 2])}), "--input", models.write("x.csv", text))
-    assert outputs["x_out"].tolist() == [[1, 2], [3, 4]]
+    for value in models.write("x.csv", text), text:
+        outputs = rabbet.outputs(models.copies({"x": ("f4", [2, 2])}), "--input", value)
+        assert outputs["x_out"].tolist() == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])

@@ -82,8 +82,8 @@ static const char *scan_value(const char *text, number *out_value) {
 
 bool literal_matches(const char *text) {
     number value;
-    text += strspn(text, spaces);
-    return *text == '[' || scan_value(text + (*text == '"'), &value);
+    text = skip_spaces(&(parser){.text = text}, text);
+    return *text == '[' || scan_value(text + (*text == '"' || *text == '\''), &value);
 }
 
 static rabbet_status reject(const parser *state, const char *reason, rabbet_error *error) {
