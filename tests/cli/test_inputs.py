@@ -171,6 +171,12 @@ def test_text_may_have_comments_semicolons_and_quotes(rabbet, text):
         assert outputs["x_out"].tolist() == [[1, 2], [3, 4]]
 
 
+def test_a_comment_on_every_row_is_read_in_linear_time(rabbet):
+    text = "".join(f"{row} 1 #{row:06}\n" for row in range(500_000))
+    found = rabbet.outputs(models.copies({"x": ("f4", ["a", "b"])}), "--input", models.write("x.txt", text))["x_out"]
+    assert found.shape == (500_000, 2) and found[-1].tolist() == [499_999, 1]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
 def test_a_comment_in_any_language_does_not_make_text_raw(rabbet, encoding):
     Path("x.dat").write_bytes("# times µs\n1.0\n2.0\n".encode(encoding).ljust(24))

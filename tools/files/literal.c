@@ -38,9 +38,12 @@ typedef struct parser {
 
 /* A spreadsheet saves a cell that it could not compute as #N/A, #DIV/0!, #NAME? or their translations. */
 static bool is_error_cell(const char *text) {
-    size_t length = strcspn(text, ",;\"'] \t\r\n");
-    if (*text != '#' || length < 3 || strcspn(text, "abcdefghijklmnopqrstuvwxyz") < length)
+    size_t length = *text == '#' ? strcspn(text, ",;\"'] \t\r\n") : 0;
+    if (length < 3)
         return false;
+    for (size_t i = 0; i < length; i++)
+        if (text[i] >= 'a' && text[i] <= 'z')
+            return false;
     return strchr("!?", text[length - 1]) || strncmp(text, "#N/", 3) == 0 || strncmp(text, "#NV", length) == 0;
 }
 
